@@ -1,0 +1,1 @@
+"""The gate that native Python wheels pass before release."""

@@ -1,0 +1,150 @@
+"""The one pass over a member: hash it, and parse it if it is a binary or a source file.
+
+This runs in worker processes.
+"""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import hashlib
+import io
+import itertools
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO, NamedTuple
+
+from builddoctor import limits
+from builddoctor.artifacts import storage as stored
+from builddoctor.binaries import parsing
+from builddoctor.binaries.facts import Binary
+from builddoctor.errors import CannotCheckError, DamagedError
+from builddoctor.workers import deadline
+
+IN_MEMORY_BYTES = 48 * limits.MIB
+HEAD_BYTES = 64
+# Python that may change where libraries are found. It is parsed only if a library goes missing.
+LOADING_WORDS = (b"DLL", b"dll", b"oad_library", b"oadLibrary", b"dlopen", b"RTLD_GLOBAL")
+
+
+class Request(NamedTuple):
+    name: str
+    storage: stored.Storage
+    # The hashlib name that RECORD uses for it, if it is to be verified.
+    algorithm: str | None = None
+    # Whether to read C and C++ sources, and Python's loading code.
+    sources: bool = False
+    python: bool = False
+
+
+class Contents(NamedTuple):
+    digest: str | None = None
+    # The first bytes of a file that is named like a binary, to say what it is instead.
+    head: bytes = b""
+    binaries: tuple[Binary, ...] = ()
+    may_load_libraries: bool = False
+    # Why it cannot be extracted; why it is a broken binary; why it was not examined.
+    unreadable: str | None = None
+    corrupt: str | None = None
+    skipped: str | None = None
+
+
+def scan_batch(requests: Sequence[Request]) -> list[Contents]:
+    results = []
+    for path, group in itertools.groupby(requests, lambda request: request.storage.path):
+        batch = list(group)
+        try:
+            with open(path, "rb") as file:
+                results += [_scan_or_explain(request, file) for request in batch]
+        except OSError as error:
+            results += [Contents(skipped=f"cannot read it: {error.strerror}")] * len(batch)
+    return results
+
+
+def defined_symbols(storage: stored.Storage, arch: str, wanted: frozenset[str]) -> frozenset[str]:
+    """Which of `wanted` a binary defines at all, exported or not. Empty if it is stripped."""
+    with open(storage.path, "rb") as file:
+        source = stored.chunks(storage, file)
+        with _seekable(storage, file, source) as stream, deadline(limits.PARSE_SECONDS):
+            return parsing.defined_symbols(stream, arch, wanted)
+
+
+def _scan_or_explain(request: Request, file: BinaryIO) -> Contents:
+    try:
+        return _scan(request, file)
+    except DamagedError as error:
+        return Contents(unreadable=str(error))
+    except CannotCheckError as error:
+        return Contents(skipped=str(error))
+    except MemoryError:
+        return Contents(skipped="there is not enough memory to read it")
+
+
+def _scan(request: Request, file: BinaryIO) -> Contents:
+    hasher = hashlib.new(request.algorithm) if request.algorithm else None
+
+    def hashed() -> Iterator[bytes]:
+        for chunk in stored.chunks(request.storage, file):
+            if hasher:
+                hasher.update(chunk)
+            yield chunk
+
+    rest = hashed()
+    first = next(rest, b"")
+    source = itertools.chain([first], rest)
+    if parsing.has_binary_magic(first):
+        with _seekable(request.storage, file, source) as stream:
+            contents = _parse_binary(stream, first[:HEAD_BYTES])
+    else:
+        contents = _read_other(request, first, source)
+    if isinstance(request.storage, stored.InZip):
+        for _ in rest:  # the CRC and the hash need every byte
+            pass
+    if hasher is None:
+        return contents
+    digest = base64.urlsafe_b64encode(hasher.digest()).rstrip(b"=").decode()
+    return Contents(digest, *contents[1:])
+
+
+def _parse_binary(stream: BinaryIO, head: bytes) -> Contents:
+    try:
+        with deadline(limits.PARSE_SECONDS):
+            return Contents(head=head, binaries=parsing.parse(stream))
+    except DamagedError as error:
+        return Contents(head=head, corrupt=str(error))
+
+
+def _read_other(request: Request, first: bytes, source: Iterable[bytes]) -> Contents:
+    if request.python and request.name.endswith((".py", ".pth")):
+        found = any(word in chunk for chunk in source for word in LOADING_WORDS)
+        return Contents(may_load_libraries=found)
+    if parsing.is_named_like_binary(request.name):
+        return Contents(head=first[:HEAD_BYTES])
+    return Contents()
+
+
+@contextlib.contextmanager
+def _seekable(
+    storage: stored.Storage, file: BinaryIO, source: Iterable[bytes]
+) -> Iterator[BinaryIO]:
+    """A member's bytes with random access. A big one goes to a file that has no name."""
+    if isinstance(storage, stored.OnDisk):
+        yield file
+    elif storage.size <= IN_MEMORY_BYTES:
+        memory = io.BytesIO()
+        memory.writelines(source)
+        yield memory
+    else:
+        with contextlib.ExitStack() as stack:
+            try:
+                spill = stack.enter_context(tempfile.TemporaryFile(buffering=0))
+                for chunk in source:
+                    view = memoryview(chunk)
+                    while view:
+                        view = view[spill.write(view) :]
+            except OSError as error:
+                raise CannotCheckError(
+                    f"cannot write it to the temporary directory ({error.strerror}); "
+                    f"set TMPDIR to one with {storage.size // limits.MIB + 1:,} MB free"
+                ) from error
+            yield io.BufferedReader(spill)

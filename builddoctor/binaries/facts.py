@@ -1,0 +1,130 @@
+"""What a binary says about itself, as plain values that can cross processes."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+
+class Format(enum.StrEnum):
+    ELF = "ELF"
+    MACHO = "Mach-O"
+    PE = "PE"
+
+
+class Names:
+    """A set of symbol names, kept as one string until it is first searched.
+
+    Most export tables are never consulted, and one string pickles far faster than 75,000.
+    """
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self._joined = "\0".join(names)
+
+    @cached_property
+    def all(self) -> frozenset[str]:
+        return frozenset(self._joined.split("\0")) if self._joined else frozenset()
+
+    def starting_with(self, prefix: str) -> list[str]:
+        padded = f"\0{self._joined}"
+        return [prefix + rest.partition("\0")[0] for rest in padded.split(f"\0{prefix}")[1:]]
+
+
+@dataclass(frozen=True)
+class Need:
+    """A library that a binary names. An optional one is weak (Mach-O) or delay-loaded (PE)."""
+
+    name: str
+    optional: bool = False
+    reexported: bool = False
+
+
+@dataclass(frozen=True)
+class Imports:
+    """The symbols that a binary requires from one place. Weak references are left out.
+
+    `library` is None where the loader searches a whole scope. Mach-O names lose their leading
+    underscore, so that they read like ELF's, and a PE ordinal is `#12`.
+    """
+
+    library: str | None
+    version: str | None
+    names: Names
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A loadable ELF segment."""
+
+    offset: int
+    address: int
+    size: int
+    alignment: int
+
+
+@dataclass(frozen=True, order=True)
+class GpuCode:
+    """One architecture's code: `sass` or `ptx` for `sm_90a`, or `hip` for `gfx90a:xnack-`."""
+
+    kind: str
+    arch: str
+
+    def __str__(self) -> str:
+        return self.arch.replace("sm_", "compute_") if self.kind == "ptx" else self.arch
+
+
+@dataclass(frozen=True, eq=False)
+class Binary:
+    """An ELF or PE file, or one slice of a Mach-O file."""
+
+    format: Format
+    arch: str
+    bits: int
+    executable: bool
+    # SONAME or install name.
+    own_name: str | None = None
+    needs: tuple[Need, ...] = ()
+    # DT_RPATH or LC_RPATH entries. None where the tag is absent.
+    rpath: tuple[str, ...] | None = None
+    runpath: tuple[str, ...] | None = None
+    imports: tuple[Imports, ...] = ()
+    exports: Names = field(default_factory=Names)
+    # Exports that stand for another library's: name -> (library, its name there).
+    forwarders: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    # The Python modules that it can initialise: `x` for PyInit_x.
+    python_modules: tuple[str, ...] = ()
+    gpu_code: tuple[GpuCode, ...] = ()
+    fast_math: bool = False
+
+    # ELF.
+    interpreter: str | None = None
+    versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    versions_defined: tuple[str, ...] = ()
+    # Exports that exist only as `name@VERSION`, never as the default.
+    non_default_exports: Names = field(default_factory=Names)
+    segments: tuple[Segment, ...] = ()
+    executable_stack: bool = False
+    no_default_libraries: bool = False
+
+    # Mach-O.
+    os_name: str | None = None
+    minimum_os: tuple[int, int] | None = None
+    sdk: tuple[int, int] | None = None
+    flat_namespace: bool = False
+    signature_fault: str | None = None
+
+    # PE: a .NET assembly, which runs whatever its header's machine.
+    managed: bool = False
+
+    @property
+    def search_path(self) -> tuple[str, ...]:
+        """The entries in force: RUNPATH hides RPATH."""
+        return self.runpath if self.runpath is not None else self.rpath or ()
+
+    @property
+    def search_path_tag(self) -> str:
+        if self.format is Format.MACHO:
+            return "LC_RPATH"
+        return "RPATH" if self.rpath is not None and self.runpath is None else "RUNPATH"

@@ -1,0 +1,141 @@
+"""The values that checks produce and reports render."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+class Severity(enum.StrEnum):
+    NOTE = "note"
+    WARNING = "warning"
+    ERROR = "error"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+class ExitStatus(enum.IntEnum):
+    PASSED = 0
+    FAILED = 1
+    USAGE = 2
+    INCOMPLETE = 3
+
+
+@dataclass(frozen=True)
+class Location:
+    """A member's name in its archive, or its path below the directory given."""
+
+    path: str
+    line: int | None = None
+    excerpt: str | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause, with every place that it shows."""
+
+    rule: str
+    severity: Severity
+    artifact: str
+    message: str
+    fix: str
+    locations: tuple[Location, ...]
+    details: Mapping[str, Any]
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Suppressed:
+    """A finding that an ignore entry or the baseline took out of the verdict."""
+
+    finding: Finding
+    reason: str
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """Something that was not examined. `required` means that it was asked for: exit status 3."""
+
+    artifact: str
+    what: str
+    reason: str
+    required: bool = False
+
+
+@dataclass(frozen=True)
+class SmokeResult:
+    """The cases run for one wheel on one device."""
+
+    artifact: str
+    device: str
+    passed: int
+    failed: int
+    not_exercised: int
+    hardware: str = ""
+    # For each of the wheel's own ops: "passed", "failed", "not exercised" or "no kernel".
+    ops: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Link:
+    """One edge of the library graph. `target` is where the library was found, if it was."""
+
+    source: str
+    library: str
+    status: str
+    target: str | None = None
+
+
+@dataclass(frozen=True)
+class ArtifactSummary:
+    """What was examined. A directory has no `sha256`."""
+
+    path: str
+    sha256: str | None = None
+    kind: str = "wheel"
+    project: str | None = None
+    version: str | None = None
+    platforms: tuple[str, ...] = ()
+    binaries: int = 0
+    # For each binary with GPU code: the architectures that it was built for.
+    gpu_code: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # For each provider: how many imported symbols were found in it.
+    symbols_checked: Mapping[str, int] = field(default_factory=dict)
+    links: tuple[Link, ...] = ()
+
+
+@dataclass(frozen=True)
+class RuleSummary:
+    """A rule's documentation, for formats that carry it."""
+
+    name: str
+    severity: Severity
+    summary: str
+    explanation: str
+    cure: str
+
+
+@dataclass(frozen=True)
+class Report:
+    artifacts: tuple[ArtifactSummary, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    smoke: tuple[SmokeResult, ...] = ()
+    suppressed: tuple[Suppressed, ...] = ()
+    rules: tuple[RuleSummary, ...] = ()
+    fail_on: Severity = Severity.ERROR
+
+    def fails(self, finding: Finding) -> bool:
+        return finding.severity.rank >= self.fail_on.rank
+
+    @property
+    def exit_status(self) -> ExitStatus:
+        if any(map(self.fails, self.findings)):
+            return ExitStatus.FAILED
+        if any(gap.required for gap in self.unchecked):
+            return ExitStatus.INCOMPLETE
+        return ExitStatus.PASSED

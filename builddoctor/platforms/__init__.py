@@ -1,0 +1,1 @@
+"""What a tag promises, and what is known of systems, GPUs and library providers."""

@@ -1,0 +1,111 @@
+"""Wheel tags as promises about an operating system, an architecture and an interpreter."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from builddoctor.binaries.facts import Format
+
+LEGACY_MANYLINUX = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
+WINDOWS_ARCHS = {"win32": "i686", "win_amd64": "x86_64", "win_arm64": "aarch64"}
+ARCH_ALIASES = {
+    "arm64": "aarch64",
+    "arm64_v8a": "aarch64",
+    "armeabi_v7a": "armv7l",
+    "armv6l": "armv7l",
+    "armv8l": "armv7l",
+    "i386": "i686",
+    "x86": "i686",
+}
+# Of the old multi-architecture tags, only the Intel 64-bit slice can still run anywhere.
+MACOS_GROUPS = {"universal2": ("x86_64", "aarch64")} | dict.fromkeys(
+    ("intel", "universal", "fat64", "fat3"), ("x86_64",)
+)
+FORMATS = {"macos": Format.MACHO, "ios": Format.MACHO, "windows": Format.PE}
+
+
+@dataclass(frozen=True)
+class Platform:
+    """One platform tag. `version` is the oldest libc or operating system that it admits."""
+
+    tag: str
+    os: str
+    archs: tuple[str, ...]
+    libc: str | None = None
+    version: tuple[int, int] | None = None
+
+    @property
+    def format(self) -> Format:
+        return FORMATS.get(self.os, Format.ELF)
+
+
+def parse_platform(tag: str) -> Platform | None:
+    """None for `any`, and for systems that builddoctor does not know."""
+    if tag in WINDOWS_ARCHS:
+        return Platform(tag, "windows", (WINDOWS_ARCHS[tag],))
+    family, _, rest = tag.partition("_")
+    if family in LEGACY_MANYLINUX:
+        return Platform(tag, "linux", _archs(rest), "glibc", LEGACY_MANYLINUX[family])
+    if family == "linux":
+        return Platform(tag, "linux", _archs(rest))
+    if family == "android":
+        return Platform(tag, "android", _archs(rest.partition("_")[2]), "bionic")
+    if not (match := re.fullmatch(r"(\d{1,4})_(\d{1,4})_(.+?)(?:_iphone\w+)?", rest)):
+        return None
+    version, archs = (int(match[1]), int(match[2])), _archs(match[3])
+    if family in ("manylinux", "musllinux"):
+        return Platform(tag, "linux", archs, "glibc" if family == "manylinux" else "musl", version)
+    if family in ("macosx", "ios"):
+        return Platform(tag, family.removesuffix("x"), archs, None, version)
+    return None
+
+
+def _archs(name: str) -> tuple[str, ...]:
+    return MACOS_GROUPS.get(name) or (ARCH_ALIASES.get(name, name),)
+
+
+@dataclass(frozen=True)
+class Tags:
+    """The three tag sets of a wheel's file name."""
+
+    interpreters: tuple[str, ...]
+    abis: tuple[str, ...]
+    platform_tags: tuple[str, ...]
+
+    @classmethod
+    def from_filename(cls, filename: str) -> Tags | None:
+        parts = filename.lower().removesuffix(".whl").split("-")
+        if len(parts) < 5:
+            return None
+        interpreters, abis, platforms = (tuple(part.split(".")) for part in parts[-3:])
+        return cls(interpreters, abis, platforms)
+
+    @cached_property
+    def platforms(self) -> tuple[Platform, ...]:
+        return tuple(filter(None, map(parse_platform, self.platform_tags)))
+
+    @property
+    def pure(self) -> bool:
+        return "any" in self.platform_tags
+
+    @property
+    def expanded(self) -> frozenset[str]:
+        return frozenset(
+            f"{interpreter}-{abi}-{platform}"
+            for interpreter in self.interpreters
+            for abi in self.abis
+            for platform in self.platform_tags
+        )
+
+    @property
+    def oldest_python(self) -> tuple[int, int] | None:
+        return min(_python_versions(self.interpreters), default=None)
+
+
+def _python_versions(interpreters: Iterable[str]) -> Iterable[tuple[int, int]]:
+    for interpreter in interpreters:
+        if match := re.fullmatch(r"[a-z]+(\d)(\d{1,2})", interpreter):
+            yield int(match[1]), int(match[2])

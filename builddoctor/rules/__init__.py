@@ -1,0 +1,1 @@
+"""Facts to findings. Every module here is imported, and declares its rules beside their code."""

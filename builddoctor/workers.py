@@ -1,0 +1,149 @@
+"""Worker processes, so that a parser that crashes or hangs costs one call and not the run.
+
+multiprocessing would re-import the caller's main module and lose a whole pool with one worker.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, ParamSpec, Self, TypeVar
+
+from builddoctor import limits
+from builddoctor.errors import CannotCheckError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# -S skips site-packages' start-up hooks; the parent's sys.path is passed instead.
+BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from builddoctor.workers import serve; serve()"
+MOST_JOBS_BY_DEFAULT = 8
+
+
+class WorkerLostError(CannotCheckError):
+    """The process died during a call."""
+
+
+def usable_cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def deadline(seconds: float) -> Iterator[None]:
+    """End this worker if the block overruns. The timer needs no GIL, so it stops native code."""
+    if not _Served.active:
+        yield
+        return
+    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+class _Served:
+    active = False
+
+
+def serve() -> None:
+    """Answer calls from standard input until the parent closes it."""
+    _Served.active = True
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # a library that prints must not corrupt the replies
+    while True:
+        try:
+            function, args, kwargs = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            os._exit(0)
+        try:
+            reply = (function(*args, **kwargs), None)
+        except Exception as error:
+            reply = (None, error)
+        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+        replies.flush()
+
+
+class Workers:
+    """Runs importable functions in up to `jobs` processes, each started when first needed."""
+
+    def __init__(self, jobs: int | None = None) -> None:
+        self.jobs = jobs or min(usable_cores(), MOST_JOBS_BY_DEFAULT)
+        self._threads = ThreadPoolExecutor(self.jobs)
+        self._lock = threading.Lock()
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._started: list[subprocess.Popen[bytes]] = []
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._closed = True
+        for process in self._started:
+            process.kill()
+        self._threads.shutdown(cancel_futures=True)
+        for process in self._started:
+            with contextlib.suppress(OSError), process:  # closes the pipes and reaps it
+                pass
+
+    def submit(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        return self._threads.submit(self._call, (function, args, kwargs))
+
+    def _take(self) -> subprocess.Popen[bytes]:
+        with self._lock:
+            if self._closed:
+                raise WorkerLostError("the run was stopped")
+            if self._idle:
+                return self._idle.pop()
+            # An editable install may be found through an import hook rather than sys.path.
+            home = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+            process = subprocess.Popen(
+                [sys.executable, "-S", "-c", BOOTSTRAP, *sys.path, home],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
+            self._started.append(process)
+            return process
+
+    def _call(self, message: object) -> Any:
+        process = self._take()
+        assert process.stdin
+        assert process.stdout
+        began = time.monotonic()
+        try:
+            process.stdin.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+            process.stdin.flush()
+            result, error = pickle.load(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError) as lost:
+            raise WorkerLostError(_cause_of_death(process, time.monotonic() - began)) from lost
+        with self._lock:
+            self._idle.append(process)
+        if error is not None:
+            raise error
+        return result
+
+
+def _cause_of_death(process: subprocess.Popen[bytes], seconds: float) -> str:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(1)
+    process.kill()
+    status = process.wait()
+    if status < 0:
+        return f"the process reading it was ended by signal {-status} ({signal.strsignal(-status)})"
+    if seconds >= limits.PARSE_SECONDS:
+        return f"parsing it took more than the limit of {limits.PARSE_SECONDS} seconds"
+    return f"the process reading it ended with status {status}"
