@@ -6,6 +6,7 @@ MIB = 1 << 20
 GIB = 1 << 30
 
 MEMBERS = 500_000
+DIRECTORY_BYTES = 64 * MIB
 INFLATED_BYTES = 64 * GIB
 # Deflate stops near 1,030 to 1. Real members that large stay under 20 to 1.
 INFLATION_RATIO = 200

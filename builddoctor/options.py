@@ -30,6 +30,7 @@ class Options:
     severities: Mapping[str, Severity] = field(default_factory=dict)
     ignores: tuple[Ignore, ...] = ()
     baseline: Path | None = None
+    config_label: str = "configuration"
 
     # What is installed beside the artifact, and what it must run on.
     with_paths: tuple[Path, ...] = ()

@@ -86,11 +86,21 @@ class Artifact:
     defects: list[Defect] = field(default_factory=list)
     # What could not be listed or read: (what, why).
     gaps: list[tuple[str, str]] = field(default_factory=list)
+    # A directory such as dist/, whose wheels are artifacts of their own.
+    holds_distributions: bool = False
 
     @cached_property
     def native(self) -> list[Member]:
         """The members that hold host code. Valid once the artifact is scanned."""
         return [member for member in self.members.values() if member.binaries]
+
+    @property
+    def damaged(self) -> bool:
+        """Whether it cannot be installed, or not safely."""
+        contents = (member.contents for member in self.members.values())
+        return any(defect.fatal for defect in self.defects) or any(
+            item and item.unreadable for item in contents
+        )
 
     @property
     def project(self) -> str:

@@ -35,12 +35,13 @@ class Request(NamedTuple):
     # Whether to read C and C++ sources, and Python's loading code.
     sources: bool = False
     python: bool = False
+    binaries: bool = True
 
 
 class Contents(NamedTuple):
     digest: str | None = None
-    # The first bytes of a file that is named like a binary, to say what it is instead.
-    head: bytes = b""
+    # The first bytes of a binary, or of a file named like one, to say what it is instead.
+    head: bytes | None = None
     binaries: tuple[Binary, ...] = ()
     may_load_libraries: bool = False
     # Why it cannot be extracted; why it is a broken binary; why it was not examined.
@@ -78,6 +79,10 @@ def _scan_or_explain(request: Request, file: BinaryIO) -> Contents:
         return Contents(skipped=str(error))
     except MemoryError:
         return Contents(skipped="there is not enough memory to read it")
+    except OSError as error:
+        return Contents(skipped=f"cannot read it: {error.strerror}")
+    except Exception as error:  # one file's parser must not cost the others in its batch
+        return Contents(skipped=f"internal fault: {error!r}")
 
 
 def _scan(request: Request, file: BinaryIO) -> Contents:
@@ -92,7 +97,7 @@ def _scan(request: Request, file: BinaryIO) -> Contents:
     rest = hashed()
     first = next(rest, b"")
     source = itertools.chain([first], rest)
-    if parsing.has_binary_magic(first):
+    if request.binaries and parsing.has_binary_magic(first):
         with _seekable(request.storage, file, source) as stream:
             contents = _parse_binary(stream, first[:HEAD_BYTES])
     else:

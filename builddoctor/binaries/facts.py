@@ -7,6 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+# In place of a version: a Mach-O import of a weak definition, which any loaded image may supply.
+ANY_IMAGE = "<weak definition>"
+
 
 class Format(enum.StrEnum):
     ELF = "ELF"
@@ -128,3 +131,17 @@ class Binary:
         if self.format is Format.MACHO:
             return "LC_RPATH"
         return "RPATH" if self.rpath is not None and self.runpath is None else "RUNPATH"
+
+
+def python_modules(exports: Names) -> tuple[str, ...]:
+    prefixes = (
+        "PyInit_",
+        "PyInitU_",
+        "PyModExport_",
+        "PyModExportU_",
+        "HPyInit_",
+        "_cffi_pypyinit_",
+    )
+    return tuple(
+        name.removeprefix(prefix) for prefix in prefixes for name in exports.starting_with(prefix)
+    )

@@ -20,7 +20,8 @@ from builddoctor.phrases import nearest
 if TYPE_CHECKING:
     from builddoctor.rules.subject import Subject
 
-FAMILIES = ("wheel", "rpath", "exports", "abi", "headers", "smoke")
+# Every command runs these: a damaged wheel must not pass because another family was asked for.
+ALWAYS = {"wheel", "configuration"}
 # What changes in a name from one release or interpreter to the next.
 VOLATILE = re.compile(
     r"(?<=-)[0-9a-f]{8,32}(?=[.-])"
@@ -38,6 +39,11 @@ def timeless(text: str) -> str:
     return VOLATILE.sub("*", text)
 
 
+def fingerprint(rule: str, project: str, key: str) -> str:
+    identity = "\0".join((rule, project, timeless(key)))
+    return hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rule:
     """`severity` is the usual one; `explanation` says when a finding gets another."""
@@ -50,6 +56,10 @@ class Rule:
     example: str
     cure: str
     opt_in: bool = False
+
+    @property
+    def always_runs(self) -> bool:
+        return not ALWAYS.isdisjoint(self.families)
 
     def finding(
         self,
@@ -64,7 +74,6 @@ class Rule:
     ) -> Finding:
         """`key` tells this cause from the rule's others, in this release and the next."""
         locations = {Location(place) if isinstance(place, str) else place for place in places}
-        identity = "\0".join((self.name, subject.artifact.project, timeless(key)))
         return Finding(
             rule=self.name,
             severity=severity or self.severity,
@@ -73,7 +82,7 @@ class Rule:
             fix=fix or self.cure,
             locations=tuple(sorted(locations, key=lambda at: (at.path, at.line or 0))),
             details=details or {},
-            fingerprint=hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32],
+            fingerprint=fingerprint(self.name, subject.artifact.project, key),
         )
 
 
@@ -131,7 +140,6 @@ def selected_rules(options: Options) -> frozenset[str]:
         for rule in all_rules().values()
         if (rule.name in options.select if options.select else not rule.opt_in)
         or rule.name in options.enable
-        # A damaged wheel must not pass just because another family was asked for.
-        if options.family in (None, *rule.families) or "wheel" in rule.families
+        if options.family in (None, *rule.families) or rule.always_runs
         if rule.name not in options.ignore
     )

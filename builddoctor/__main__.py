@@ -1,0 +1,3 @@
+from builddoctor.cli.main import run
+
+run()

@@ -1,0 +1,41 @@
+"""RECORD: a wheel's list of its own files."""
+
+from __future__ import annotations
+
+import csv
+import hashlib
+import io
+
+from builddoctor.errors import DamagedError
+
+# The wheel specification asks for SHA-256 or better. SHAKE digests have no fixed length.
+ALGORITHMS = frozenset(
+    name
+    for name in hashlib.algorithms_guaranteed
+    if name not in ("md5", "sha1") and not name.endswith("224") and not name.startswith("shake")
+)
+
+
+def parse(data: bytes) -> dict[str, tuple[str, str]]:
+    """Each file's hash and size, as they are spelt."""
+    try:
+        text = data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise DamagedError(f"RECORD is not UTF-8 (line {line})") from error
+    rows = csv.reader(io.StringIO(text, newline=""))
+    entries = {}
+    try:
+        for row in filter(None, rows):
+            if len(row) != 3:
+                raise DamagedError(f"RECORD line {rows.line_num} has {len(row)} fields, not 3")
+            # Old Windows tools wrote backslashes, which installers accept.
+            entries[row[0].replace("\\", "/")] = (row[1], row[2])
+    except csv.Error as error:
+        raise DamagedError(f"RECORD line {rows.line_num} is not valid CSV: {error}") from error
+    return entries
+
+
+def algorithm_of(entry: tuple[str, str] | None) -> str | None:
+    name = entry[0].partition("=")[0] if entry else None
+    return name if name in ALGORITHMS else None

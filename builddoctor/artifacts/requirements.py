@@ -1,0 +1,101 @@
+"""A wheel's requirements as they apply on its own platform, whatever the host is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from builddoctor.artifacts.model import Artifact
+from builddoctor.platforms.tags import Tags
+
+# For a wheel that names no Python version. Any supported one would do.
+DEFAULT_PYTHON = (3, 12)
+SYSTEMS = {
+    "linux": ("linux", "Linux"),
+    "android": ("android", "Android"),
+    "macos": ("darwin", "Darwin"),
+    "ios": ("ios", "iOS"),
+    "windows": ("win32", "Windows"),
+}
+MACHINES = {
+    ("macos", "aarch64"): "arm64",
+    ("windows", "aarch64"): "ARM64",
+    ("windows", "x86_64"): "AMD64",
+    ("windows", "i686"): "x86",
+}
+
+
+def python_version(tags: Tags | None) -> tuple[int, int]:
+    """The interpreter to resolve for: a stable-ABI wheel's oldest may be long out of use."""
+    oldest = tags.oldest_python if tags else None
+    if tags and oldest and "abi3" in tags.abis:
+        return max(oldest, DEFAULT_PYTHON)
+    return oldest or DEFAULT_PYTHON
+
+
+def marker_environment(tags: Tags | None) -> dict[str, str]:
+    platform = tags.platforms[-1] if tags and tags.platforms else None
+    os, arch = (platform.os, platform.archs[-1]) if platform else ("linux", "x86_64")
+    version = "{}.{}".format(*python_version(tags))
+    is_pypy = bool(tags and tags.interpreters[0].startswith("pp"))
+    return {
+        "os_name": "nt" if os == "windows" else "posix",
+        "sys_platform": SYSTEMS[os][0],
+        "platform_system": SYSTEMS[os][1],
+        "platform_machine": MACHINES.get((os, arch), arch),
+        "platform_release": "0",
+        "platform_version": "0",
+        "python_version": version,
+        "python_full_version": f"{version}.0",
+        "implementation_version": f"{version}.0",
+        "implementation_name": "pypy" if is_pypy else "cpython",
+        "platform_python_implementation": "PyPy" if is_pypy else "CPython",
+    }
+
+
+def applicable(
+    artifact: Artifact, tags: Tags | None, extras: Iterable[str] = ()
+) -> list[Requirement]:
+    """What installing `artifact[extras]` brings in on the platform of `tags`."""
+    environment = marker_environment(tags)
+    choices = [{**environment, "extra": extra} for extra in ("", *extras)]
+    return [
+        requirement
+        for requirement in (artifact.metadata.requirements if artifact.metadata else ())
+        if any(_holds(requirement, choice) for choice in choices)
+    ]
+
+
+def _holds(requirement: Requirement, environment: dict[str, str]) -> bool:
+    try:
+        return requirement.marker is None or requirement.marker.evaluate(environment)
+    except (UndefinedComparison, UndefinedEnvironmentName, ValueError, KeyError):
+        return True
+
+
+def outstanding(artifact: Artifact, companions: Sequence[Artifact]) -> frozenset[str]:
+    """The distributions that may be installed with it, but that nobody has supplied.
+
+    Its own extras count: a library for an optional feature is expected, not missing.
+    """
+    declared = artifact.metadata.requirements if artifact.metadata else ()
+    wanted = [*applicable(artifact, artifact.tags)]
+    wanted += [item for item in declared if item.marker and "extra" in str(item.marker)]
+    for companion in companions:
+        asked = [item for item in wanted if canonicalize_name(item.name) == companion.project]
+        wanted += applicable(companion, artifact.tags, {x for item in asked for x in item.extras})
+    supplied = {name for companion in companions for name in distributions_in(companion)}
+    return frozenset(
+        {canonicalize_name(item.name) for item in wanted} - supplied - {artifact.project}
+    )
+
+
+def distributions_in(companion: Artifact) -> set[str]:
+    """A wheel is one distribution; a directory may be one package or a whole site-packages."""
+    if companion.metadata:
+        return {companion.project}
+    tops = {name.partition("/")[0] for name in companion.members if "/" in name}
+    return {canonicalize_name(top.partition("-")[0]) for top in (*tops, companion.path.name)}

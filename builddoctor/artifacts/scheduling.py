@@ -1,0 +1,81 @@
+"""Spread the scanning of members over the workers."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+
+from builddoctor import limits
+from builddoctor.artifacts import record
+from builddoctor.artifacts.model import Artifact, Kind, Member
+from builddoctor.artifacts.scan import Contents, Request, scan_batch
+from builddoctor.workers import WorkerLostError, Workers
+
+# Small enough to keep the cores level, large enough that messages cost nothing.
+BATCH_BYTES = 8 * limits.MIB
+# What handling one member costs, in the time that so many bytes take.
+MEMBER_OVERHEAD_BYTES = 16 << 10
+
+Job = tuple[Member, Request]
+
+
+class Scan:
+    """Scanning under way. `wait` puts the results on the members."""
+
+    def __init__(self, jobs: Iterable[Job], workers: Workers) -> None:
+        self._workers = workers
+        self._pending = [(batch, self._submit(batch)) for batch in _batches(jobs)]
+
+    def _submit(self, batch: list[Job]) -> Future[list[Contents]]:
+        return self._workers.submit(scan_batch, [request for _, request in batch])
+
+    def wait(self) -> None:
+        while self._pending:
+            batch, future = self._pending.pop()
+            try:
+                results = future.result()
+            except WorkerLostError as error:
+                if len(batch) > 1:  # halve it until the culprit is alone
+                    halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+                    self._pending += [(half, self._submit(half)) for half in halves]
+                    continue
+                results = [Contents(skipped=str(error))]
+            for (member, _), contents in zip(batch, results, strict=True):
+                member.contents = contents
+
+
+def scan_everything(artifact: Artifact, workers: Workers, *, sources: bool) -> Scan:
+    entries = artifact.record or {}
+    built = artifact.kind is not Kind.SDIST
+    jobs = []
+    for name, member in artifact.members.items():
+        algorithm = record.algorithm_of(entries.get(name))
+        request = Request(name, member.storage, algorithm, sources, python=built, binaries=built)
+        jobs.append((member, request))
+    return Scan(jobs, workers)
+
+
+def scan_now(members: Iterable[Member], workers: Workers) -> None:
+    """Scan those of a `--with` artifact's members that turn out to be needed."""
+    fresh = [member for member in dict.fromkeys(members) if member.contents is None]
+    Scan(((member, Request(member.name, member.storage)) for member in fresh), workers).wait()
+
+
+def file_digest(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _batches(jobs: Iterable[Job]) -> Iterator[list[Job]]:
+    """The largest first: one huge library sets the time for the whole wheel."""
+    batch: list[Job] = []
+    cost = 0
+    for job in sorted(jobs, key=lambda job: -job[0].storage.size):
+        batch.append(job)
+        cost += job[0].storage.size + MEMBER_OVERHEAD_BYTES
+        if cost >= BATCH_BYTES:
+            yield batch
+            batch, cost = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,166 @@
+"""ELF symbol and version tables, unpacked in bulk."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from builddoctor import limits
+from builddoctor.binaries.elf_image import Image
+from builddoctor.binaries.facts import Imports, Names
+from builddoctor.binaries.window import StringTable
+from builddoctor.errors import DamagedError
+
+DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ = 4, 5, 6, 10
+DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
+STB_LOCAL, STB_GLOBAL = 0, 1
+STV_INTERNAL, STV_HIDDEN = 1, 2
+VERSION_INDEX, NOT_DEFAULT = 0x7FFF, 0x8000
+VER_FLG_BASE, VER_FLG_WEAK = 1, 2
+
+
+class VersionNeed(NamedTuple):
+    library: str
+    version: str
+    weak: bool
+
+
+class Symbols(NamedTuple):
+    imports: tuple[Imports, ...] = ()
+    exports: Names = Names()
+    non_default_exports: Names = Names()
+
+
+def dynamic_strings(image: Image) -> StringTable:
+    if DT_STRTAB not in image.dynamic:
+        return StringTable(b"\0")
+    what = "the dynamic string table"
+    offset = image.offset(image.dynamic[DT_STRTAB], what)
+    return StringTable(image.file.read(offset, image.dynamic.get(DT_STRSZ, 0), what))
+
+
+def versions_needed(image: Image, strings: StringTable) -> dict[int, VersionNeed]:
+    """By the index that symbols use for them."""
+    if DT_VERNEED not in image.dynamic:
+        return {}
+    needs = {}
+    seen = itertools.count()
+    start = image.offset(image.dynamic[DT_VERNEED], "the version table")
+    for at, need in _chain(image, image.structs.Elf_Verneed, start, "vn_next"):
+        for _, item in _chain(image, image.structs.Elf_Vernaux, at + need.vn_aux, "vna_next"):
+            limits.require_within(next(seen), limits.HEADER_ENTRIES, "symbol versions")
+            weak = bool(item.vna_flags & VER_FLG_WEAK)
+            needs[item.vna_other & VERSION_INDEX] = VersionNeed(
+                strings[need.vn_file], strings[item.vna_name], weak
+            )
+    return needs
+
+
+def versions_defined(image: Image, strings: StringTable) -> tuple[str, ...]:
+    if DT_VERDEF not in image.dynamic:
+        return ()
+    start = image.offset(image.dynamic[DT_VERDEF], "the version table")
+    return tuple(
+        strings[image.record(image.structs.Elf_Verdaux, at + item.vd_aux, "a version").vda_name]
+        for at, item in _chain(image, image.structs.Elf_Verdef, start, "vd_next")
+    )
+
+
+def _chain(image: Image, layout: Any, offset: int, link: str) -> Iterator[tuple[int, Any]]:
+    """Follow the links, as glibc does: the declared count may be absurd."""
+    for seen in itertools.count():
+        limits.require_within(seen, limits.HEADER_ENTRIES, "symbol versions")
+        item = image.record(layout, offset, "the version table")
+        yield offset, item
+        if not item[link]:
+            return
+        offset += item[link]
+
+
+def dynamic_symbols(image: Image, strings: StringTable, needs: dict[int, VersionNeed]) -> Symbols:
+    if DT_SYMTAB not in image.dynamic:
+        return Symbols()
+    count = _symbol_count(image)
+    offset = image.offset(image.dynamic[DT_SYMTAB], "the symbol table")
+    rows = image.file.table(_symbol_layout(image), offset, count, "the symbol table")
+    versions: Iterable[tuple[int, ...]] = itertools.repeat((0,), count)
+    if DT_VERSYM in image.dynamic:
+        offset = image.offset(image.dynamic[DT_VERSYM], "the version table")
+        versions = image.file.table(image.order + "H", offset, count, "the version table")
+
+    imports: defaultdict[VersionNeed | None, list[str]] = defaultdict(list)
+    exports, non_default = [], set()
+    for (name, info, other, section), (version,) in zip(rows, versions, strict=True):
+        binding = info >> 4
+        if not name or binding == STB_LOCAL:
+            continue
+        if not section:
+            if binding == STB_GLOBAL:
+                imports[needs.get(version & VERSION_INDEX)].append(strings[name])
+        elif other & 3 in (STV_INTERNAL, STV_HIDDEN):
+            continue
+        elif version & NOT_DEFAULT:
+            non_default.add(strings[name])
+        else:
+            exports.append(strings[name])
+    groups = tuple(
+        Imports(need.library if need else None, need.version if need else None, Names(names))
+        for need, names in imports.items()
+    )
+    only_old = sorted(non_default.difference(exports)) if non_default else []
+    return Symbols(groups, Names(exports + only_old), Names(only_old))
+
+
+def all_definitions(image: Image) -> Iterator[str]:
+    table = image.section(".symtab")
+    if table is None or table.link >= len(image.sections):
+        return
+    names = image.sections[table.link]
+    strings = StringTable(image.file.read(names.offset, names.size, "the string table"))
+    count = table.size // _symbol_bytes(image)
+    rows = image.file.table(_symbol_layout(image), table.offset, count, "the symbol table")
+    yield from (strings[name] for name, _, _, section in rows if name and section)
+
+
+def _symbol_layout(image: Image) -> str:
+    """Name, info, other and section; the value and size are skipped."""
+    return image.order + ("I8xBBH" if image.bits == 32 else "IBBH16x")
+
+
+def _symbol_bytes(image: Image) -> int:
+    return 16 if image.bits == 32 else 24
+
+
+def _symbol_count(image: Image) -> int:
+    """The dynamic section does not give the table's length; its hash tables imply it."""
+    if DT_GNU_HASH in image.dynamic and (count := _count_from_gnu_hash(image)):
+        return count
+    if DT_HASH in image.dynamic:
+        wide = image.bits == 64 and image.header.e_machine in ("EM_S390", "EM_ALPHA")
+        offset = image.offset(image.dynamic[DT_HASH], "the hash table")
+        layout = image.order + ("QQ" if wide else "II")
+        return int(image.file.unpack(layout, offset, "the hash table")[1])
+    if section := image.section(".dynsym"):
+        return section.size // _symbol_bytes(image)
+    start = image.dynamic[DT_SYMTAB]
+    tables = (DT_STRTAB, DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED)
+    following = [image.dynamic[tag] for tag in tables if image.dynamic.get(tag, 0) > start]
+    return (min(following, default=start) - start) // _symbol_bytes(image)
+
+
+def _count_from_gnu_hash(image: Image) -> int | None:
+    """None where nothing is exported: the table then says nothing of the imports."""
+    what, word = "the GNU hash table", image.order + "I"
+    offset = image.offset(image.dynamic[DT_GNU_HASH], what)
+    bucket_count, first, bloom_words = image.file.unpack(image.order + "III", offset, what)
+    buckets = offset + 16 + bloom_words * image.bits // 8
+    (last,) = max(image.file.table(word, buckets, bucket_count, what), default=(0,))
+    if not last or last < first:
+        return None
+    chain = buckets + 4 * (bucket_count + last - first)
+    for length in range(limits.HEADER_ENTRIES):
+        if image.file.unpack(word, chain + 4 * length, what)[0] & 1:
+            return int(last) + length + 1
+    raise DamagedError(f"a chain of {what} never ends")

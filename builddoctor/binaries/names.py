@@ -1,0 +1,49 @@
+"""Symbol names as a C++ programmer reads them."""
+
+from __future__ import annotations
+
+import functools
+import re
+
+LONGEST_NAME = 8192
+BRACKETS = re.compile(r"operator\s*(?:\(\)|<=>|<<=?|>>=?|->\*?|[<>]=?)|[<>()]")
+SPECIAL = re.compile(r"^(?:vtable|VTT|typeinfo name|typeinfo|guard variable|.*thunk) (?:for|to) ")
+
+
+def is_mangled(symbol: str) -> bool:
+    return symbol.startswith(("_Z", "?"))
+
+
+@functools.lru_cache(maxsize=4096)
+def demangle(symbol: str) -> str:
+    """The symbol itself where it is plain C or cannot be read."""
+    import pycxxfilt
+
+    if not is_mangled(symbol) or len(symbol) > LONGEST_NAME:
+        return symbol
+    try:
+        return pycxxfilt.demangle(symbol) or symbol
+    except ValueError:
+        return symbol
+
+
+def qualified_name(symbol: str) -> str:
+    """`at::TensorBase::data_ptr`: no return type, template arguments or parameters."""
+    text = re.sub(r"\[abi:\w+\]", "", SPECIAL.sub("", demangle(symbol)))
+    outside, depth, start = [], 0, 0
+    for match in BRACKETS.finditer(text):
+        if match[0] in "<(":
+            if not depth:
+                outside.append(text[start : match.start()])
+                if match[0] == "(":
+                    start = len(text)
+                    break
+            depth += 1
+        elif match[0] in ">)":
+            depth, start = max(depth - 1, 0), match.end()
+    if not depth:
+        outside.append(text[start:])
+    head, operator, tail = "".join(outside).partition("operator")
+    if operator and not tail[:1].isidentifier():
+        return head.rpartition(" ")[2].lstrip("*&") + operator + tail.rstrip()
+    return (head + operator + tail).rstrip().rpartition(" ")[2].lstrip("*&")

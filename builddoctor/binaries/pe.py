@@ -1,0 +1,174 @@
+"""PE files to facts.
+
+lief is given only the sections that hold the import and export tables: with the whole file it
+needs over twice the file's size.
+"""
+
+from __future__ import annotations
+
+import io
+import struct
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from builddoctor.binaries import cuda, hip
+from builddoctor.binaries.facts import Binary, Format, Imports, Names, Need, python_modules
+from builddoctor.binaries.window import StringTable, Window, decode_name
+from builddoctor.errors import DamagedError
+
+ARCHS = {0x14C: "i686", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C4: "armv7l"}
+IMAGE_FILE_DLL, PE32_PLUS = 0x2000, 0x20B
+EXPORTS, IMPORTS, DELAY_IMPORTS, CLR = 0, 1, 13, 14
+SECTION_BYTES, SYMBOL_BYTES, FILE_ALIGNMENT = 40, 18, 512
+# Names can lie in another section than their table, so only big strangers are left out.
+SMALL_SECTION_BYTES = 4 << 20
+
+
+class Section(NamedTuple):
+    name: bytes
+    virtual_size: int
+    address: int
+    size: int
+    offset: int
+
+
+class Layout:
+    """Where the headers say that things are."""
+
+    def __init__(self, file: Window, start: int) -> None:
+        self.file, self.start = file, start
+        fields = file.unpack("<HH4xIIHHH", start + 4, "its PE header")
+        self.machine, count, self.symbols_at, self.symbols, optional, self.flags, magic = fields
+        self.bits = 64 if magic == PE32_PLUS else 32
+        directories = start + 24 + (112 if self.bits == 64 else 96)
+        self.sections_at = start + 24 + optional
+        present = min(16, max(0, self.sections_at - directories) // 8)
+        rows = file.table("<I4x", directories, present, "its data directories")
+        self.directories = {index: address for index, (address,) in enumerate(rows) if address}
+        rows = file.table("<8sIIII16x", self.sections_at, count, "its section table")
+        self.sections = [Section(*row) for row in rows]
+        for section in self.sections:
+            if section.size:
+                file.require(section.offset, section.size, "a section")
+
+    def contents(self, name: bytes) -> Window | None:
+        for section in self.sections:
+            if section.name == name[:8] and section.size:
+                return self.file.part(section.offset, section.size, "a section")
+        return None
+
+    def tables_only(self) -> io.BytesIO:
+        """A copy of the file in which the big sections without tables are empty."""
+        wanted = [self.directories.get(index, -1) for index in (EXPORTS, IMPORTS, DELAY_IMPORTS)]
+        end = self.sections_at + SECTION_BYTES * len(self.sections)
+        headers = bytearray(self.file.read(0, end, "its headers"))
+        struct.pack_into("<II", headers, self.start + 12, 0, 0)  # no COFF symbols
+        copy = io.BytesIO()
+        copy.write(headers)
+        for index, section in enumerate(self.sections):
+            holds_table = any(0 <= at - section.address < section.size for at in wanted)
+            keep = holds_table or section.size <= SMALL_SECTION_BYTES or b"data" in section.name
+            if copy.tell() > self.file.size + FILE_ALIGNMENT * (index + 1):
+                raise DamagedError("its sections overlap")
+            copy.write(bytes(-copy.tell() % FILE_ALIGNMENT))
+            place = (section.size, copy.tell()) if keep and section.size else (0, 0)
+            struct.pack_into("<II", headers, self.sections_at + SECTION_BYTES * index + 16, *place)
+            if place[0]:
+                copy.write(self.file.read(section.offset, section.size, "a section"))
+        copy.seek(0)
+        copy.write(headers)
+        copy.seek(0)
+        return copy
+
+
+def parse(file: Window) -> tuple[Binary, ...]:
+    layout = _layout(file)
+    if layout is None:
+        return ()
+    parsed = _parse_tables(layout)
+    libraries = [(library, False) for library in parsed.imports]
+    libraries += [(library, True) for library in parsed.delay_imports]
+    names, forwarders = _exports(parsed)
+    exports = Names(names)
+    binary = Binary(
+        format=Format.PE,
+        arch=ARCHS.get(layout.machine, f"machine {layout.machine:#x}"),
+        bits=layout.bits,
+        executable=not layout.flags & IMAGE_FILE_DLL,
+        needs=tuple(Need(decode_name(library.name), delayed) for library, delayed in libraries),
+        imports=tuple(
+            Imports(decode_name(library.name), None, Names(map(_import_name, library.entries)))
+            for library, _ in libraries
+        ),
+        exports=exports,
+        forwarders=forwarders,
+        python_modules=python_modules(exports),
+        gpu_code=(
+            *cuda.list_code(layout.contents(b".nv_fatbin")),
+            *hip.list_code(layout.contents(b".hip_fatbin")),
+        ),
+        managed=CLR in layout.directories,
+    )
+    return (binary,)
+
+
+def all_definitions(file: Window) -> Iterator[str]:
+    """From the COFF symbol table, which MinGW keeps and MSVC does not."""
+    layout = _layout(file)
+    if layout is None or not layout.symbols_at:
+        return
+    strings_at = layout.symbols_at + SYMBOL_BYTES * layout.symbols
+    (size,) = file.unpack("<I", strings_at, "the string table")
+    strings = StringTable(file.read(strings_at, size, "the string table"))
+    auxiliary = 0
+    rows = file.table("<8s4xh3xB", layout.symbols_at, layout.symbols, "the symbol table")
+    for name, section, following in rows:
+        if auxiliary:
+            auxiliary -= 1
+            continue
+        auxiliary = following
+        if section > 0 and name.startswith(bytes(4)):
+            yield strings[int.from_bytes(name[4:], "little")]
+        elif section > 0:
+            yield decode_name(name.rstrip(b"\0"))
+
+
+def _layout(file: Window) -> Layout | None:
+    """None for other files that start with MZ."""
+    start = int.from_bytes(file.peek(0x3C, 4), "little")
+    return Layout(file, start) if file.peek(start, 4) == b"PE\0\0" else None
+
+
+def _parse_tables(layout: Layout) -> Any:
+    import lief
+
+    lief.logging.disable()
+    config = lief.PE.ParserConfig()
+    config.parse_reloc = config.parse_rsrc = config.parse_signature = False
+    parsed = lief.PE.parse(layout.tables_only(), config)
+    if parsed is None:
+        raise DamagedError("its PE headers are corrupt")
+    for index, what in ((IMPORTS, "import"), (EXPORTS, "export")):
+        address = layout.directories.get(index)
+        if address and not any(0 <= address - at.address < at.size for at in layout.sections):
+            raise DamagedError(f"its {what} table lies outside every section")
+    return parsed
+
+
+def _import_name(entry: Any) -> str:
+    return f"#{entry.ordinal}" if entry.is_ordinal else decode_name(entry.name)
+
+
+def _exports(parsed: Any) -> tuple[list[str], dict[str, tuple[str, str]]]:
+    names, forwarders = [], {}
+    table = parsed.get_export()
+    for entry in table.entries if table else ():
+        spellings = [f"#{entry.ordinal}"]
+        if name := entry.name:
+            spellings.append(decode_name(name))
+        names += spellings
+        if entry.is_forwarded:
+            target = entry.forward_information
+            library = f"{decode_name(target.library)}.dll"
+            forwarders.update(dict.fromkeys(spellings, (library, decode_name(target.function))))
+    return names, forwarders

@@ -1,0 +1,94 @@
+"""Where a command's report and progress go."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from builddoctor import files
+from builddoctor.errors import UsageError
+from builddoctor.findings import Report
+from builddoctor.reports import formats as known
+from builddoctor.reports import text, wording
+
+NEVER_OVERWRITTEN = (".whl", ".tar.gz", ".toml")
+
+
+class Destinations:
+    """The n-th `--output` takes the n-th `--format`. A format left over goes to stdout."""
+
+    def __init__(
+        self, formats: Sequence[str], outputs: Sequence[str], inputs: Sequence[str] = ()
+    ) -> None:
+        waiting = list(formats)
+        self.files: list[tuple[str, Path]] = []
+        self.stdout: list[str] = []
+        for output in outputs:
+            name, equals, path = output.partition("=")
+            if not equals or name not in known.MODULES:
+                path = output
+                name = waiting.pop(0) if waiting else known.BY_SUFFIX.get(Path(path).suffix, "text")
+            if path == "-":
+                self.stdout.append(name)
+            else:
+                require_safe_to_write(Path(path), inputs)
+                self.files.append((name, Path(path)))
+        self.stdout += waiting
+        if len(self.stdout) > 1 and not set(self.stdout) <= {"text", "github"}:
+            raise UsageError("only one format can go to stdout; give the others an --output each")
+        if not self.stdout and all(name != "text" for name, _ in self.files):
+            self.stdout.append("text")
+
+    def finish(self, report: Report, *, verbose: bool) -> NoReturn:
+        for name, path in self.files:
+            files.write_text(path, _rendered(report, name, verbose))
+        for name in self.stdout:
+            if name == "text" and wants_colour():
+                text.show_in_colour(report, verbose=verbose)
+            elif name == "text":
+                sys.stdout.write(_rendered(report, name, verbose))
+            else:  # read by programs, so UTF-8 whatever the console is
+                click.echo(_rendered(report, name, verbose).encode(), nl=False)
+        raise click.exceptions.Exit(report.exit_status)
+
+
+def require_safe_to_write(path: Path, inputs: Sequence[str]) -> None:
+    if path.is_dir():
+        raise UsageError(f"cannot write a report to {path}: it is a directory")
+    if path.exists() and (
+        path.name.endswith(NEVER_OVERWRITTEN)
+        or any(os.path.exists(other) and path.samefile(other) for other in inputs)
+    ):
+        raise UsageError(f"will not overwrite {path} with a report")
+
+
+def _rendered(report: Report, name: str, verbose: bool) -> str:
+    return text.render(report, verbose=verbose) if name == "text" else known.render(report, name)
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+
+
+def say(line: str, *, err: bool = False) -> None:
+    """Print a line that may hold text from an artifact."""
+    click.echo(text.log_safe(wording.inert(line)), err=err)
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Callable[[str], None] | None]:
+    """A spinner on stderr, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status("Starting", spinner="line", spinner_style="") as status:
+        yield lambda message: status.update(Text(wording.inert(message)))

@@ -1,0 +1,1 @@
+"""Render a report. Nothing here knows of binaries."""

@@ -1,0 +1,128 @@
+"""The report for a person at a terminal."""
+
+from __future__ import annotations
+
+import re
+import sys
+import textwrap
+from collections.abc import Iterator
+
+from builddoctor.findings import Finding, Report
+from builddoctor.phrases import count
+from builddoctor.reports import wording
+from builddoctor.reports.wording import inert
+
+# A line is pieces of text, each with a rich style. Text is never parsed as markup.
+Line = list[tuple[str, str]]
+STYLES = {
+    "error": "bold red",
+    "warning": "bold yellow",
+    "note": "cyan",
+    "FAILED": "bold red",
+    "INCOMPLETE": "bold yellow",
+    "PASSED": "bold green",
+    "failed": "red",
+    "passed": "green",
+}
+WIDTH, MOST_SHOWN, INDENT = 100, 4, "    "
+# CI runners obey these when they appear in a log.
+RUNNER_COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#(?:vso|teamcity)?\[)")
+
+
+def render(report: Report, *, verbose: bool = False) -> str:
+    lines = _lines(report, WIDTH, verbose)
+    return "".join("".join(text for text, _ in line) + "\n" for line in lines)
+
+
+def show_in_colour(report: Report, *, verbose: bool = False) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(file=sys.stdout, soft_wrap=True)
+    for line in _lines(report, max(40, min(console.width, WIDTH)), verbose):
+        console.print(Text.assemble(*line))
+
+
+def log_safe(text: str) -> str:
+    return RUNNER_COMMAND.sub(lambda match: match[0] + " ", text)
+
+
+def _lines(report: Report, width: int, verbose: bool) -> Iterator[Line]:
+    for section in wording.sections(report):
+        for line in _section(section, width, sys.maxsize if verbose else MOST_SHOWN):
+            yield [(log_safe(text), style) for text, style in line]
+        yield []
+    for item in report.suppressed if verbose else ():
+        text = inert(f"{item.finding.rule}: {item.finding.message} ({item.reason})")
+        yield [("accepted ", "dim"), (log_safe(text), "")]
+    word, counts = wording.verdict(report)
+    yield [(word, STYLES[word]), (f": {counts}", "")]
+
+
+def _section(section: wording.Section, width: int, most: int) -> Iterator[Line]:
+    summary = section.summary
+    size = f"  ({count(summary.binaries, 'binary', 'binaries')})" if summary else ""
+    yield [(inert(section.label), "bold"), (size, "dim")]
+    for finding in section.findings:
+        yield []
+        yield from _finding(finding, width, most)
+    notes = list(_status(section, width))
+    if notes and section.findings:
+        yield []
+    yield from notes
+
+
+def _finding(finding: Finding, width: int, most: int) -> Iterator[Line]:
+    yield [
+        ("  ", ""),
+        (finding.severity, STYLES[finding.severity]),
+        (f" {inert(finding.rule)}", "bold"),
+    ]
+    yield from _paragraph("", inert(finding.message), width, INDENT)
+    shown = finding.locations if len(finding.locations) <= most + 1 else finding.locations[:most]
+    for location in shown:
+        yield [(f"{INDENT}  {wording.place(location)}", "blue")]
+        if location.excerpt:
+            yield [(f"{INDENT}    | {inert(location.excerpt.strip())}", "dim")]
+    if hidden := len(finding.locations) - len(shown):
+        yield [(f"{INDENT}  ... and {hidden:,} more (--verbose lists them)", "dim")]
+    for symbol in wording.folded(wording.evidence(finding), most):
+        short = symbol if len(symbol) <= 200 or most > MOST_SHOWN else symbol[:197] + "..."
+        yield [(f"{INDENT}  - {short}", "")]
+    yield from _paragraph("Fix: ", inert(finding.fix), width, INDENT, "green")
+    if code := wording.reproducer(finding):
+        yield [(f"{INDENT}Reproduce:", "green")]
+        yield from ([(f"{INDENT}  {line}", "")] for line in code)
+
+
+def _status(section: wording.Section, width: int) -> Iterator[Line]:
+    for topic, text in wording.facts(section.summary) if section.summary else ():
+        yield from _paragraph(f"{topic}: ", text, width, "  ", "dim")
+    for result in section.smoke:
+        device = f"{result.device} ({result.hardware})" if result.hardware else result.device
+        style = STYLES["failed" if result.failed else "passed"]
+        yield [(inert(f"  smoke on {device}: "), style), (wording.smoke_line(result), "")]
+    table = wording.op_table(section.smoke)
+    widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
+    for row in table:
+        cells = [cell.ljust(size) for cell, size in zip(row[:-1], widths, strict=False)] + row[-1:]
+        yield [(INDENT, ""), *((cell, STYLES.get(cell.strip(), "")) for cell in cells)]
+    for gap in section.unchecked:
+        label, style = (
+            ("could not check ", STYLES["warning"]) if gap.required else ("not checked: ", "dim")
+        )
+        yield from _paragraph(label, inert(f"{gap.what}: {gap.reason}"), width, "  ", style)
+
+
+def _paragraph(label: str, text: str, width: int, indent: str, style: str = "") -> Iterator[Line]:
+    hanging = indent + ("  " if label else "")
+    first, *rest = textwrap.wrap(
+        text,
+        width,
+        initial_indent=indent + label,
+        subsequent_indent=hanging,
+        break_long_words=False,
+        break_on_hyphens=False,
+    ) or [indent + label]
+    yield [(indent + label, style), (first[len(indent + label) :], "")]
+    yield from ([(line, "")] for line in rest)

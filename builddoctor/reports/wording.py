@@ -1,0 +1,138 @@
+"""What every format says in the same words."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from builddoctor.findings import (
+    ArtifactSummary,
+    ExitStatus,
+    Finding,
+    Location,
+    Report,
+    Severity,
+    SmokeResult,
+    Unchecked,
+)
+from builddoctor.phrases import count, listing
+
+# Controls, line and direction changes, lone surrogates, and what XML cannot hold.
+UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+VERDICTS = {
+    ExitStatus.PASSED: "PASSED",
+    ExitStatus.FAILED: "FAILED",
+    ExitStatus.INCOMPLETE: "INCOMPLETE",
+}
+
+
+class Section(NamedTuple):
+    """Everything about one artifact. The configuration's section has no summary."""
+
+    label: str
+    summary: ArtifactSummary | None
+    findings: list[Finding]
+    unchecked: list[Unchecked]
+    smoke: list[SmokeResult]
+
+
+def inert(text: str) -> str:
+    """One line of visible characters, whatever an artifact put in it."""
+    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def inert_lines(text: str) -> list[str]:
+    return [inert(line) for line in text.rstrip("\n").split("\n")]
+
+
+def place(location: Location) -> str:
+    return inert(f"{location.path}:{location.line}" if location.line else location.path)
+
+
+def sections(report: Report) -> list[Section]:
+    by_label = {item.path: Section(item.path, item, [], [], []) for item in report.artifacts}
+
+    def section(label: str) -> Section:
+        return by_label.setdefault(label, Section(label, None, [], [], []))
+
+    for finding in report.findings:
+        section(finding.artifact).findings.append(finding)
+    for gap in report.unchecked:
+        section(gap.artifact).unchecked.append(gap)
+    for result in report.smoke:
+        section(result.artifact).smoke.append(result)
+    return list(by_label.values())
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    parts = [count(counts[level], level) for level in reversed(Severity) if counts[level]]
+    return ", ".join(parts) or "no findings"
+
+
+def verdict(report: Report) -> tuple[str, str]:
+    """PASSED, FAILED or INCOMPLETE, and the counts behind it."""
+    kinds = {artifact.kind for artifact in report.artifacts}
+    noun = "wheel" if kinds == {"wheel"} else "artifact"
+    text = f"{tally(report.findings)} in {count(len(report.artifacts), noun)}"
+    if report.suppressed:
+        text += f"; {len(report.suppressed):,} accepted"
+    if required := sum(gap.required for gap in report.unchecked):
+        text += f"; {required:,} could not be checked"
+    if optional := len(report.unchecked) - required:
+        text += f"; {optional:,} not checked"
+    return VERDICTS[report.exit_status], text
+
+
+def facts(summary: ArtifactSummary) -> Iterator[tuple[str, str]]:
+    """What was found to be in order, by topic."""
+    by_archs: dict[tuple[str, ...], list[str]] = {}
+    for path, archs in summary.gpu_code.items():
+        by_archs.setdefault(tuple(archs), []).append(path.rpartition("/")[2])
+    for archs, names in by_archs.items():
+        yield "GPU code", inert(f"{listing(names, 3)}: {' '.join(archs)}")
+    if summary.symbols_checked:
+        parts = (f"{number:,} in {name}" for name, number in summary.symbols_checked.items())
+        yield "symbols", inert(f"resolved {listing(parts, 6)}")
+
+
+def smoke_line(result: SmokeResult) -> str:
+    text = f"{result.passed:,} passed, {result.failed:,} failed"
+    return f"{text}, {result.not_exercised:,} not exercised" if result.not_exercised else text
+
+
+def op_table(results: Sequence[SmokeResult]) -> list[list[str]]:
+    """A heading, then a row for each of the wheel's own ops. Empty if it has none."""
+    columns = [result for result in results if result.ops]
+    ops = sorted({op for result in columns for op in result.ops})
+    rows = [[op, *(result.ops.get(op, "-") for result in columns)] for op in ops]
+    heading = ["op", *(result.device for result in columns)]
+    return [list(map(inert, row)) for row in (heading, *rows)] if rows else []
+
+
+def reproducer(finding: Finding) -> list[str]:
+    code = finding.details.get("reproducer")
+    return inert_lines(code) if isinstance(code, str) and code else []
+
+
+def evidence(finding: Finding) -> list[str]:
+    """The symbols at issue, which are too long for the message."""
+    symbols = finding.details.get("symbols")
+    return [inert(str(symbol)) for symbol in symbols] if isinstance(symbols, list | tuple) else []
+
+
+def plain_body(finding: Finding, most_places: int) -> list[str]:
+    """A finding's places, evidence and cure, for formats that hold plain text."""
+    lines = folded([place(location) for location in finding.locations], most_places)
+    lines += folded(evidence(finding), most_places)
+    return [*lines, f"Fix: {inert(finding.fix)}", *reproducer(finding)]
+
+
+def folded(lines: list[str], most: int) -> list[str]:
+    if len(lines) <= most + 1:
+        return lines
+    return [*lines[:most], f"... and {len(lines) - most:,} more"]

@@ -1,0 +1,112 @@
+"""One run's resources: its workers, its scratch directory and the artifacts it has opened."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Self
+
+from builddoctor.artifacts import inputs, scheduling
+from builddoctor.artifacts.model import Artifact, Kind
+from builddoctor.errors import CannotCheckError, UsageError
+from builddoctor.options import Options
+from builddoctor.rules.subject import Subject
+from builddoctor.workers import Workers
+
+Progress = Callable[[str], None]
+Started = tuple[Artifact, scheduling.Scan, Future[str] | None]
+
+
+class Session(contextlib.ExitStack):
+    def __init__(self, options: Options, progress: Progress | None = None) -> None:
+        super().__init__()
+        self.options = options
+        self.progress = progress or (lambda _: None)
+        self._companions: dict[str, Artifact] = {}
+        self.scratch = functools.cache(self._make_scratch)
+
+    def __enter__(self) -> Self:
+        # Entered first so that it is left last, when no worker has a file open in it.
+        self._files = self.enter_context(contextlib.ExitStack())
+        self.workers = self.enter_context(Workers(self.options.jobs))
+        return self
+
+    def _make_scratch(self) -> Path:
+        directory = tempfile.TemporaryDirectory(prefix="builddoctor-", ignore_cleanup_errors=True)
+        return Path(self._files.enter_context(directory))
+
+    def subjects(
+        self, labels: Iterable[str], selected: frozenset[str], *, sources: bool = False
+    ) -> Iterator[Subject]:
+        """Scanned artifacts. Later ones are being scanned while the caller judges each."""
+        given = self._given_companions()
+        queue: collections.deque[Started] = collections.deque()
+        for artifact in inputs.open_all(labels, self.scratch):
+            scan = scheduling.scan_everything(artifact, self.workers, sources=sources)
+            digest = None
+            if artifact.kind is not Kind.DIRECTORY:
+                digest = self.workers.submit(scheduling.file_digest, str(artifact.path))
+            queue.append((artifact, scan, digest))
+            if len(queue) > 2 * self.workers.jobs:
+                yield self._finish(queue.popleft(), given, selected)
+        while queue:
+            yield self._finish(queue.popleft(), given, selected)
+
+    def _finish(self, started: Started, given: list[Artifact], selected: frozenset[str]) -> Subject:
+        artifact, scan, digest = started
+        self.progress(f"Reading {artifact.path.name}")
+        scan.wait()
+        try:
+            artifact.sha256 = digest.result() if digest else None
+        except (OSError, CannotCheckError) as error:
+            if not artifact.gaps:
+                artifact.gaps.append(("its SHA-256", str(error)))
+        companions = [other for other in given if _installs_beside(artifact, other)]
+        if self.options.with_deps and artifact.kind is Kind.WHEEL and artifact.native:
+            companions += self._downloaded(artifact, companions)
+        return Subject(
+            artifact, tuple(companions), self.options, selected, self.workers, self.progress
+        )
+
+    def _given_companions(self) -> list[Artifact]:
+        companions = []
+        for label in inputs.expand(self.options.with_paths):
+            wheels = sorted(Path(label).glob("*.whl")) if Path(label).is_dir() else []
+            companions += [self._companion(str(path)) for path in wheels or [label]]
+        for companion in companions:
+            if not companion.members:
+                causes = [d.message for d in companion.defects] + [why for _, why in companion.gaps]
+                raise UsageError(f"--with {companion.label}: {(causes or ['it is empty'])[0]}")
+        return companions
+
+    def _companion(self, label: str) -> Artifact:
+        if label not in self._companions:
+            self._companions[label] = inputs.open_one(label, self.scratch, keep_aliases=True)
+        return self._companions[label]
+
+    def _downloaded(self, artifact: Artifact, given: list[Artifact]) -> list[Artifact]:
+        from builddoctor.artifacts.dependencies import Downloader
+
+        lowest = self.options.with_deps == "lowest"
+        downloader = Downloader(artifact, self._companion, self.progress, lowest=lowest)
+        return downloader.fetch_all(given)
+
+
+def _installs_beside(artifact: Artifact, other: Artifact) -> bool:
+    """One call may mix platforms, and give each its own build of a dependency."""
+    if artifact.project and artifact.project == other.project:
+        return False
+    if not (artifact.tags and artifact.tags.platforms and other.tags and other.tags.platforms):
+        return True
+    return any(
+        ours.os == theirs.os
+        and set(ours.archs) & set(theirs.archs)
+        and (ours.libc == theirs.libc or None in (ours.libc, theirs.libc))
+        for ours in artifact.tags.platforms
+        for theirs in other.tags.platforms
+    )

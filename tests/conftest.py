@@ -1,0 +1,50 @@
+import itertools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from builddoctor import engine
+from builddoctor.options import Options
+from fixtures.toolchain import Toolchain
+from fixtures.wheels import make_wheel
+
+ROOT = Path(__file__).parent.parent
+os.environ["BUILDDOCTOR_DEBUG"] = "1"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def cc(tmp_path_factory):
+    return Toolchain(tmp_path_factory.mktemp("built"))
+
+
+@pytest.fixture
+def wheel(tmp_path):
+    """make_wheel, into a new directory each time."""
+    numbers = itertools.count()
+    return lambda files, **more: make_wheel(tmp_path / f"dist{next(numbers)}", files, **more)
+
+
+@pytest.fixture(scope="session")
+def check():
+    """Run the static rules over paths, with Options fields as keywords."""
+    return lambda *paths, **options: engine.run(paths, Options(**{"smoke": False, **options}))
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Run the real command in a process of its own."""
+
+    def run(*arguments, cwd=tmp_path, env=None, **more):
+        environment = os.environ | {"PYTHONPATH": str(ROOT)} | (env or {})
+        command = [sys.executable, "-m", "builddoctor", *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=cwd, env=environment, capture_output=True, encoding="utf-8", **more
+        )
+
+    return run
