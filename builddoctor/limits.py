@@ -17,6 +17,15 @@ TABLE_ENTRIES = 4_000_000
 HEADER_ENTRIES = 20_000
 PARSE_SECONDS = 120
 
+# C and C++ sources. Compilers stop at about 200 nested includes and 256 nested brackets.
+INCLUDE_DEPTH = 200
+CONDITION_NESTING = 256
+EXPRESSION_NESTING = 128
+SCOPE_NESTING = 256
+GUARD_MACROS = 200
+COMPILED_HEADERS = 500
+COMPILE_SECONDS = 600
+
 
 def require_within(amount: int, limit: int, what: str) -> None:
     if amount > limit:

@@ -1,0 +1,1 @@
+"""C, C++, CUDA and HIP sources: from bytes to facts, without a compiler."""

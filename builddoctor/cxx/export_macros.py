@@ -1,0 +1,145 @@
+"""Finds export macros by what they expand to on Windows, whatever they are called."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from builddoctor.cxx import lexer
+from builddoctor.cxx.conditions import Reach, names_tested
+from builddoctor.cxx.expressions import Environment
+from builddoctor.cxx.source import Branch, Source
+from builddoctor.findings import Location
+
+EXPORT, IMPORT, VISIBLE, UNKNOWN = "export", "import", "visible", "unknown"
+# The attributes, and the wrappers for them that widely used libraries define for their users.
+MARKS = {"dllexport": EXPORT, "__dllexport__": EXPORT, "visibility": VISIBLE}
+MARKS |= {"dllimport": IMPORT, "__dllimport__": IMPORT, "__visibility__": VISIBLE}
+MARKS |= dict.fromkeys(("C10_EXPORT", "BOOST_SYMBOL_EXPORT", "Q_DECL_EXPORT"), EXPORT)
+MARKS |= dict.fromkeys(("C10_IMPORT", "BOOST_SYMBOL_IMPORT", "Q_DECL_IMPORT"), IMPORT)
+WORD = re.compile(r"[A-Za-z_]\w*+")
+HIDING = re.compile(r'"(?:hidden|internal)"')
+MOST_WORDS = 8
+# Real chains, from an attribute through helpers to the macro in use, have two or three links.
+MOST_LINKS = 6
+
+
+class Arm(NamedTuple):
+    """One `#define` of a macro."""
+
+    location: Location
+    words: tuple[str, ...]
+    guards: tuple[Branch, ...]
+    on_windows: bool
+
+
+@dataclass
+class ExportMacro:
+    name: str
+    # Each definition that Windows can reach, with what it may mean there.
+    arms: list[tuple[Arm, frozenset[str]]] = field(default_factory=list)
+    # The macros whose definition makes it export rather than import.
+    switches: tuple[str, ...] = ()
+    # Whether it is one half from which a two-sided macro is made.
+    is_helper: bool = False
+
+    @property
+    def meanings(self) -> frozenset[str]:
+        return frozenset(meaning for _, meanings in self.arms for meaning in meanings)
+
+    @property
+    def two_sided(self) -> bool:
+        return {EXPORT, IMPORT} <= self.meanings
+
+    @property
+    def locations(self) -> list[Location]:
+        return [arm.location for arm, meanings in self.arms if meanings]
+
+
+def discover(
+    macro_words: Mapping[str, str],
+    read: Callable[[str], Source | None],
+    windows: Mapping[str, str | None],
+) -> dict[str, ExportMacro]:
+    """`macro_words` is each file's skim, and `windows` the macros predefined there."""
+    arms, names = _follow_definitions(macro_words, read, windows)
+    meanings: dict[str, frozenset[str]] = dict.fromkeys(names, frozenset())
+
+    def meaning_of(arm: Arm) -> frozenset[str]:
+        found: set[str] = set()
+        for word in arm.words:
+            if word in MARKS:
+                found.add(MARKS[word])
+            elif word in meanings:
+                found |= meanings[word]
+            elif lexer.is_macro_name(word) and word not in arms:
+                found.add(UNKNOWN)
+        return frozenset(found - {UNKNOWN} or found)
+
+    macros = {}
+    for _ in range(MOST_LINKS):
+        for name in names:
+            reached = [(arm, meaning_of(arm)) for arm in arms[name] if arm.on_windows]
+            macros[name] = ExportMacro(name, reached)
+            meanings[name] = macros[name].meanings
+    for macro in macros.values():
+        if macro.two_sided:
+            macro.switches = _switches(macro, windows)
+            for word in {word for arm in arms[macro.name] for word in arm.words} & macros.keys():
+                macros[word].is_helper |= not macros[word].two_sided
+    return macros
+
+
+def _follow_definitions(
+    macro_words: Mapping[str, str],
+    read: Callable[[str], Source | None],
+    windows: Mapping[str, str | None],
+) -> tuple[dict[str, list[Arm]], list[str]]:
+    """The short macros of the files that matter, and the names of those that lead to a mark."""
+    unread = {path: words.split() for path, words in macro_words.items() if words}
+    arms: defaultdict[str, list[Arm]] = defaultdict(list)
+    found: dict[str, None] = {}
+    fresh = set(MARKS)
+    for _ in range(MOST_LINKS):
+        for path in [path for path, words in unread.items() if not fresh.isdisjoint(words)]:
+            del unread[path]
+            for name, arm in _arms(path, read(path), windows):
+                arms[name].append(arm)
+        known = found.keys() | MARKS.keys()
+        fresh = {
+            name
+            for name, own in arms.items()
+            if name not in found and any(not known.isdisjoint(arm.words) for arm in own)
+        }
+        if not fresh:
+            break
+        found |= dict.fromkeys(sorted(fresh))
+    return dict(arms), list(found)
+
+
+def _arms(
+    path: str, source: Source | None, windows: Mapping[str, str | None]
+) -> Iterator[tuple[str, Arm]]:
+    if source is None:
+        return
+    reach = Reach(source, Environment(dict(windows)))
+    for name, parameters, body, offset in source.definitions:
+        words = tuple(word for word in WORD.findall(body) if word not in (parameters or ()))
+        if len(words) > MOST_WORDS or not {";", "{", "#"}.isdisjoint(body):
+            continue
+        location = source.location(path, offset)
+        if HIDING.search(location.excerpt or ""):
+            words = tuple(word for word in words if MARKS.get(word) != VISIBLE)
+        guards = tuple(source.guards_at(offset))
+        yield name, Arm(location, words, guards, reach.at(offset) is not False)
+
+
+def _switches(macro: ExportMacro, windows: Mapping[str, str | None]) -> tuple[str, ...]:
+    importing = [arm for arm, meanings in macro.arms if meanings == {IMPORT}]
+    shared = {guard for arm in importing for guard in arm.guards}
+    exporting = [arm for arm, meanings in macro.arms if meanings == {EXPORT}]
+    names = names_tested(guard for arm in exporting for guard in arm.guards if guard not in shared)
+    return tuple(name for name in names if name not in windows and name != macro.name)

@@ -1,0 +1,40 @@
+"""What a file's name says about it."""
+
+import re
+
+HEADER_SUFFIXES = frozenset({"h", "hh", "hpp", "hxx", "h++", "cuh"})
+# Pieces of a header, which need not stand alone.
+FRAGMENT_SUFFIXES = frozenset({"inl", "ipp", "inc", "tcc", "tpp", "txx"})
+UNIT_SUFFIXES = frozenset({"c", "cc", "cpp", "cxx", "c++", "cu", "hip"})
+INCLUDED_SUFFIXES = HEADER_SUFFIXES | FRAGMENT_SUFFIXES
+FRAGMENT_ENDINGS = ("-inl", "_inl", ".inl", "-impl", ".impl")
+
+
+def suffix(path: str) -> str:
+    _, dot, ending = path.rpartition("/")[2].rpartition(".")
+    return ending.lower() if dot else ""
+
+
+def is_header(path: str) -> bool:
+    """Eigen's and libcu++'s headers have no suffix, like the standard library's."""
+    ending = suffix(path)
+    if ending:
+        return ending in INCLUDED_SUFFIXES
+    return "/include/" in f"/{path}" and not path.rpartition("/")[2].isupper()
+
+
+def is_source(path: str) -> bool:
+    return is_header(path) or suffix(path) in UNIT_SUFFIXES
+
+
+def is_fragment(path: str) -> bool:
+    return suffix(path) in FRAGMENT_SUFFIXES or path.rpartition(".")[0].endswith(FRAGMENT_ENDINGS)
+
+
+def is_gpu_source(path: str) -> bool:
+    return suffix(path) in ("cu", "cuh", "hip")
+
+
+def words_of(path: str) -> set[str]:
+    """`src/Win32File.cpp` gives src, win32, file and cpp."""
+    return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*", path)}
