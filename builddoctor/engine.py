@@ -13,6 +13,8 @@ from builddoctor.errors import CannotCheckError, DamagedError, UsageError
 from builddoctor.findings import Finding, Report, RuleSummary, SmokeResult, Unchecked
 from builddoctor.options import Options
 from builddoctor.phrases import listing
+from builddoctor.platforms.gpus import gpu_named
+from builddoctor.platforms.targets import target_named
 from builddoctor.rules.catalogue import Check, Outcome, all_checks, all_rules, selected_rules
 from builddoctor.rules.subject import Subject
 from builddoctor.session import Progress, Session
@@ -29,6 +31,7 @@ def run(
     if not labels:
         raise UsageError("no path was given")
     selected = selected_rules(options)
+    _require_known_targets(options)
     suppressor = Suppressor(options, selected)
     sources = any("headers" in all_rules()[name].families for name in selected)
     summaries, outcomes = [], []
@@ -61,6 +64,13 @@ def rule_summaries(names: Iterable[str]) -> tuple[RuleSummary, ...]:
         RuleSummary(rule.name, rule.severity, rule.summary, rule.explanation, rule.cure)
         for rule in rules
     )
+
+
+def _require_known_targets(options: Options) -> None:
+    for name in options.gpu_archs:
+        gpu_named(name)
+    for name in options.targets:
+        target_named(name)
 
 
 def _has_anything_to_check(artifact: Artifact) -> bool:

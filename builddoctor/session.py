@@ -77,7 +77,7 @@ class Session(contextlib.ExitStack):
         companions = []
         for label in inputs.expand(self.options.with_paths):
             wheels = sorted(Path(label).glob("*.whl")) if Path(label).is_dir() else []
-            companions += [self._companion(str(path)) for path in wheels or [label]]
+            companions += [self._companion(str(path)) for path in wheels or [Path(label)]]
         for companion in companions:
             if not companion.members:
                 causes = [d.message for d in companion.defects] + [why for _, why in companion.gaps]

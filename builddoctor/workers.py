@@ -67,6 +67,7 @@ def serve() -> None:
             function, args, kwargs = pickle.load(sys.stdin.buffer)
         except EOFError:
             os._exit(0)
+        reply: tuple[object, Exception | None]
         try:
             reply = (function(*args, **kwargs), None)
         except Exception as error:

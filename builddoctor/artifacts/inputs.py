@@ -19,7 +19,7 @@ Scratch = Callable[[], Path]
 def expand(patterns: Iterable[str | os.PathLike[str]]) -> list[str]:
     """Existing paths, once each. Windows shells leave globs to the program."""
     paths: dict[str, str] = {}
-    for pattern in map(os.fspath, patterns):
+    for pattern in (os.fspath(item) for item in patterns):
         matches = [pattern] if os.path.lexists(pattern) else _glob(pattern)
         if not matches:
             what = "nothing matches" if glob.has_magic(pattern) else "no such file or directory:"

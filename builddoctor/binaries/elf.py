@@ -41,7 +41,8 @@ def parse(file: Window) -> tuple[Binary, ...]:
 
     strings = elf_symbols.dynamic_strings(image)
     needs = elf_symbols.versions_needed(image, strings)
-    symbols = elf_symbols.dynamic_symbols(image, strings, needs)
+    defined = elf_symbols.versions_defined(image, strings)
+    symbols = elf_symbols.dynamic_symbols(image, strings, needs, defined)
     versions = defaultdict(list)
     for need in needs.values():
         if not need.weak:
@@ -73,7 +74,8 @@ def parse(file: Window) -> tuple[Binary, ...]:
         fast_math=has_fast_math(image),
         interpreter=interpreter,
         versions_needed={library: tuple(names) for library, names in versions.items()},
-        versions_defined=elf_symbols.versions_defined(image, strings),
+        versions_defined=tuple(defined.values()),
+        versioned_exports=symbols.versioned_exports,
         non_default_exports=symbols.non_default_exports,
         segments=image.segments,
         executable_stack=_wants_executable_stack(image),

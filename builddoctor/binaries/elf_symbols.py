@@ -31,6 +31,7 @@ class Symbols(NamedTuple):
     imports: tuple[Imports, ...] = ()
     exports: Names = Names()
     non_default_exports: Names = Names()
+    versioned_exports: Names = Names()
 
 
 def dynamic_strings(image: Image) -> StringTable:
@@ -58,14 +59,16 @@ def versions_needed(image: Image, strings: StringTable) -> dict[int, VersionNeed
     return needs
 
 
-def versions_defined(image: Image, strings: StringTable) -> tuple[str, ...]:
+def versions_defined(image: Image, strings: StringTable) -> dict[int, str]:
+    """By the index that symbols use for them. The first stands for the file itself."""
     if DT_VERDEF not in image.dynamic:
-        return ()
+        return {}
     start = image.offset(image.dynamic[DT_VERDEF], "the version table")
-    return tuple(
-        strings[image.record(image.structs.Elf_Verdaux, at + item.vd_aux, "a version").vda_name]
+    layout = image.structs.Elf_Verdaux
+    return {
+        item.vd_ndx: strings[image.record(layout, at + item.vd_aux, "a version").vda_name]
         for at, item in _chain(image, image.structs.Elf_Verdef, start, "vd_next")
-    )
+    }
 
 
 def _chain(image: Image, layout: Any, offset: int, link: str) -> Iterator[tuple[int, Any]]:
@@ -79,7 +82,9 @@ def _chain(image: Image, layout: Any, offset: int, link: str) -> Iterator[tuple[
         offset += item[link]
 
 
-def dynamic_symbols(image: Image, strings: StringTable, needs: dict[int, VersionNeed]) -> Symbols:
+def dynamic_symbols(
+    image: Image, strings: StringTable, needs: dict[int, VersionNeed], defined: dict[int, str]
+) -> Symbols:
     if DT_SYMTAB not in image.dynamic:
         return Symbols()
     count = _symbol_count(image)
@@ -91,7 +96,7 @@ def dynamic_symbols(image: Image, strings: StringTable, needs: dict[int, Version
         versions = image.file.table(image.order + "H", offset, count, "the version table")
 
     imports: defaultdict[VersionNeed | None, list[str]] = defaultdict(list)
-    exports, non_default = [], set()
+    exports, non_default, versioned = list[str](), set[str](), []
     for (name, info, other, section), (version,) in zip(rows, versions, strict=True):
         binding = info >> 4
         if not name or binding == STB_LOCAL:
@@ -99,18 +104,16 @@ def dynamic_symbols(image: Image, strings: StringTable, needs: dict[int, Version
         if not section:
             if binding == STB_GLOBAL:
                 imports[needs.get(version & VERSION_INDEX)].append(strings[name])
-        elif other & 3 in (STV_INTERNAL, STV_HIDDEN):
-            continue
-        elif version & NOT_DEFAULT:
-            non_default.add(strings[name])
-        else:
-            exports.append(strings[name])
+        elif other & 3 not in (STV_INTERNAL, STV_HIDDEN):
+            (non_default.add if version & NOT_DEFAULT else exports.append)(strings[name])
+            if version > 1 and version & VERSION_INDEX in defined:
+                versioned.append(f"{strings[name]}@{defined[version & VERSION_INDEX]}")
     groups = tuple(
         Imports(need.library if need else None, need.version if need else None, Names(names))
         for need, names in imports.items()
     )
     only_old = sorted(non_default.difference(exports)) if non_default else []
-    return Symbols(groups, Names(exports + only_old), Names(only_old))
+    return Symbols(groups, Names(exports + only_old), Names(only_old), Names(versioned))
 
 
 def all_definitions(image: Image) -> Iterator[str]:

@@ -44,7 +44,7 @@ class Need:
     reexported: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Imports:
     """The symbols that a binary requires from one place. Weak references are left out.
 
@@ -107,6 +107,8 @@ class Binary:
     versions_defined: tuple[str, ...] = ()
     # Exports that exist only as `name@VERSION`, never as the default.
     non_default_exports: Names = field(default_factory=Names)
+    # Each export that has a version, as `name@VERSION`.
+    versioned_exports: Names = field(default_factory=Names)
     segments: tuple[Segment, ...] = ()
     executable_stack: bool = False
     no_default_libraries: bool = False

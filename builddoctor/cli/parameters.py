@@ -132,7 +132,7 @@ def to_options(config: Path | None, **flags: Any) -> Options:
     from builddoctor.config import load_options
 
     options = load_options(config)
-    changes = {}
+    changes: dict[str, Any] = {}
     for name, value in flags.items():
         if value is None or value == ():
             continue

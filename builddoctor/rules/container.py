@@ -169,7 +169,7 @@ def whole_binaries(subject: Subject) -> Iterator[Finding]:
             continue
         loaded = member.basename.lower() in needed or bool(EXTENSION_NAME.search(member.name))
         fault = member.contents.corrupt or _impostor(member, member.contents.head, loaded)
-        meant_to_load = is_named_like_binary(member.name) or member.mode & 0o111
+        meant_to_load = is_named_like_binary(member.name) or bool(member.mode & 0o111)
         certain = loaded or artifact.kind is Kind.FILE
         certain = certain or (meant_to_load and not _looks_like_test_data(member))
         if fault:

@@ -1,0 +1,38 @@
+"""musl's dynamic linker."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from builddoctor.binaries.facts import Binary
+from builddoctor.loaders.process import Image, Place, Process
+from builddoctor.loaders.search_paths import ancestry, below, directories
+from builddoctor.loaders.site import File
+from builddoctor.platforms.systems import MUSL_ITSELF
+
+OTHER_TOKEN = re.compile(r"\$(?!ORIGIN|\{ORIGIN\})")
+
+
+def discards(entries: tuple[str, ...]) -> bool:
+    """One token that musl does not know costs a file its whole search path."""
+    return any(map(OTHER_TOKEN.search, entries))
+
+
+class Musl(Process):
+    skips_mismatches = False
+
+    def places(self, image: Image, name: str) -> Iterator[Place]:
+        if "/" in name:
+            yield Place(name, name if name.startswith("/") and self.site.is_inside(name) else None)
+            return
+        for holder in ancestry(image):
+            entries = holder.binary.search_path
+            if not discards(entries):
+                yield from below(directories(self.site, holder, filter(None, entries)), name)
+
+    def names_of(self, file: File, binary: Binary) -> list[str]:
+        return []  # only a name that a search has found counts, never a SONAME
+
+    def precedes_search(self, name: str) -> bool:
+        return MUSL_ITSELF.match(name) is not None

@@ -1,0 +1,149 @@
+"""Read, without running it, which libraries and directories a Python file hands to the loader.
+
+Paths are computed, so this gathers the strings that can flow into each call, in any order.
+"""
+
+from __future__ import annotations
+
+import ast
+import enum
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+
+class Effect(enum.Enum):
+    LOAD = "loads a library"
+    DLL_DIRECTORY = "adds a DLL directory"
+    ENVIRONMENT = "sets a search path in the environment"
+
+
+CALLS = dict.fromkeys(
+    ("add_dll_directory", "AddDllDirectory", "SetDllDirectoryW", "SetDllDirectoryA"),
+    Effect.DLL_DIRECTORY,
+) | dict.fromkeys(
+    (
+        *("CDLL", "WinDLL", "PyDLL", "OleDLL", "dlopen", "load_library"),
+        *("LoadLibrary", "LoadLibraryW", "LoadLibraryEx", "LoadLibraryExW"),
+    ),
+    Effect.LOAD,
+)
+SEARCH_VARIABLES = {"PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"}
+LISTINGS = {"glob", "iglob", "rglob", "listdir", "iterdir", "scandir", "walk"}
+GROWING = {"append", "extend", "insert", "add", "update"}
+
+
+@dataclass
+class Call:
+    """`opaque`: part of its argument comes from another file. `lists`: from a directory listing."""
+
+    effect: Effect
+    strings: set[str] = field(default_factory=set)
+    names: set[str] = field(default_factory=set)
+    opaque: bool = False
+    lists: bool = False
+
+
+def parse(source: bytes) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def loading_calls(source: bytes) -> list[Call]:
+    tree = parse(source)
+    if tree is None:  # written for another Python than ours
+        return [
+            Call(effect, opaque=True) for name, effect in CALLS.items() if name.encode() in source
+        ]
+    flow = _Flow(tree)
+    return [flow.follow(effect, argument) for effect, argument in flow.sinks]
+
+
+def _name(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return node.id
+    return node.attr if isinstance(node, ast.Attribute) else None
+
+
+class _Flow:
+    """Every expression that each name in a file is ever given."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        self.values: defaultdict[str, list[ast.AST]] = defaultdict(list)
+        self.from_elsewhere: set[str] = set()
+        self.sinks: list[tuple[Effect, ast.AST]] = []
+        nodes = list(ast.walk(tree))
+        self._arguments: defaultdict[str, list[ast.AST]] = defaultdict(list)
+        self._aliases = {
+            alias.asname: alias.name
+            for node in nodes
+            if isinstance(node, ast.ImportFrom)
+            for alias in node.names
+        }
+        for node in nodes:
+            self._note(node)
+        for node in nodes:
+            if isinstance(node, ast.FunctionDef):
+                self._note_function(node)
+
+    def _note(self, node: ast.AST) -> None:
+        if isinstance(node, ast.Assign):
+            for target in node.targets:
+                self._assign(target, node.value)
+        elif isinstance(node, ast.AugAssign | ast.AnnAssign | ast.NamedExpr) and node.value:
+            self._assign(node.target, node.value)
+        elif isinstance(node, ast.For | ast.comprehension):
+            self._assign(node.target, node.iter)
+        elif isinstance(node, ast.withitem) and node.optional_vars:
+            self._assign(node.optional_vars, node.context_expr)
+        elif isinstance(node, ast.ImportFrom) and node.level:
+            self.from_elsewhere.update(alias.asname or alias.name for alias in node.names)
+        elif isinstance(node, ast.Call) and (called := _name(node.func)):
+            arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+            self._arguments[called] += arguments
+            if effect := CALLS.get(self._aliases.get(called, called)):
+                self.sinks.append((effect, ast.Tuple(arguments)))
+            elif called in GROWING and isinstance(node.func, ast.Attribute):
+                self._assign(node.func.value, ast.Tuple(arguments))
+
+    def _assign(self, target: ast.AST, value: ast.AST) -> None:
+        if isinstance(target, ast.Subscript):
+            if isinstance(target.slice, ast.Constant) and target.slice.value in SEARCH_VARIABLES:
+                self.sinks.append((Effect.ENVIRONMENT, value))
+                return
+            target = target.value
+        for part in target.elts if isinstance(target, ast.Tuple | ast.List) else [target]:
+            if name := _name(part):
+                self.values[name].append(value)
+
+    def _note_function(self, function: ast.FunctionDef) -> None:
+        signature = function.args
+        defaults = [*signature.defaults, *filter(None, signature.kw_defaults)]
+        for parameter in (node for node in ast.walk(signature) if isinstance(node, ast.arg)):
+            self.values[parameter.arg] += [*self._arguments[function.name], *defaults]
+            if not self._arguments[function.name] and parameter.arg not in ("self", "cls"):
+                self.from_elsewhere.add(parameter.arg)
+        self.values[function.name] += _results(function)
+
+    def follow(self, effect: Effect, argument: ast.AST) -> Call:
+        call, pending = Call(effect), [argument]
+        while pending:
+            for node in ast.walk(pending.pop()):
+                if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                    call.strings.add(node.value.lower())
+                elif (name := _name(node)) and name not in call.names:
+                    call.names.add(name)
+                    pending += self.values.get(name, ())
+        call.opaque = not self.from_elsewhere.isdisjoint(call.names)
+        call.lists = not LISTINGS.isdisjoint(call.names)
+        return call
+
+
+def _results(function: ast.FunctionDef) -> Iterator[ast.AST]:
+    for node in ast.walk(function):
+        if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom) and node.value:
+            yield node.value

@@ -1,0 +1,187 @@
+"""An artifact and its companions, laid out as one installed tree."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from builddoctor.artifacts import scheduling
+from builddoctor.artifacts.model import Artifact, Kind, Member
+from builddoctor.artifacts.storage import OnDisk
+from builddoctor.binaries.facts import Binary
+from builddoctor.workers import Workers
+
+# Where wheels are taken to be installed. No real search path can spell it.
+PREFIX = "/\0/\0/\0/<prefix>"
+WHEEL_SITE = f"{PREFIX}/lib/python3/site-packages"
+VERSIONED_LIB = re.compile(r"(?<=/lib/python3)\.\d+t?(?=/|$)")
+
+
+@dataclass(frozen=True, eq=False)
+class File:
+    """A member where it is installed. A file that merely lies nearby on disk has no `artifact`."""
+
+    path: str
+    member: Member
+    artifact: Artifact | None
+
+    @property
+    def directory(self) -> str:
+        return self.path.rpartition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+class Site:
+    """A wheel goes under an imaginary prefix; a directory or a binary stays where it lies."""
+
+    def __init__(
+        self, artifact: Artifact, companions: Sequence[Artifact], workers: Workers
+    ) -> None:
+        self.artifact, self.companions, self._workers = artifact, companions, workers
+        self.on_disk = artifact.kind is not Kind.WHEEL
+        self.packages = _import_root(artifact) if self.on_disk else WHEEL_SITE
+        self.root = _root(artifact) if self.on_disk else PREFIX
+        self._files: dict[str, File] = {}
+        self._folded: dict[str, File] = {}
+        self._named: defaultdict[str, list[File]] = defaultdict(list)
+        self._directories = {self.packages, f"{PREFIX}/bin"}
+        self._resolved: dict[str, str | None] = {}
+        self.own = {member: self._place(artifact, member) for member in artifact.members.values()}
+        for companion in companions:
+            for member in companion.members.values():
+                self._place(companion, member)
+        self._by_real_path = {
+            file.member.storage.path: file for file in self.own.values() if self.on_disk
+        }
+
+    def _place(self, artifact: Artifact, member: Member) -> File:
+        scheme, path = artifact.scheme_path(member)
+        base = {"site": self.packages, "scripts": f"{PREFIX}/bin", "data": PREFIX}.get(scheme)
+        if artifact.kind is not Kind.WHEEL:
+            base = self.packages + _root(artifact).removeprefix(_import_root(artifact))
+        file = File(_unversioned(f"{base or PREFIX + '/include'}/{path}"), member, artifact)
+        self._files.setdefault(file.path, file)
+        self._folded.setdefault(file.path.lower(), file)
+        self._named[file.name.lower()].append(file)
+        directory = file.directory
+        while directory and directory not in self._directories:
+            self._directories.add(directory)
+            directory = directory.rpartition("/")[0]
+        return file
+
+    def named(self, name: str) -> list[File]:
+        """Every file with this base name in any case, the artifact's own first."""
+        return self._named.get(name.rpartition("/")[2].lower(), [])
+
+    def binaries(self, file: File) -> tuple[Binary, ...]:
+        self.prefetch([file])
+        return file.member.binaries
+
+    def prefetch(self, files: Iterable[File]) -> None:
+        """Companions are read only as far as they are needed, several files at a time."""
+        if fresh := [file.member for file in files if file.member.contents is None]:
+            scheduling.scan_now(fresh, self._workers)
+
+    def is_inside(self, path: str) -> bool:
+        """Whether an absolute path written in a binary points into the artifact itself."""
+        return self.on_disk and f"{posixpath.normpath(path)}/".startswith(f"{self.root}/")
+
+    def find(self, path: str, *, fold_case: bool = False) -> File | None:
+        parent, _, name = path.rpartition("/")
+        directory = self.directory(parent)
+        file = self._files.get(f"{directory}/{name}")
+        if file is None and fold_case:
+            file = self._folded.get(posixpath.normpath(path).lower())
+        if file is None and directory is not None and self.on_disk:
+            return self._from_disk(f"{directory}/{name}")
+        return file
+
+    def directory(self, path: str) -> str | None:
+        """Its plain path, if it exists. `missing/../lib` does not."""
+        if path not in self._resolved:
+            self._resolved[path] = self._walk(path)
+        return self._resolved[path]
+
+    def _walk(self, path: str) -> str | None:
+        current, *parts = _unversioned(path).split("/")
+        for part in parts:
+            if part == "..":
+                current = current.rpartition("/")[0]
+            elif part not in ("", "."):
+                current = _unversioned(f"{current}/{part}")
+                if current not in self._directories:
+                    if not (self.on_disk and os.path.isdir(current)):
+                        return None
+                    current = _real(current)
+        return current
+
+    def _from_disk(self, path: str) -> File | None:
+        """A symlink to one of the artifact's files, or a file beside the artifact."""
+        if not os.path.isfile(path):
+            return None
+        real = os.path.realpath(path)
+        if target := self._by_real_path.get(real):
+            file = File(path, target.member, target.artifact)
+        else:
+            member = Member(self.show(path), OnDisk(real, os.path.getsize(real)))
+            file = self._by_real_path[real] = File(path, member, None)
+        return self._files.setdefault(path, file)
+
+    def show(self, path: str) -> str:
+        """A path as reports give it: relative to site-packages, or to the directory given."""
+        base = self.root if self.on_disk else self.packages
+        plain = posixpath.normpath(path)
+        if not self.on_disk and not f"{plain}/".startswith(f"{base}/"):
+            inside = f"{plain}/".startswith(f"{PREFIX}/")
+            return (
+                plain[plain.index("<") :] if inside else relative(plain, base).replace("\0", "..")
+            )
+        return relative(plain, base)
+
+    def top_level(self, path: str) -> str | None:
+        """The name in site-packages that a path lies under, if it does."""
+        rest = posixpath.normpath(path).removeprefix(f"{self.packages}/")
+        return None if rest.startswith("/") or ":/" in rest else rest.partition("/")[0]
+
+
+def relative(path: str, start: str) -> str:
+    """As `relpath`, but without a look at the working directory."""
+    ours, theirs = path.rstrip("/").split("/"), start.rstrip("/").split("/")
+    shared = shared_depth(path, start)
+    return "/".join([".."] * (len(theirs) - shared) + ours[shared:]) or "."
+
+
+def shared_depth(first: str, second: str) -> int:
+    pairs = zip(first.rstrip("/").split("/"), second.rstrip("/").split("/"), strict=False)
+    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+def _unversioned(path: str) -> str:
+    if "/python3." not in path or not path.startswith(f"{PREFIX}/lib/python3."):
+        return path
+    return VERSIONED_LIB.sub("", path, count=1)
+
+
+def _real(path: str | Path) -> str:
+    return Path(os.path.realpath(path)).as_posix().rstrip("/")
+
+
+def _root(artifact: Artifact) -> str:
+    return _real(artifact.path if artifact.kind is Kind.DIRECTORY else artifact.path.parent)
+
+
+def _import_root(artifact: Artifact) -> str:
+    """The directory that stands for site-packages: the first that is not itself a package."""
+    directory = _root(artifact)
+    while "/" in directory and os.path.isfile(f"{directory}/__init__.py"):
+        directory = directory.rpartition("/")[0]
+    return directory

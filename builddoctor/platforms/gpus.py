@@ -1,0 +1,84 @@
+"""Which GPU code runs on which GPU, by NVIDIA's and AMD's rules."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from builddoctor.binaries.facts import GpuCode
+from builddoctor.errors import UsageError
+
+NVIDIA = re.compile(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)([af]?)")
+AMD = re.compile(r"gfx\d{1,2}[0-9a-f]{2}(?::(?:xnack|sramecc)[+-])*")
+# Compute capability 10.1, since renamed 11.0, is a family of its own.
+OWN_FAMILY = (10, 1)
+GENERIC = {
+    "gfx9-generic": r"gfx90[02469c]",
+    "gfx9-4-generic": r"gfx94[0-2]|gfx950",
+    "gfx10-1-generic": r"gfx101[0-3]",
+    "gfx10-3-generic": r"gfx103[0-6]",
+    "gfx11-generic": r"gfx11[05][0-3]",
+    "gfx12-generic": r"gfx120[01]",
+    "gfx12-5-generic": r"gfx125[01]",
+    "amdgcnspirv": r"gfx.*",
+}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """A device: `sm_90`, or `gfx90a` with any features that it is known to have."""
+
+    name: str
+
+    @property
+    def vendor(self) -> str:
+        return "AMD" if self.name.startswith("gfx") else "NVIDIA"
+
+    def runs(self, code: GpuCode) -> bool:
+        if vendor_of(code) != self.vendor:
+            return False
+        return (_amd_runs if self.vendor == "AMD" else _nvidia_runs)(self.name, code)
+
+
+def gpu_named(name: str) -> Gpu:
+    text = name.strip().lower()
+    if AMD.fullmatch(text):
+        return Gpu(text)
+    if match := NVIDIA.fullmatch(text):
+        return Gpu(f"sm_{match[1]}{match[2]}{match[3]}")
+    raise UsageError(f"'{name}' is not a GPU architecture; write sm_90, gfx942 or gfx90a:xnack-")
+
+
+def vendor_of(code: GpuCode) -> str:
+    return "AMD" if code.kind == "hip" else "NVIDIA"
+
+
+def gpus_served_by(code: GpuCode) -> list[Gpu]:
+    """The devices that this code was built for, as opposed to those that can also run it."""
+    if code.kind != "hip":
+        return [Gpu(code.arch)]
+    processor, *features = code.arch.split(":")
+    if processor not in GENERIC:
+        return [Gpu(code.arch)]
+    names = (f"gfx{major}{rest:02x}" for major in range(9, 13) for rest in range(0x60))
+    return [Gpu(":".join([n, *features])) for n in names if re.fullmatch(GENERIC[processor], n)]
+
+
+def _nvidia_runs(device: str, code: GpuCode) -> bool:
+    ours, theirs = NVIDIA.fullmatch(device), NVIDIA.fullmatch(code.arch)
+    if not ours or not theirs:
+        return False
+    have, built = (int(ours[1]), int(ours[2])), (int(theirs[1]), int(theirs[2]))
+    if theirs[3] == "a" or (theirs[3] == "f" and OWN_FAMILY in (have, built)):
+        return have == built
+    if code.kind == "ptx" and not theirs[3]:
+        return have >= built
+    return have[0] == built[0] and have >= built
+
+
+def _amd_runs(device: str, code: GpuCode) -> bool:
+    (processor, *settings), (built, *demands) = device.split(":"), code.arch.split(":")
+    if not (re.fullmatch(GENERIC[built], processor) if built in GENERIC else built == processor):
+        return False
+    # A feature that either side leaves open matches both of its settings.
+    return not any(a[:-1] == b[:-1] and a != b for a in settings for b in demands)

@@ -1,0 +1,83 @@
+"""What CPython supplies to an extension, and what it expects of the extension's name."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import NamedTuple
+
+from builddoctor.platforms.systems import listed
+from builddoctor.platforms.tags import Tags
+
+PYTHON_DLL = re.compile(r"python(?P<major>\d)(?P<minor>\d*)t?(?P<debug>_d)?\.dll|libpypy.*\.dll")
+LIBPYTHON = re.compile(r"(?:^|/)libpython\d[\w.]*\.(?:so[.\d]*|dylib)$|/Python3?T?\.framework/")
+PYTHON_SYMBOL = re.compile(r"_*(?:Py(?!Init_)[A-Z_]|HPy)")
+TAGGED_NAME = re.compile(
+    r"\.(?:(?:cpython-|cp)(?P<version>\d{2,3})(?P<flags>[a-z]*)(?:-(?P<platform>[\w-]+))?"
+    r"|abi3t?(?:-[\w-]+)?|(?:pypy|graalpy|hpy)[\w-]*)\.(?:so|pyd)$"
+)
+
+
+class ExtensionName(NamedTuple):
+    """`mod.cpython-313t-darwin.so` is module `mod`, version (3, 13), flags `t`, `darwin`."""
+
+    module: str
+    version: tuple[int, int] | None = None
+    flags: str = ""
+    platform: str | None = None
+    # Whether only an extension would be named so: a plain `.so` may be any library.
+    certain: bool = True
+
+
+def extension_name(path: str) -> ExtensionName | None:
+    *directories, name = path.split("/")
+    module = name.partition(".")[0]
+    if module == "__init__" and directories:
+        module = directories[-1]
+    if match := TAGGED_NAME.search(name):
+        digits = match["version"]
+        version = (int(digits[0]), int(digits[1:])) if digits else None
+        return ExtensionName(module, version, match["flags"] or "", match["platform"])
+    if name.endswith((".so", ".pyd")) and name.count(".") == 1:
+        return ExtensionName(module, certain=name.endswith(".pyd"))
+    return None
+
+
+def exact_python(tags: Tags | None) -> tuple[int, int] | None:
+    """The one CPython version that a wheel installs on, if there is only one."""
+    if tags and len(tags.interpreters) == 1 and not is_stable_abi(tags):
+        return tags.oldest_python if tags.interpreters[0].startswith("cp") else None
+    return None
+
+
+def is_stable_abi(tags: Tags | None) -> bool:
+    return bool(tags and any(abi.startswith("abi3") for abi in tags.abis))
+
+
+def ships_with_python(dll: str, tags: Tags | None) -> bool:
+    """Whether the interpreter's own directory has this DLL on Windows."""
+    name, version = dll.lower(), exact_python(tags)
+    if match := PYTHON_DLL.fullmatch(name):
+        named = (int(match["major"]), int(match["minor"])) if match["minor"] else None
+        return not match["debug"] and (None in (named, version) or named == version)
+    if name == "vcruntime140_1.dll":
+        return version is None or version >= (3, 9)
+    return name == "vcruntime140.dll"
+
+
+@functools.cache
+def api_versions() -> dict[str, tuple[int, ...]]:
+    """For each name that some CPython 3 exports, the minor versions that do."""
+    table = {}
+    for line in listed("cpython"):
+        minors, _, names = line.partition(" ")
+        table.update(dict.fromkeys(names.split(), tuple(map(int, minors.split(",")))))
+    return table
+
+
+def absent_from(symbols: frozenset[str], version: tuple[int, int]) -> frozenset[str]:
+    """Those that other CPython versions export and this one does not."""
+    table = api_versions()
+    if version[0] != 3 or version[1] not in table["Py_Initialize"]:
+        return frozenset()
+    return frozenset(name for name in symbols if version[1] not in table.get(name, version[1:]))

@@ -1,0 +1,86 @@
+"""What every system behind a Linux or Android tag has, from auditwheel's policy files."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from builddoctor.errors import CannotCheckError
+
+FAMILIES = {"glibc": "manylinux", "musl": "musllinux", "bionic": "android"}
+NUMBERED = re.compile(r"(.+?)_(\d{1,9}(?:\.\d{1,9})*)")
+
+
+@dataclass(frozen=True)
+class Policy:
+    version: tuple[int, ...]
+    libraries: frozenset[str]
+    # For each architecture, the symbol versions that may be required: GLIBCXX_3.4.19.
+    symbol_versions: Mapping[str, frozenset[str]]
+
+
+@functools.cache
+def policies(libc: str) -> tuple[Policy, ...]:
+    """Oldest first. The files are read directly: auditwheel has no API, and is slow to import."""
+    spec = importlib.util.find_spec("auditwheel")
+    home = Path(spec.origin).parent if spec and spec.origin else Path()
+    try:
+        entries = json.loads((home / "policy" / f"{FAMILIES[libc]}-policy.json").read_bytes())
+    except OSError as error:
+        raise CannotCheckError(f"auditwheel has no {FAMILIES[libc]} policy; upgrade it") from error
+    found = (
+        Policy(
+            tuple(map(int, re.findall(r"\d+", entry["name"]))),
+            frozenset(entry["lib_whitelist"]),
+            {
+                arch: frozenset(f"{name}_{v}" for name, numbers in names.items() for v in numbers)
+                for arch, names in entry["symbol_versions"].items()
+            },
+        )
+        for entry in entries
+        if entry["lib_whitelist"]
+    )
+    return tuple(sorted(found, key=lambda policy: policy.version))
+
+
+def policy_for(libc: str, version: tuple[int, ...] | None) -> Policy:
+    """Between two policies the newer applies, so that only what is certainly absent is refused."""
+    known = policies(libc)
+    return next((item for item in known if version and item.version >= version), known[-1])
+
+
+def split_version(name: str) -> tuple[str, tuple[int, ...]]:
+    """`GLIBC_2.17` as its family and its number. A name such as `GLIBC_PRIVATE` has no number."""
+    match = NUMBERED.fullmatch(name)
+    return (match[1], tuple(map(int, match[2].split(".")))) if match else (name, ())
+
+
+def is_too_new(name: str, glibc: tuple[int, int], arch: str) -> bool:
+    """Whether some system that has this glibc lacks a version of one of its libraries."""
+    family, number = split_version(name)
+    if family == "GLIBC":
+        return number[:2] > glibc
+    later = [
+        policy.symbol_versions[arch]
+        for policy in policies("glibc")
+        if policy.version >= glibc and arch in policy.symbol_versions
+    ]
+    if not later or name in later[0]:
+        return False
+    newest = max((n for f, n in map(split_version, later[-1]) if f == family), default=())
+    return name in later[-1] or bool(newest and number > newest)
+
+
+def oldest_glibc_with(names: frozenset[str], arch: str) -> tuple[int, int] | None:
+    """The oldest manylinux tag under which all of these versions may be required."""
+    direct = {(n[0], n[1]) for f, n in map(split_version, names) if f == "GLIBC" and len(n) > 1}
+    listed = {(p.version[0], p.version[1]) for p in policies("glibc") if arch in p.symbol_versions}
+    for glibc in sorted(direct | listed):
+        if not any(is_too_new(name, glibc, arch) for name in names):
+            return glibc
+    return None

@@ -1,0 +1,229 @@
+"""Well-known libraries that a wheel may use without shipping them, and where they come from."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+SUFFIX = re.compile(r"(?:\.\d+)*\.(?:so|dylib|dll|pyd)(?:\.\w+)*$")
+REPAIR_HASH = re.compile(r"[-.][0-9a-f]{8,32}(?=\.|$)")
+
+
+class Source(enum.Enum):
+    WHEEL = "a wheel, and nowhere else"
+    DRIVER = "a device's driver"
+    PACKAGE = "a wheel, or a package that users commonly install"
+    REDISTRIBUTABLE = "Microsoft's Visual C++ Redistributable"
+    COMPILER = "a compiler's installation, which users do not have"
+
+
+@dataclass(frozen=True)
+class Provider:
+    """`libraries` is a pattern for `stem`s; `distributions` are globs for those that bring them."""
+
+    name: str
+    source: Source
+    libraries: str
+    distributions: tuple[str, ...] = ()
+    # What its own symbols look like. With `exports_more`, it has others besides.
+    symbols: str | None = None
+    exports_more: bool = False
+
+    def brought_by(self, distributions: Iterable[str]) -> list[str]:
+        globs = self.distributions
+        return sorted(name for name in distributions if any(fnmatchcase(name, g) for g in globs))
+
+    def owns(self, symbol: str) -> bool:
+        return self.symbols is not None and re.match(self.symbols, symbol) is not None
+
+    def may_export(self, symbol: str) -> bool:
+        return self.symbols is None or self.exports_more or self.owns(symbol)
+
+
+TORCH_CXX_SYMBOLS = (
+    r"_Z(?:T[VISTC]|GV|Z|Thn\d+_)*N[KRO]*(?:2at|3c10|4c10d|5torch|6caffe2)"
+    r"|\?[^Y]*?@(?:at|c10|c10d|torch|caffe2)@@|\??THP[A-Z]|_Z\d+THP[A-Z]"
+)
+TORCH_STABLE_SYMBOLS = r"aoti_torch_|torch_[a-z]"
+# The member templates that libtorch instantiates for int64_t, and for no other name of that type.
+TORCH_INT64_TEMPLATES = ("data_ptr", "const_data_ptr", "mutable_data_ptr", "item")
+TORCH_EXPORT_MACROS = {
+    "c10": "C10_API",
+    "c10_cuda": "C10_CUDA_API",
+    "c10_hip": "C10_HIP_API",
+    "c10_xpu": "C10_XPU_API",
+    "torch_cpu": "TORCH_API",
+    "torch_cuda": "TORCH_CUDA_CPP_API",
+    "torch_hip": "TORCH_HIP_CPP_API",
+    "torch_xpu": "TORCH_XPU_API",
+    "torch_python": "TORCH_PYTHON_API",
+}
+TORCH = Provider(
+    "torch",
+    Source.WHEEL,
+    r"(?:torch|c10)(?:_(?:cpu|cuda\w*|hip|xpu|python|global_deps))?|shm|caffe2\w*",
+    ("torch",),
+    f"{TORCH_CXX_SYMBOLS}|{TORCH_STABLE_SYMBOLS}",
+    exports_more=True,
+)
+CUDA = Provider(
+    "the CUDA libraries",
+    Source.PACKAGE,
+    r"cu(?:dart|blas|dnn|fft|rand|solver|sparse|pti|file|tensor|dss|dla)\w*|nccl|npp\w*"
+    r"|nv(?:rtc|jpeg|jitlink|toolsext|shmem|vm|fatbin|blas|comp|infer|onnxparser|perf)[\w-]*",
+    ("nvidia-*", "cuda-*", "tensorrt*", "cutensor*", "torch"),
+    r"_*cu(?:da|blas|dnn|fft|rand|solver|sparse|pti|tensor|dss|dla|[A-Z])|p?nccl|npp|_*nv"
+    r"|create(?:Infer|Nv)|(?:get|init)\w*Infer|getPlugin|getBuilder|_ZN?K?\d+nv",
+)
+ROCM = Provider(
+    "the ROCm libraries",
+    Source.PACKAGE,
+    r"amdhip64\w*|amd_(?:comgr|smi)\w*|hsa[\w-]*|hip(?:blas|rtc|sparse|solver|fft|rand)[\w-]*"
+    r"|roc(?:blas|sparse|solver|fft|rand|m[_-]|tx|tracer|profiler|jpeg|decode)[\w-]*|rccl|miopen"
+    r"|migraphx\w*",
+    ("rocm*", "torch"),
+    r"_*hip|roc|rsmi|hsa_|amd|miopen|migraphx|p?nccl|_ZN?K?\d+(?:hip|roc|migraphx)",
+)
+OPENMP = Provider(
+    "an OpenMP runtime",
+    Source.PACKAGE,
+    r"gomp|omp|iomp5(?:md)?",
+    ("intel-openmp", "torch"),
+    r"GOMP_|GOACC_|omp_|acc_|_*kmp",
+)
+ONEAPI = Provider(
+    "Intel's oneAPI libraries",
+    Source.PACKAGE,
+    r"mkl_\w+(?:\.\d)?|sycl\d*|svml\w*|imf|intlc|irng|mmd|ur_\w+|ccl|tbb\w*|pti_view",
+    ("mkl*", "onemkl-*", "intel-*", "dpcpp-*", "oneccl*", "tbb", "torch"),
+)
+MPI = Provider("MPI", Source.PACKAGE, r"mpi(?:ch|_\w+|cxx|fort)?|msmpi|impi|pmix?|open-\w+")
+JAVA = Provider("Java", Source.PACKAGE, "jvm|jawt")
+FFMPEG = Provider(
+    "FFmpeg",
+    Source.PACKAGE,
+    r"(?:av(?:codec|format|util|filter|device)|sw(?:scale|resample))(?:-\d+)?",
+    symbols="av|sw[sr]",
+)
+CAPTURE = Provider("pcap", Source.PACKAGE, "w?pcap|packet")
+CXX_RUNTIME = Provider(
+    "the C++ runtime",
+    Source.PACKAGE,
+    r"(?:std)?c\+\+(?:abi|_shared)?",
+    symbols=r"_Z(?:T[VISTCH]|GV|GTt|T[hv]\w+?_)*(?:N?K?S[tabsiod]|N?K?\d+__(?:gnu|cxx)|n[wa]|d[la]"
+    r"|P?K?D?[a-z]$)|__(?:cxa|gxx|dynamic_cast|once)",
+)
+PROVIDERS = (
+    TORCH,
+    Provider(
+        "a GPU driver",
+        Source.DRIVER,
+        r"cuda|nvcuda|nvidia-[\w-]+|nvml|nvcuvid|nvapi(?:64)?|nvencodeapi(?:64)?|nvoptix"
+        r"|ze_loader|opencl|vulkan(?:-1)?|drm(?:_\w+)?",
+        symbols=r"cu[A-Z]|cuvid|nv|Nv|ze[A-Zstl]|cl[A-Z]|vk[A-Z]|drm[A-Z]|amdgpu_",
+    ),
+    CUDA,
+    ROCM,
+    OPENMP,
+    ONEAPI,
+    MPI,
+    JAVA,
+    FFMPEG,
+    CAPTURE,
+    Provider(
+        "a compiler",
+        Source.COMPILER,
+        r"omp140d?\.\w+|stdc\+\+-6|gcc_s_\w+-1|winpthread-1|gomp-1|gfortran-\d|quadmath-0|ssp-0"
+        r"|cygwin1|msys-2\.0",
+    ),
+    Provider(
+        "the Visual C++ runtime",
+        Source.REDISTRIBUTABLE,
+        r"(?:msvc[pr]|vcomp|concrt|vccorlib|vcamp|vcruntime|mfcm?)\d{2,3}(?:ud?|d|_\w+|d_\w+)?"
+        r"|ucrtbased",
+    ),
+    CXX_RUNTIME,
+    Provider("the unwinder", Source.PACKAGE, "gcc_s|unwind", (), "_Unwind|unw_|_U"),
+    Provider(
+        "zlib",
+        Source.PACKAGE,
+        "z",
+        (),
+        r"(?:in|de)flate|gz|(?:un)?compress|crc32|adler32|zlib|zError|get_crc_table",
+    ),
+    Provider("expat", Source.PACKAGE, "expat", (), "XML_"),
+    Provider("libcrypt", Source.PACKAGE, "crypt", (), "x?crypt|encrypt|setkey"),
+    Provider(
+        "a system package",
+        Source.PACKAGE,
+        r"ssl|crypto|curl|odbc\w*|iodbc|fabric|efa|uc[mpst]"
+        r"|ibverbs|rdmacm|mlx\d|numa|hwloc|gfortran|quadmath|atomic|openblas|blas|lapack"
+        r"|sox|pq|mysqlclient"
+        r"|mariadb|sqlite3|krb5\w*|gssapi\w*|com_err|k5crypto|sasl2|l(?:dap|ber)\S*|bz2|lzma|zstd"
+        r"|ffi|uuid|tinfo|n?cursesw?|readline|edit|xml2|xslt|iconv|intl|udev|usb-1\.0|systemd|dbus-1"
+        r"|asound|pulse[\w-]*|jack|portaudio|sndfile|x(?:cb|kb)[\w-]*|x11[\w-]*|wayland-\w+|gbm|va\S*"
+        r"|x(?:i|t|au|dmcp|ss|tst|mu|ft|fixes|randr|cursor|inerama|composite|damage|xf86vm|kbfile)"
+        r"|egl|gl|glu|glx|opengl|glesv\d|glut|osmesa|fontconfig|freetype|harfbuzz|cairo[\w-]*"
+        r"|(?:gtk|gdk|gio|gmodule|glib|gobject|gthread|gst|pango|atk)[\w.-]*|cups|nss\w*|nspr4"
+        r"|smime3|pl[cd]s?4|pcsclite|aio|cap|selinux|speechd|brotli\w+|elf|dw"
+        r"|t(?:cl|k)\d[\d.t]*",
+    ),
+)
+# Importing torch also loads these for the whole process, so their symbols need no link.
+GLOBAL_WITH_TORCH = (CUDA, ROCM, OPENMP)
+# Installed whole, from their vendors, on any operating system.
+TOOLKITS = (CUDA, ROCM, ONEAPI, MPI, JAVA, FFMPEG, CAPTURE)
+DEBUG_RUNTIME = re.compile(r"[a-z]+\d+(?:_\d|_threads)?u?d(?:_\w+)?|ucrtbased")
+# Loaded by many unrelated packages, which all get whichever copy came first.
+COMMON_RUNTIME = re.compile(
+    r"lib(?:stdc\+\+|gcc_s|gomp|omp|iomp5|gfortran|quadmath|openblas|ssl|crypto|z|c\+\+|c\+\+abi)"
+    r"(?:\.so(?:\.\d+){0,2}|(?:\.\d+)?\.dylib)"
+    r"|(?:(?:msvcp|vcomp|concrt)140\w*|libiomp5md|libstdc\+\+-6|libgcc_s_\w+-1|libgomp-1)\.dll"
+)
+# The word in a distribution's name, where it is not the library's.
+DISTRIBUTION_WORDS = {"cudart": "runtime", "nvtoolsext": "nvtx", "iomp": "openmp"}
+# Common requirements that install no libraries under any other name than their own.
+KNOWN_LAYOUTS = frozenset(
+    ("numpy", "scipy", "pandas", "torch", "packaging", "setuptools", "typing-extensions", "pytest")
+)
+VAGUE_WORDS = {"python", "lib", "libs", "lib64", "core", "bin", "the", "data", "build", "utils"}
+
+
+@functools.lru_cache(maxsize=4096)
+def stem(library: str) -> str:
+    """`cudart` for `libcudart-1a2b3c4d.so.12`."""
+    name = SUFFIX.sub("", library.rpartition("/")[2].lower())
+    return REPAIR_HASH.sub("", name).removeprefix("lib")
+
+
+def has_repair_hash(library: str) -> bool:
+    """A name that a repair tool made, which no system has."""
+    return REPAIR_HASH.search(library.rpartition("/")[2].lower()) is not None
+
+
+@functools.lru_cache(maxsize=4096)
+def provider_of(library: str) -> Provider | None:
+    name = stem(library)
+    return next((item for item in PROVIDERS if re.fullmatch(item.libraries, name)), None)
+
+
+def is_redistributable(library: str) -> bool:
+    provider = provider_of(library)
+    return provider is not None and provider.source is Source.REDISTRIBUTABLE
+
+
+def resembles(name: str, distribution: str) -> bool:
+    """Whether a library or directory is named after a distribution: libarrow, pyarrow."""
+    ours = {DISTRIBUTION_WORDS.get(word, word) for word in _words(stem(name))}
+    return not ours.isdisjoint(_words(distribution))
+
+
+def _words(name: str) -> set[str]:
+    parts = set(re.split(r"[^a-z0-9]+", name))
+    parts |= {re.sub(r"\d.*", "", part) for part in parts}
+    parts |= {part.removeprefix(prefix) for part in parts for prefix in ("py", "lib")}
+    return {part for part in parts if len(part) > 2 and not part.isdigit()} - VAGUE_WORDS

@@ -1,0 +1,1 @@
+"""Imports that will not resolve, and why."""

@@ -1,0 +1,281 @@
+"""Findings for imports that will not resolve, one for each cause and provider."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from builddoctor.binaries.facts import Format
+from builddoctor.binaries.names import demangle, qualified_name
+from builddoctor.findings import Finding, Severity, Unchecked
+from builddoctor.loaders.binding import MissingVersion
+from builddoctor.loaders.entries import Role
+from builddoctor.loaders.simulation import Simulation
+from builddoctor.loaders.site import File
+from builddoctor.phrases import count, files, listing
+from builddoctor.platforms import interpreter, providers
+from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules.loading import if_promised, simulation, worst
+from builddoctor.rules.subject import Subject
+from builddoctor.rules.symbols import spelling
+from builddoctor.rules.symbols.diagnosis import Cause, Diagnosis, Diagnostician
+from builddoctor.rules.symbols.resolution import Triage, bind, triage
+
+EXPORT_MISSING = Rule(
+    name="export-missing",
+    families=("exports",),
+    severity=Severity.ERROR,
+    summary="A library defines a symbol that is needed, but does not export it",
+    explanation=(
+        "Its full symbol table has the symbol hidden, or a shipped header declares it without an "
+        "export macro. The finding names the macro that the library's other exports use, where "
+        "headers show it. An extension that does not export its `PyInit_` function is reported too."
+    ),
+    example="A function of libtorch_cuda.so declared without TORCH_CUDA_CPP_API.",
+    cure="Mark the declaration with the library's export macro, and include it where it is defined",
+)
+INT64_SYMBOL_MISMATCH = Rule(
+    name="int64-symbol-mismatch",
+    families=("exports", "abi"),
+    severity=Severity.ERROR,
+    summary="An import says long where the library says long long, or the reverse",
+    explanation=(
+        "`int64_t` is `long` on 64-bit Linux, and `long long` on macOS, Windows and 32-bit "
+        "systems. The two are different types with different symbols, so the code compiles and "
+        "then fails at import. torch's `data_ptr` and `item` are known without `--with`."
+    ),
+    example="`tensor.data_ptr<long>()` in a macOS extension.",
+    cure="Write int64_t (or uint64_t, int32_t) in place of long and long long",
+)
+CXX11_ABI_MISMATCH = Rule(
+    name="cxx11-abi-mismatch",
+    families=("exports", "abi"),
+    severity=Severity.ERROR,
+    summary="A binary and its library use different std::string ABIs",
+    explanation=(
+        "libstdc++ has two layouts of `std::string` and `std::list`, with different symbols. "
+        "torch's Linux wheels moved to the newer one in 2.6 and 2.7."
+    ),
+    example="An extension built for torch 2.3, checked with torch 2.14.",
+    cure="Build both sides with the same _GLIBCXX_USE_CXX11_ABI",
+)
+SYMBOL_MISSING = Rule(
+    name="symbol-missing",
+    families=("exports",),
+    severity=Severity.ERROR,
+    summary="An imported symbol is in none of the libraries that the loader will search",
+    explanation=(
+        "The import fails with 'undefined symbol'. It is a warning where something unseen may "
+        "supply it: macOS's dynamic lookup, or whoever loads a plug-in or a library. Symbols of "
+        "the system's libraries are trusted, and those of a library that was not supplied are "
+        "listed as not checked."
+    ),
+    example="torchtext 0.18.0 needs torch::jit::parseSchemaOrName, which changed in torch 2.4.",
+    cure="Link the library that defines it, or build against the version that users will have",
+)
+RULES = {
+    Cause.HIDDEN: EXPORT_MISSING,
+    Cause.INTEGER: INT64_SYMBOL_MISMATCH,
+    Cause.STRING_ABI: CXX11_ABI_MISMATCH,
+}
+MOST_NAMES_SAMPLED = 400
+
+
+@checks(EXPORT_MISSING, INT64_SYMBOL_MISMATCH, CXX11_ABI_MISMATCH, SYMBOL_MISSING)
+def imports(subject: Subject) -> Iterator[Finding | Unchecked]:
+    sorted_out = triage(subject)
+    diagnoses = list(Diagnostician(subject, sorted_out).run())
+    diagnoses += [Diagnosis(*pair, Cause.INTEGER) for pair in sorted_out.wrong_accessors]
+    groups = defaultdict(list)
+    for item in diagnoses:
+        owner = item.provider.artifact if item.provider else None
+        # What a dependency lacks has one cause, whichever of its libraries was to have it.
+        whole = owner is not subject.artifact and item.cause in (Cause.ABSENT, Cause.STRING_ABI)
+        if (
+            item.provider is None
+            and item.cause is Cause.ABSENT
+            and providers.TORCH.owns(item.symbol)
+        ):
+            owner = simulation(subject).dependencies.companion_named(providers.TORCH.name)
+        source = owner.path.name if owner and whole else item.provider.name if item.provider else ""
+        groups[item.cause, source].append(item)
+    for (cause, source), group in groups.items():
+        yield _finding(subject, cause, source, group)
+    yield from _missing_versions(subject, subject.shared(bind).missing_versions)
+    yield from _not_in_python(subject, sorted_out)
+    if sorted_out.unchecked:
+        total = count(len(set[str]().union(*sorted_out.unchecked.values())), "symbol")
+        yield subject.unchecked(
+            f"{total} from {listing(sorted(sorted_out.unchecked), 8)}",
+            "pass --with WHEEL or --with-deps newest",
+        )
+
+
+def _severity(loaded: Simulation, item: Diagnosis) -> Severity:
+    unbound, entry = item.unbound, item.unbound.entry
+    if loaded.why_optional(entry) and item.cause in (Cause.ABSENT, Cause.NOT_LINKED):
+        return Severity.WARNING
+    if unbound.library:
+        return Severity.WARNING if unbound.library.need.optional else Severity.ERROR
+    if item.cause in RULES or item.twin or unbound.version or providers.TORCH.owns(item.symbol):
+        return Severity.ERROR
+    if unbound.image.binary.format is Format.MACHO:
+        return Severity.WARNING
+    if entry.role is Role.LIBRARY:
+        certain = loaded.code.opens(entry.process.root.file, by_name=True) is not None
+    else:  # a program binds lazily, so a function that its libraries never call may be absent
+        certain = entry.role is Role.EXTENSION or unbound.image is entry.process.root
+    return Severity.ERROR if certain else Severity.WARNING
+
+
+def _finding(subject: Subject, cause: Cause, source: str, group: list[Diagnosis]) -> Finding:
+    loaded = simulation(subject)
+    group.sort(key=lambda item: (item.twin is None and item.declaration is None, item.symbol))
+    paths = {item.unbound.image.file.member.name for item in group}
+    symbols = {item.symbol: item for item in reversed(group)}
+    names = listing(dict.fromkeys(qualified_name(item.symbol) for item in group), 3)
+    problem, fix, more = _explain(cause, source, group)
+    details = {
+        "library": source or None,
+        "symbols": [demangle(symbol) for symbol in reversed(symbols)],
+        "mangled": list(reversed(symbols)),
+        "nearest": {demangle(s): demangle(d.twin.symbol) for s, d in symbols.items() if d.twin},
+    }
+    return RULES.get(cause, SYMBOL_MISSING).finding(
+        subject,
+        f"{files(paths, 'needs', 'need')} {names}, {problem}",
+        paths,
+        key=f"{cause.value} {source.partition('-')[0]}",
+        severity=if_promised(subject, worst(*(_severity(loaded, item) for item in group))),
+        fix=fix,
+        details=details | more,
+    )
+
+
+def _explain(
+    cause: Cause, source: str, group: list[Diagnosis]
+) -> tuple[str, str | None, dict[str, object]]:
+    """The rest of the message, the cure, and further details."""
+    first = group[0]
+    binary, twin = first.unbound.image.binary, first.twin
+    if cause is Cause.HIDDEN:
+        return _explain_hidden(source, group)
+    if cause is Cause.INTEGER:
+        has = (
+            f"{source} has {demangle(twin.symbol)}" if twin else "libtorch has it only for int64_t"
+        )
+        return (
+            f"as {demangle(first.symbol)}; {has} (int64_t is {spelling.int64_type(binary)})",
+            None,
+            {},
+        )
+    if cause is Cause.STRING_ABI:
+        wanted = int(not spelling.uses_new_strings(first.symbol))
+        ours, theirs = ("old", "new") if wanted else ("new", "old")
+        flag = f"_GLIBCXX_USE_CXX11_ABI={wanted}"
+        return (
+            f"with the {ours} std::string, but {source} has the {theirs} one ({flag})",
+            f"Build with -D{flag}",
+            {},
+        )
+    if cause is Cause.NOT_LINKED:
+        return f"from {source}, but does not take it from there", f"Link it to {source}", {}
+    if twin and twin.difference is spelling.Difference.LINKAGE:
+        fix = 'Declare it extern "C" on both sides, or on neither'
+        return f"which {source} exports with other linkage, as {twin.symbol}", fix, {}
+    if source:
+        nearest = f"; the nearest is {demangle(twin.symbol)}" if twin else ""
+        fix = f"Build against the {source} that users will have, or require one that fits"
+        return f"which {source} does not export{nearest}", fix, {}
+    if providers.CXX_RUNTIME.owns(first.symbol):
+        return "but links no C++ runtime", "Link with the C++ compiler, or add -lstdc++", {}
+    return "which neither Python nor any library that it links exports", None, {}
+
+
+def _explain_hidden(source: str, group: list[Diagnosis]) -> tuple[str, str, dict[str, object]]:
+    provider, declaration = group[0].provider, group[0].declaration
+    macro = _export_macro(provider) if provider else None
+    is_pe = group[0].unbound.image.binary.format is Format.PE
+    mark = macro or ("__declspec(dllexport)" if is_pe else '__attribute__((visibility("default")))')
+    problem = f"which {source} defines but does not export"
+    fix = f"Mark the declaration with {mark}, and build {source} again"
+    if declaration and declaration.macro:
+        problem += f", although {declaration.path}:{declaration.line} marks it {declaration.macro}"
+        fix = (
+            f"Include that header where it is defined, and check that {source} is built with {mark}"
+        )
+    elif declaration:
+        problem = f"which {source} does not export: {declaration.path}:{declaration.line} "
+        problem += f"declares it without {macro or 'an export macro'}"
+    elif macro:
+        problem += f"; its other exports are marked {macro}"
+    places = {
+        f"{item.declaration.path}:{item.declaration.line}" for item in group if item.declaration
+    }
+    return problem, fix, {"macro": macro, "declared_at": sorted(places)}
+
+
+def _export_macro(provider: File) -> str | None:
+    from builddoctor.rules.headers.lookup import export_macro_of
+
+    exports = sorted(name for name in provider.member.binaries[0].exports.all if name[0] != "#")
+    sample = exports[:: len(exports) // MOST_NAMES_SAMPLED + 1]
+    found = (
+        export_macro_of(provider.artifact, map(qualified_name, sample))
+        if provider.artifact
+        else None
+    )
+    return found or providers.TORCH_EXPORT_MACROS.get(providers.stem(provider.name))
+
+
+def _missing_versions(subject: Subject, missing: Iterable[MissingVersion]) -> Iterator[Finding]:
+    groups = defaultdict(list)
+    for item in missing:
+        groups[item.library].append(item)
+    for library, group in groups.items():
+        paths = {item.image.file.member.name for item in group}
+        versions = sorted({item.version for item in group})
+        imported = (g for item in group for g in item.image.binary.imports if g.version in versions)
+        problem, fix = "which it does not define", None
+        if group[0].provider is None:
+            problem = "but no longer links a library of that name"
+            fix = "Rename libraries with a current patchelf, which also edits the version table"
+        yield SYMBOL_MISSING.finding(
+            subject,
+            f"{files(paths, 'needs', 'need')} version {listing(versions)} of {library}, {problem}",
+            paths,
+            key=f"version {library}",
+            severity=if_promised(subject, Severity.ERROR),
+            fix=fix,
+            details={
+                "library": library,
+                "versions": versions,
+                "symbols": sorted({demangle(name) for g in imported for name in g.names.all}),
+            },
+        )
+
+
+def _not_in_python(subject: Subject, sorted_out: Triage) -> Iterator[Finding]:
+    version = interpreter.exact_python(subject.artifact.tags)
+    faults = []
+    for unbound, name in sorted_out.not_in_python:
+        named_for = interpreter.extension_name(unbound.entry.member.name)
+        if (
+            unbound.entry.role is Role.EXTENSION
+            and named_for
+            and named_for.version in (None, version)
+        ):
+            faults.append((unbound.image, name))
+    if faults and version:
+        paths = {image.file.member.name for image, _ in faults}
+        names = sorted({name for _, name in faults})
+        yield SYMBOL_MISSING.finding(
+            subject,
+            f"{files(paths, 'needs', 'need')} {listing(names)}, "
+            f"which CPython {version[0]}.{version[1]} does not export",
+            paths,
+            key="python",
+            severity=if_promised(subject, Severity.ERROR),
+            fix="Use the API of that version, and build with -Werror=implicit-function-declaration",
+            details={"library": "python", "symbols": names},
+        )

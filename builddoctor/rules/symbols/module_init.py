@@ -1,0 +1,88 @@
+"""Extensions that do not export the function that Python calls to import them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from builddoctor.artifacts import scan
+from builddoctor.binaries.facts import Binary
+from builddoctor.findings import Finding, Severity
+from builddoctor.loaders.entries import Role
+from builddoctor.loaders.simulation import Entry, Simulation
+from builddoctor.platforms import providers
+from builddoctor.platforms.interpreter import extension_name
+from builddoctor.rules.catalogue import checks
+from builddoctor.rules.loading import if_promised, simulation
+from builddoctor.rules.subject import Subject
+from builddoctor.rules.symbols.imports import EXPORT_MISSING
+
+CREATES_MODULE = frozenset(("PyModule_Create2", "PyModuleDef_Init"))
+CUSTOM_IMPORT = r"spec_from_file_location|ExtensionFileLoader|load_dynamic|create_dynamic"
+
+
+@checks(EXPORT_MISSING)
+def module_initialisers(subject: Subject) -> Iterator[Finding]:
+    loaded, reported = simulation(subject), set()
+    linked = {need.name.rpartition("/")[2] for _, item in loaded.binaries for need in item.needs}
+    for entry in loaded.entries:
+        member, binary = entry.member, entry.process.root.binary
+        name = extension_name(member.name)
+        if name is None or binary.executable or member in reported or member.basename in linked:
+            continue
+        module = name.module
+        if module in binary.python_modules or f"init{module}" in binary.exports.all:
+            continue
+        if module.isascii() and (problem := _problem(subject, loaded, entry, module)):
+            reported.add(member)
+            yield EXPORT_MISSING.finding(
+                subject,
+                f"{member.basename} does not export PyInit_{module}{problem[0]}",
+                [member.name],
+                key=f"init {member.name}",
+                severity=if_promised(subject, problem[1]),
+                fix=f"Declare PyInit_{module} with PyMODINIT_FUNC, keep it in any export list, "
+                "and name the module as its file",
+                details={"library": member.basename, "symbols": [f"PyInit_{module}"]},
+            )
+
+
+def _problem(
+    subject: Subject, loaded: Simulation, entry: Entry, module: str
+) -> tuple[str, Severity] | None:
+    """None for a library that is named like an extension, but is opened by path."""
+    binary, code = entry.process.root.binary, loaded.code
+    wanted = f"PyInit_{module}"
+    if entry.role is Role.LIBRARY and module.startswith("lib") and not _creates_module(binary):
+        return None
+    mangled = re.compile(rf"_Z\d+{re.escape(wanted)}v|\?{re.escape(wanted)}@@")
+    if any(map(mangled.match, binary.exports.all)):
+        return ", only a C++ function of that name", Severity.ERROR
+    is_imported = code.is_imported_with_package(entry.process.root.file)
+    by_path = code.opens(entry.process.root.file) or _links_torch(binary)
+    if binary.python_modules:
+        if not is_imported and (
+            by_path or entry.role is Role.LIBRARY or code.mentions(CUSTOM_IMPORT)
+        ):
+            return None
+        return f", but PyInit_{binary.python_modules[0]}", Severity.ERROR
+    if by_path and not is_imported and not _creates_module(binary):
+        return None
+    storage = entry.member.storage
+    if subject.workers.submit(
+        scan.defined_symbols, storage, binary.arch, frozenset([wanted])
+    ).result():
+        return ": it defines the function, but hides it", Severity.ERROR
+    if is_imported or (_creates_module(binary) and entry.role is Role.EXTENSION):
+        return ", so it cannot be imported", Severity.ERROR
+    if entry.role is Role.EXTENSION and not code.calls:
+        return ", and no Python here opens it by path", Severity.ERROR
+    return None
+
+
+def _creates_module(binary: Binary) -> bool:
+    return any(not CREATES_MODULE.isdisjoint(group.names.all) for group in binary.imports)
+
+
+def _links_torch(binary: Binary) -> bool:
+    return any(providers.provider_of(need.name) is providers.TORCH for need in binary.needs)

@@ -1,0 +1,98 @@
+"""Imports outside the stable ABI that a wheel's tag, or a file's name, claims."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
+
+from builddoctor.binaries.facts import Binary, Format
+from builddoctor.findings import Finding, Severity
+from builddoctor.loaders.entries import Role
+from builddoctor.loaders.simulation import Entry, Simulation
+from builddoctor.phrases import files, listing
+from builddoctor.platforms import interpreter
+from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules.loading import simulation
+from builddoctor.rules.subject import Subject
+
+ABI3_VIOLATION = Rule(
+    name="abi3-violation",
+    families=("abi", "exports"),
+    severity=Severity.ERROR,
+    summary="An abi3 wheel uses more of Python than the stable ABI of its tag",
+    explanation=(
+        "It imports a symbol that is outside the stable ABI, or that joined after the tagged "
+        "version, or it links one version's python3XY.dll. Only CPython's own names count. It is "
+        "a warning in a library that no extension of the wheel loads."
+    ),
+    example="PyUnicode_AsUTF8AndSize, stable since 3.10, in a cp36-abi3 wheel.",
+    cure="Define Py_LIMITED_API as the tag's version for every source file, or raise the tag",
+)
+
+
+@functools.cache
+def _stable_since() -> dict[str, tuple[int, int]]:
+    import abi3info
+
+    items = (*abi3info.FUNCTIONS.items(), *abi3info.DATAS.items())
+    return {symbol.name: (item.added.major, item.added.minor) for symbol, item in items}
+
+
+@checks(ABI3_VIOLATION)
+def stable_abi(subject: Subject) -> Iterator[Finding]:
+    loaded, tags = simulation(subject), subject.artifact.tags
+    floor = tags.oldest_python if tags and interpreter.is_stable_abi(tags) else None
+    faults: defaultdict[Severity, defaultdict[str, set[str]]] = defaultdict(
+        lambda: defaultdict(set)
+    )
+    seen = set()
+    for entry in loaded.entries:
+        claims = floor or (tags is None and ".abi3." in entry.member.basename)
+        if not claims or not _runs_on_every_python(entry):
+            continue
+        severity = Severity.ERROR if entry.role is Role.EXTENSION else Severity.WARNING
+        for image in entry.process.images.values():
+            if image.file.artifact is subject.artifact and image.binary not in seen:
+                seen.add(image.binary)
+                for fault in _violations(loaded, image.binary, floor):
+                    faults[severity][fault].add(image.file.member.name)
+    for severity, users in faults.items():
+        paths = set[str]().union(*users.values())
+        abi = "the stable ABI" + (f" of Python {floor[0]}.{floor[1]}" if floor else "")
+        yield ABI3_VIOLATION.finding(
+            subject,
+            f"{files(paths, 'needs', 'need')} {listing(sorted(users))}, outside {abi}",
+            paths,
+            key=severity,
+            severity=severity,
+            details={"symbols": sorted(users)},
+        )
+
+
+def _runs_on_every_python(entry: Entry) -> bool:
+    """A file named for one version is never imported by another, and has a rule of its own."""
+    name = interpreter.extension_name(entry.member.name)
+    return entry.role is not Role.EXECUTABLE and not (name and name.version)
+
+
+def _violations(loaded: Simulation, binary: Binary, floor: tuple[int, int] | None) -> Iterator[str]:
+    for need in binary.needs:
+        if (dll := interpreter.PYTHON_DLL.fullmatch(need.name.lower())) and dll["minor"]:
+            yield need.name
+    for group in binary.imports:
+        from_python = bool(
+            group.library and interpreter.PYTHON_DLL.fullmatch(group.library.lower())
+        )
+        if group.library and not from_python and not interpreter.LIBPYTHON.search(group.library):
+            continue
+        names = frozenset(filter(interpreter.PYTHON_SYMBOL.match, group.names.all))
+        if binary.format is not Format.PE and names:
+            known = names & (interpreter.api_versions().keys() | _stable_since().keys())
+            names = known - loaded.exporters(known).keys()
+        for name in names:
+            since = _stable_since().get(name)
+            if since is None:
+                yield name
+            elif floor and since > floor:
+                yield f"{name} (stable since {since[0]}.{since[1]})"
