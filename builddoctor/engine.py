@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from builddoctor.artifacts import inputs
 from builddoctor.artifacts.model import Artifact, Kind
+from builddoctor.cxx.filenames import is_source
 from builddoctor.errors import CannotCheckError, DamagedError, UsageError
 from builddoctor.findings import Finding, Report, RuleSummary, SmokeResult, Unchecked
 from builddoctor.options import Options
@@ -20,8 +21,6 @@ from builddoctor.rules.subject import Subject
 from builddoctor.session import Progress, Session
 from builddoctor.summary import summarise
 from builddoctor.suppression import Suppressor
-
-SOURCE_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
 
 
 def run(
@@ -75,8 +74,7 @@ def _require_known_targets(options: Options) -> None:
 
 def _has_anything_to_check(artifact: Artifact) -> bool:
     return artifact.kind in (Kind.WHEEL, Kind.SDIST) or any(
-        member.name.lower().endswith(SOURCE_SUFFIXES)
-        or (member.contents and member.contents.head is not None)
+        is_source(member.name) or (member.contents and member.contents.head is not None)
         for member in artifact.members.values()
     )
 

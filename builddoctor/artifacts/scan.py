@@ -12,17 +12,22 @@ import io
 import itertools
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from builddoctor import limits
 from builddoctor.artifacts import storage as stored
 from builddoctor.binaries import parsing
 from builddoctor.binaries.facts import Binary
-from builddoctor.errors import CannotCheckError, DamagedError
+from builddoctor.cxx import filenames
+from builddoctor.errors import CannotCheckError, DamagedError, LimitError
 from builddoctor.workers import deadline
+
+if TYPE_CHECKING:
+    from builddoctor.cxx.facts import Survey
 
 IN_MEMORY_BYTES = 48 * limits.MIB
 HEAD_BYTES = 64
+UNTIMED_SOURCE_BYTES = 64 << 10
 # Python that may change where libraries are found. It is parsed only if a library goes missing.
 LOADING_WORDS = (b"DLL", b"dll", b"oad_library", b"oadLibrary", b"dlopen", b"RTLD_GLOBAL")
 
@@ -48,6 +53,7 @@ class Contents(NamedTuple):
     unreadable: str | None = None
     corrupt: str | None = None
     skipped: str | None = None
+    survey: Survey | None = None
 
 
 def scan_batch(requests: Sequence[Request]) -> list[Contents]:
@@ -125,7 +131,24 @@ def _read_other(request: Request, first: bytes, source: Iterable[bytes]) -> Cont
         return Contents(may_load_libraries=found)
     if parsing.is_named_like_binary(request.name):
         return Contents(head=first[:HEAD_BYTES])
+    if request.sources and filenames.is_source(request.name):
+        return _survey(request, source)
     return Contents()
+
+
+def _survey(request: Request, source: Iterable[bytes]) -> Contents:
+    from builddoctor.cxx.survey import survey
+    from builddoctor.platforms.targets import TARGETS
+
+    try:
+        limits.require_within(request.storage.size, limits.TEXT_BYTES, "bytes in a source file")
+        data = b"".join(source)
+        # Arming the timer starts a thread, which costs more than surveying a usual header.
+        is_large = len(data) > UNTIMED_SOURCE_BYTES
+        with deadline(limits.PARSE_SECONDS) if is_large else contextlib.nullcontext():
+            return Contents(survey=survey(request.name, data, TARGETS.values()))
+    except LimitError as error:
+        return Contents(skipped=str(error))
 
 
 @contextlib.contextmanager

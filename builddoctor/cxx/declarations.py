@@ -16,7 +16,7 @@ EXPORT_LIKE = re.compile(
 )
 NO_SYMBOL = frozenset({"inline", "constexpr", "consteval", "__inline", "__forceinline"})
 TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>|\[abi:\w+\]")
-SYSTEM_CONVENTION = re.compile(r"WINAPI|NTAPI|APIENTRY|stdcall")
+SYSTEM_CONVENTION = re.compile(r"WINAPI|NTAPI|APIENTRY|stdcall|STDCALL")
 
 
 class Declared(NamedTuple):
@@ -48,7 +48,7 @@ def declared_in(
             macro = _export_macro(declarators.parse(owner.head), macros, guess)
         names = scope.names
         if scope.owner and not owner:
-            names = _enclosing_namespace(scope)
+            names = enclosing_namespace(scope)
         c_linkage = scope.c_linkage or '" "' in found.before
         yield Declared(
             names + found.name,
@@ -62,7 +62,7 @@ def declared_in(
         )
 
 
-def _enclosing_namespace(scope: outline.Scope) -> tuple[str, ...]:
+def enclosing_namespace(scope: outline.Scope) -> tuple[str, ...]:
     while scope.owner and scope.parent:
         scope = scope.parent
     return scope.names

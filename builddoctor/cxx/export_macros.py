@@ -34,6 +34,8 @@ class Arm(NamedTuple):
     words: tuple[str, ...]
     guards: tuple[Branch, ...]
     on_windows: bool
+    # Whether it is the one in force on Windows for someone who defines nothing.
+    by_default: bool
 
 
 @dataclass
@@ -45,6 +47,7 @@ class ExportMacro:
     switches: tuple[str, ...] = ()
     # Whether it is one half from which a two-sided macro is made.
     is_helper: bool = False
+    exports_by_default: bool = False
 
     @property
     def meanings(self) -> frozenset[str]:
@@ -53,6 +56,15 @@ class ExportMacro:
     @property
     def two_sided(self) -> bool:
         return {EXPORT, IMPORT} <= self.meanings
+
+    @property
+    def can_be_overridden(self) -> bool:
+        """Whether it is defined under `#ifndef` itself, so that a build can pass its own."""
+        return any(self.name in names_tested(arm.guards) for arm, _ in self.arms)
+
+    @property
+    def words(self) -> set[str]:
+        return {word for arm, _ in self.arms for word in arm.words}
 
     @property
     def locations(self) -> list[Location]:
@@ -79,11 +91,16 @@ def discover(
                 found.add(UNKNOWN)
         return frozenset(found - {UNKNOWN} or found)
 
-    macros = {}
+    def exports(arm: Arm) -> bool:
+        inner = (macros[word].exports_by_default for word in arm.words if word in macros)
+        return EXPORT in map(MARKS.get, arm.words) or any(inner)
+
+    macros: dict[str, ExportMacro] = {}
     for _ in range(MOST_LINKS):
         for name in names:
             reached = [(arm, meaning_of(arm)) for arm in arms[name] if arm.on_windows]
-            macros[name] = ExportMacro(name, reached)
+            usual = any(arm.by_default and exports(arm) for arm, _ in reached)
+            macros[name] = ExportMacro(name, reached, exports_by_default=usual)
             meanings[name] = macros[name].meanings
     for macro in macros.values():
         if macro.two_sided:
@@ -125,7 +142,8 @@ def _arms(
 ) -> Iterator[tuple[str, Arm]]:
     if source is None:
         return
-    reach = Reach(source, Environment(dict(windows)))
+    possible = Reach(source, Environment(dict(windows)))
+    usual = Reach(source, Environment(dict(windows), closed=True))
     for name, parameters, body, offset in source.definitions:
         words = tuple(word for word in WORD.findall(body) if word not in (parameters or ()))
         if len(words) > MOST_WORDS or not {";", "{", "#"}.isdisjoint(body):
@@ -134,7 +152,8 @@ def _arms(
         if HIDING.search(location.excerpt or ""):
             words = tuple(word for word in words if MARKS.get(word) != VISIBLE)
         guards = tuple(source.guards_at(offset))
-        yield name, Arm(location, words, guards, reach.at(offset) is not False)
+        on_windows = possible.at(offset) is not False
+        yield name, Arm(location, words, guards, on_windows, bool(usual.at(offset)))
 
 
 def _switches(macro: ExportMacro, windows: Mapping[str, str | None]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from builddoctor.cxx import lexer
 
 Value = int | None
 NUMBER = re.compile(r"(0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|\d{1,22})([uUlL]{0,3})")
+PLAIN_TEST = re.compile(r"(!?)defined\((\w++)\)")
 INTEGER_WORDS = frozenset({"signed", "unsigned", "char", "short", "int", "long"})
 SAME_TYPE_TESTS = ("is_same", "is_same_v", "same_as", "__is_same", "__builtin_types_compatible_p")
 WORD_OPERATORS = {"and": "&&", "or": "||", "not": "!", "not_eq": "!="}
@@ -63,6 +64,9 @@ class _NotUnderstoodError(Exception):
 
 
 def evaluate(masked: str, environment: Environment) -> bool | None:
+    if plain := PLAIN_TEST.fullmatch(masked):  # most conditions, at a tenth of the cost
+        defined = environment.is_defined(plain[2])
+        return None if defined is None else defined != bool(plain[1])
     value = _Evaluation(environment).of(masked)
     return None if value is None else bool(value)
 

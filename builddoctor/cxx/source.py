@@ -71,8 +71,9 @@ class Source:
     `masked` has no comments and empty literals. `code` has, besides, only the `#` of a directive.
     """
 
-    def __init__(self, data: bytes) -> None:
-        self.text, self._splices = lexer.splice(f"\n{lexer.decode(data)}")
+    def __init__(self, data: bytes | str) -> None:
+        text = data if isinstance(data, str) else lexer.decode(data)
+        self.text, self._splices = lexer.splice(f"\n{text}")
         self.masked = lexer.mask(self.text)
         self.directives = self._read_directives()
 

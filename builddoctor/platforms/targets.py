@@ -14,7 +14,7 @@ from builddoctor.platforms.tags import ARCH_ALIASES, Platform
 SYSTEM_MACROS = {
     "linux": "__linux__ __linux __gnu_linux__ __unix__ __unix __ELF__ __GLIBC__ __GNUC__",
     "android": "__linux__ __linux __ANDROID__ __BIONIC__ __unix__ __unix __ELF__ __GNUC__",
-    "macos": "__APPLE__ __MACH__ __GNUC__ __clang__",
+    "macos": "__APPLE__ __MACH__ __GNUC__ __clang__ __apple_build_version__",
     "windows": "_WIN32 WIN32 _MSC_VER",
 }
 # How GCC and Clang name each architecture, and how MSVC does.

@@ -1,0 +1,199 @@
+"""What one header's own text shows to be wrong, or possibly wrong, with an `operator<<`."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from builddoctor import limits
+from builddoctor.cxx import filenames, lexer, system_headers
+from builddoctor.cxx.conditions import Reach, names_tested
+from builddoctor.cxx.declarators import TYPE_WORDS
+from builddoctor.cxx.expressions import Environment
+from builddoctor.cxx.facts import StreamFault, StreamSuspect
+from builddoctor.cxx.source import Directive, Source
+from builddoctor.cxx.streams import StreamOperator, Streams
+
+OPERATOR = re.compile(rb"operator\s*+<<")
+OPERATOR_IN_CODE = re.compile(r"operator\s*+<<\s*+\(")
+# Under these no output stream exists, or no compiler is reading.
+NO_STREAMS = re.compile(
+    r"^__(?:cplusplus|cpp_|has_|CUDA|HIP|SYCL|METAL|OPENCL|NVCC)|RTC|SWIG|DOXYGEN|_DEVICE_|^true$"
+)
+VISIBLY_SHARED = re.compile(r"\b(?:inline|template|friend|static)\b")
+PLAIN_EXPORT = re.compile(r"(?:API|EXPORT|DLL|DECL|PUBLIC)$")
+BUILT_IN = r"(?:bool|char|short|int|long|unsigned|float|double|u?int\d++_t|size_t)"
+BUILT_IN_VARIABLE = re.compile(rf"\b{BUILT_IN}[\s*&]++(\w++)(?:\s*+,\s*+(\w++))?")
+BUILT_IN_NAME = re.compile(BUILT_IN)
+LONGEST_BODY = 20_000
+
+
+def may_have_operator(data: bytes) -> bool:
+    return OPERATOR.search(data) is not None
+
+
+def suspects(path: str, source: Source) -> tuple[StreamSuspect, ...]:
+    has_stream = any(map(_defines_streams, _unguarded_includes(source)))
+    places = [match.start() for match in OPERATOR_IN_CODE.finditer(source.code)]
+    if not any(_needs_a_closer_look(source, at, has_stream) for at in places):
+        return ()
+    streams = Streams(source)
+    found = list(_guarded(path, streams))
+    live = Reach(source, Environment({"__cplusplus": "201703"}))
+    built_in = {name for pair in BUILT_IN_VARIABLE.findall(source.code) for name in pair}
+    declared_shared = {each.printed for each in streams.operators if _is_shared(each)}
+    for operator in streams.operators:
+        offset = operator.statement.offset
+        if not operator.statement.body or operator.is_template or live.at(offset) is False:
+            continue
+        place = source.location(path, offset, operator.statement.body[0])
+        if operator.printed not in declared_shared and not _is_compiled_once(path, source, offset):
+            found.append(StreamSuspect(StreamFault.NOT_INLINE, operator.type_name, place))
+        lacks_stream = not has_stream and not _includes_stream(source, live, offset)
+        if lacks_stream and _writes_to_stream(source, operator, built_in):
+            found.append(StreamSuspect(StreamFault.NO_DIRECT_INCLUDE, operator.type_name, place))
+    return tuple(found)
+
+
+def _needs_a_closer_look(source: Source, at: int, has_stream: bool) -> bool:
+    """Most are declarations, or plainly inline beside an include: no outline is needed."""
+    if source.guards_at(at):
+        return True
+    ahead = source.code[at : at + 400]
+    if ";" in ahead.partition("{")[0]:
+        return False
+    head = re.split(r"[;{}]", source.code[max(at - 400, 0) : at])[-1]
+    if re.search(r"\btemplate\s*+<\s*+\w", head):
+        return False
+    return not (has_stream and VISIBLY_SHARED.search(head) and "template" not in head)
+
+
+def _unguarded_includes(source: Source) -> Iterator[Directive]:
+    for directive in source.directives:
+        if directive.name == "include" and not source.guards_at(directive.offset):
+            yield directive
+
+
+def _defines_streams(include: Directive) -> bool:
+    return include.argument[1:-1] in system_headers.DEFINE_OSTREAM
+
+
+def _includes_stream(source: Source, live: Reach, at: int) -> bool:
+    """An include counts unless a guard can remove it and leave the operator."""
+    around = set(names_tested(source.guards_at(at)))
+    for include in source.directives:
+        if include.name != "include" or not _defines_streams(include):
+            continue
+        guards = source.guards_at(include.offset)
+        has_other_arm = any(guard.has_alternative or guard.previous for guard in guards)
+        switches = {name for name in names_tested(guards) if not NO_STREAMS.search(name)}
+        is_safe = has_other_arm or not switches or bool(around)
+        if is_safe and live.at(include.offset) is not False:
+            return True
+    return False
+
+
+def _is_shared(operator: StreamOperator) -> bool:
+    """Whether several objects may define it. A macro before it may stand for `inline`."""
+    statement, before = operator.statement, operator.declarator.before
+    if statement.scope.unnamed or statement.after_macro:
+        return True
+    if statement.scope.owner and (statement.body or "inline" in before):
+        return True
+    returned = {"std", "friend", "extern", "auto", "void", *operator.declarator.parameters[0]}
+    others = [word for word in before if lexer.is_name(word) and word not in returned]
+    return not all(PLAIN_EXPORT.search(word) or "dll" in word for word in others)
+
+
+def _is_compiled_once(path: str, source: Source, at: int) -> bool:
+    """A fragment, or the `#ifdef X_IMPLEMENTATION` part of a header, is for one object only."""
+    if filenames.suffix(path) in filenames.FRAGMENT_SUFFIXES:
+        return True
+    branch = source.branch_at(at)
+    names = names_tested(branch.enclosing()) if branch else []
+    return any(re.search("IMPL|MAIN|DEFINE|SOURCE|BUILD|DOXYGEN|SWIG", name) for name in names)
+
+
+def _writes_to_stream(source: Source, operator: StreamOperator, built_in: set[str]) -> bool:
+    """Passing the stream on, or printing a class with it, needs no definition of it."""
+    if not operator.statement.body or not operator.stream:
+        return False
+    start, end = operator.statement.body
+    tokens = lexer.tokenize(source.code[start : min(end, start + LONGEST_BODY)])
+    for index, token in enumerate(tokens[:-2]):
+        if token == operator.stream and tokens[index + 1] == ".":
+            return True
+        is_output = token == "<<" and operator.stream in tokens[max(index - 30, 0) : index]
+        if is_output and _is_built_in(tokens[index + 1 : index + 12], built_in):
+            return True
+    return False
+
+
+def _is_built_in(tokens: list[str], built_in: set[str]) -> bool:
+    ends = [index for index, token in enumerate(tokens) if token in ("<<", ";")]
+    operand = tokens[: ends[0]] if ends else tokens
+    words = [token for token in operand if token not in ("(", "<", "static_cast", "std", "::")]
+    if not words:
+        return False
+    if words[0][0] in "\"'0123456789" or words[0] == "endl" or BUILT_IN_NAME.fullmatch(words[0]):
+        return True
+    member = [token for token in operand if token not in ("(", ")")]
+    return member[-2:-1] in (["."], ["->"]) and member[-1] in built_in - TYPE_WORDS
+
+
+def _guarded(path: str, streams: Streams) -> Iterator[StreamSuspect]:
+    source = streams.source
+    by_type: defaultdict[str, list[int]] = defaultdict(list)
+    for operator in streams.operators:
+        # One body may have a head in each arm of an #if.
+        head, start = operator.statement.head, operator.statement.offset
+        heads = [start + match.start() for match in OPERATOR_IN_CODE.finditer(head)]
+        by_type[operator.type_name] += heads or [start]
+    configurations = Configurations(source)
+    for name, offsets in by_type.items():
+        if not all(map(source.guards_at, offsets)):
+            continue
+        printed = streams.types.get(name)
+        if printed and not printed.conversions:
+            continue
+        for macros, reach in configurations.deciding(offsets):
+            if reach.refused or any(reach.at(offset) is not False for offset in offsets):
+                continue
+            if printed and not any(map(reach.at, printed.conversions)):
+                continue
+            fault = StreamFault.GUARDED if printed else StreamFault.GUARDED_ELSEWHERE
+            yield StreamSuspect(fault, name, source.location(path, offsets[-1]), macros)
+            break
+
+
+class Configurations:
+    """A file under the settings that its users may choose for its guard macros."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._reaches: dict[tuple[str, ...], Reach] = {}
+
+    def with_defined(self, names: tuple[str, ...]) -> Reach:
+        if names not in self._reaches:
+            limits.require_within(len(self._reaches), limits.GUARD_MACROS, "guards on operator<<")
+            macros: dict[str, str | None] = {"__cplusplus": "201703", **dict.fromkeys(names, "1")}
+            self._reaches[names] = Reach(self._source, Environment(macros, closed=True))
+        return self._reaches[names]
+
+    def deciding(self, offsets: list[int]) -> Iterator[tuple[tuple[str, ...], Reach]]:
+        """Each macro around these offsets defined alone, then all, then none."""
+        guards = [guard for offset in offsets for guard in self._source.guards_at(offset)]
+        tested = names_tested(guards)
+        switches = tuple(name for name in tested if not NO_STREAMS.search(name))
+        if not switches:
+            return
+        usual = self.with_defined(())
+        if all(usual.at(offset) is False for offset in offsets):
+            # Off by default is a fault only if these macros alone can turn it on.
+            if any(self.with_defined(switches).at(offset) for offset in offsets):
+                yield switches, usual
+            return
+        for name in switches:
+            yield (name,), self.with_defined((name,))
+        yield switches, self.with_defined(switches)

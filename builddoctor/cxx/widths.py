@@ -1,0 +1,87 @@
+"""Code that takes `long` for a 64-bit integer, and the targets on which that is wrong."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from builddoctor.cxx import width_collisions, width_uses
+from builddoctor.cxx.facts import WidthFault
+from builddoctor.cxx.source import Source
+from builddoctor.cxx.width_model import Aliases, Suspect, TargetModel, View
+
+Finder = Callable[[Source, Aliases], Iterator[Suspect]]
+
+# The first three start with a literal, which the engine finds at the speed of a substring search.
+LONG = re.compile(rb"long\b")
+LONG_FORMAT = re.compile(rb"%[-+ #0-9.*]{0,12}+l[diuxXo]")
+SHIFT = re.compile(rb"<<[\s(]*+(?:[3-6]\d\b|0[xX][23]|[A-Z][A-Z_]{2}|\d\d?\s*+[*+])")
+ASSERTION = re.compile(rb"_(?:assert|ASSERT)\w*+\s*+\([^;\"]{0,400}?long\b")
+ALIAS_OF_LONG = re.compile(rb"(?:using\s++\w++\s*+=|typedef)\s*+(?:unsigned\s++)?long\b")
+SHIFTED_LONG = re.compile(rb"(?:[0-9a-fA-F][uU]?[lL][uU]?|long[\s\w>]*+[()][\s\d)]++)\s*+\Z")
+# These are searched for only in the text around each `long`.
+NEAR_LONG: dict[Finder, re.Pattern[bytes]] = {
+    width_uses.accessors: re.compile(rb"(?:ptr|item|data|ccessor\d*+)\s*+<[\w\s]{0,30}long"),
+    width_uses.pointers: re.compile(rb"long(?:\s++(?:int|unsigned|const))*+\s*+\*"),
+    width_collisions.collisions: re.compile(width_collisions.LONG_IN_SIGNATURE.pattern.encode()),
+}
+BEFORE_LONG, AFTER_LONG = 60, 30
+
+
+def finders_for(data: bytes) -> list[Finder]:
+    """The searches that could find something in these bytes: none, for most files."""
+    finders: list[Finder] = []
+    if b"long" in data:
+        spans = (match.span() for match in LONG.finditer(data))
+        near = b";".join(data[max(a - BEFORE_LONG, 0) : b + AFTER_LONG] for a, b in spans)
+        finders = [finder for finder, pattern in NEAR_LONG.items() if pattern.search(near)]
+        if b"int64_t" not in data and width_collisions.collisions in finders:
+            finders.remove(width_collisions.collisions)
+        if _asserts_on_long(data):
+            finders.append(width_uses.assertions)
+    if any(_shifts_a_long(data, match.start()) for match in SHIFT.finditer(data)):
+        finders.append(width_uses.shifts)
+    if b"%" in data and LONG_FORMAT.search(data):
+        finders.append(width_uses.formats)
+    return finders
+
+
+def _asserts_on_long(data: bytes) -> bool:
+    if ASSERTION.search(data):
+        return True
+    return b"is_same" in data and b"int64_t" in data and ALIAS_OF_LONG.search(data) is not None
+
+
+def _shifts_a_long(data: bytes, at: int) -> bool:
+    return SHIFTED_LONG.search(data, max(at - 24, 0), at) is not None
+
+
+def faults(
+    path: str, source: Source, finders: list[Finder], targets: Iterable[TargetModel]
+) -> tuple[WidthFault, ...]:
+    if not finders:
+        return ()
+    aliases = Aliases(source)
+    suspects = [suspect for finder in finders for suspect in finder(source, aliases)]
+    if not suspects:
+        return ()
+    views = [View(source, aliases, target) for target in targets if target.may_compile(path)]
+    views = [view for view in views if not view.reach.refused]
+    found = (_judge(path, source, suspect, views) for suspect in suspects)
+    return tuple(fault for fault in found if fault.targets)
+
+
+def _judge(path: str, source: Source, suspect: Suspect, views: list[View]) -> WidthFault:
+    hit, certain = [], []
+    # A macro's body is only compiled where the macro is used.
+    in_code = all(source.code[at] == source.masked[at] for at in suspect.offsets)
+    for view in views:
+        if not suspect.fails(view.environment):
+            continue
+        compiles = view.compiles(suspect.offsets)
+        if compiles or view.compiles_with_options(suspect.offsets):
+            hit.append(view.target.name)
+            if compiles and in_code:
+                certain.append(view.target.name)
+    places = [source.location(path, at, suspect.end) for at in suspect.offsets] if hit else []
+    return WidthFault(suspect.kind, suspect.what, tuple(places), tuple(hit), tuple(certain))

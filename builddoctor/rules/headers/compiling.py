@@ -1,0 +1,165 @@
+"""`--compile`: a real compiler's verdict on each header, for each target."""
+
+from __future__ import annotations
+
+import fnmatch
+import tempfile
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from builddoctor import limits
+from builddoctor.artifacts.model import Kind
+from builddoctor.cxx import filenames
+from builddoctor.errors import CannotCheckError
+from builddoctor.findings import Finding, Severity, Unchecked
+from builddoctor.phrases import files, listing
+from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules.headers.compiler import Compiler
+from builddoctor.rules.headers.shipping import missing_includes
+from builddoctor.rules.headers.staging import Stage
+from builddoctor.rules.headers.tree import SourceTree
+from builddoctor.rules.headers.trials import Failure, Trials
+from builddoctor.rules.subject import Subject
+
+if TYPE_CHECKING:
+    from builddoctor.platforms.targets import Target
+
+HEADER_DOES_NOT_COMPILE = Rule(
+    name="header-does-not-compile",
+    families=("headers",),
+    severity=Severity.ERROR,
+    summary="With `--compile`: a header, included alone, does not compile for a target",
+    explanation=(
+        "Each chosen header is compiled for each `--target`, or else for the wheel's own "
+        "platform, as C++17, then C++20, then C; one success is enough. Each type with an "
+        "`operator<<` is then printed, also with each macro that guards the operator defined, "
+        "and an ambiguity fails. Headers that stop at the same error are one finding. A header "
+        "that needs another project's, or that refuses with `#error`, is listed as unchecked."
+    ),
+    example="A header uses std::vector and relies on its includer for <vector>.",
+    cure="Fix the quoted error, so that the header compiles alone on that target",
+)
+DEFAULT_TARGET = "x86_64-linux"
+Job = tuple[str, "Target"]
+
+
+@checks(HEADER_DOES_NOT_COMPILE)
+def check_compiles(subject: Subject) -> Iterator[Finding | Unchecked]:
+    if not subject.options.compile:
+        if HEADER_DOES_NOT_COMPILE.name in subject.options.select:
+            yield subject.unchecked("compiling headers", "pass --compile", required=True)
+        return
+    from builddoctor.platforms.targets import TARGETS
+
+    tree = subject.shared(SourceTree)
+    headers = yield from _chosen_headers(subject, tree)
+    if not headers:
+        return
+    asked = tree.asked or tree.promised or (TARGETS[DEFAULT_TARGET],)
+    with tempfile.TemporaryDirectory(prefix="builddoctor-", ignore_cleanup_errors=True) as scratch:
+        compiler = Compiler(subject.options.compiler, Path(scratch))
+        jobs: list[Job] = []
+        for target in asked:
+            try:
+                compiler.require_target(target)
+            except CannotCheckError as error:
+                yield subject.unchecked(f"headers for {target.name}", str(error), required=True)
+                continue
+            others = [] if subject.options.headers else _for_other_platforms(headers, target)
+            jobs += [(header, target) for header in headers if header not in others]
+            if others:
+                reason = "their paths name other platforms; --header compiles them anyway"
+                yield subject.unchecked(f"{listing(others)} for {target.name}", reason)
+        trials = Trials(tree, Stage(subject, Path(scratch)), compiler)
+        outcomes = _run_all(subject, trials, jobs)
+    for outcome, failed in outcomes.items():
+        yield _report(subject, outcome, failed)
+
+
+def _for_other_platforms(headers: list[str], target: Target) -> list[str]:
+    return [header for header in headers if not target.may_compile(header)]
+
+
+def _chosen_headers(subject: Subject, tree: SourceTree) -> Generator[Unchecked, None, list[str]]:
+    chosen: dict[str, None] = {}
+    for pattern in subject.options.headers:
+        ending = "*/" + pattern.replace("\\", "/").removeprefix("./")
+        matches = [path for path in tree.headers() if fnmatch.fnmatchcase(f"/{path}", ending)]
+        chosen |= dict.fromkeys(matches)
+        if not matches:
+            yield subject.unchecked(f"--header {pattern}", "it matches no header", required=True)
+    if not subject.options.headers:
+        parts = [
+            path
+            for path in tree.headers()
+            if filenames.is_fragment(path) or filenames.is_gpu_source(path)
+        ]
+        chosen = dict.fromkeys(sorted(set(tree.headers()) - set(parts)))
+        if parts:
+            reason = "they are GPU code or parts of other headers; --header compiles them anyway"
+            yield subject.unchecked(f"compiling {listing(parts)}", reason)
+    if len(chosen) > limits.COMPILED_HEADERS:
+        raise CannotCheckError(
+            f"{len(chosen):,} headers are past the limit of {limits.COMPILED_HEADERS:,} for "
+            "--compile; choose the public ones with --header"
+        )
+    return list(chosen)
+
+
+def _run_all(subject: Subject, trials: Trials, jobs: list[Job]) -> dict[Failure | str, list[Job]]:
+    """The jobs that did not pass, by their failure or by why they could not be run."""
+    outcomes: defaultdict[Failure | str, list[Job]] = defaultdict(list)
+    threads = ThreadPoolExecutor(subject.workers.jobs)
+    try:
+        pending = [threads.submit(trials.run, *job) for job in jobs]
+        for number, (job, future) in enumerate(zip(jobs, pending, strict=True), 1):
+            subject.progress(f"Compiling {job[0]} for {job[1].name} ({number}/{len(jobs)})")
+            try:
+                if failure := future.result():
+                    outcomes[failure].append(job)
+            except CannotCheckError as error:
+                outcomes[str(error)].append(job)
+    finally:
+        threads.shutdown(cancel_futures=True)
+    return outcomes
+
+
+def _report(subject: Subject, outcome: Failure | str, jobs: list[Job]) -> Finding | Unchecked:
+    headers = list(dict.fromkeys(header for header, _ in jobs))
+    targets = list(dict.fromkeys(target.name for _, target in jobs))
+    what = f"compiling {listing(headers)} for {listing(targets, len(targets))}"
+    if isinstance(outcome, str):
+        return subject.unchecked(what, outcome, required=True)
+    if outcome.is_refusal:
+        reason = f"it stops at #error {outcome.message.removeprefix('#error ')}"
+        return subject.unchecked(what, reason, required=bool(subject.options.headers))
+    if outcome.missing_file and not _is_own(subject, outcome):
+        reason = f"{outcome.missing_file} is not at hand; pass -I or --with"
+        return subject.unchecked(what, reason, required=True)
+    place = outcome.place
+    setting = f" with -D{outcome.macro}" if outcome.macro else ""
+    where = f"{place.path.rpartition('/')[2]}:{place.line}: " if place else ""
+    return HEADER_DOES_NOT_COMPILE.finding(
+        subject,
+        f"{files(headers, 'does', 'do')} not compile for {listing(targets, len(targets))}"
+        f"{setting}: {where}{outcome.message}",
+        [*(h for h in headers if not place or h != place.path), *([place] if place else [])],
+        key=f"{place.path if place else headers[0]} {outcome.message}",
+        details={
+            "headers": headers,
+            "targets": targets,
+            "error": outcome.message,
+            "macro": outcome.macro,
+        },
+    )
+
+
+def _is_own(subject: Subject, failure: Failure) -> bool:
+    """A bare name may be anyone's, and sources may lack what their build generates."""
+    missing = subject.shared(missing_includes)
+    absent = missing.get(failure.place.path, []) if failure.place else []
+    is_wheel = subject.artifact.kind is Kind.WHEEL
+    return is_wheel and any(each[1:] == failure.missing_file and "/" in each for each in absent)

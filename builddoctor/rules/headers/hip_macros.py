@@ -1,0 +1,188 @@
+"""CUDA export macros that hipify leaves without a working HIP counterpart."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from builddoctor.cxx import filenames
+from builddoctor.findings import Finding, Location, Severity
+from builddoctor.phrases import listing
+from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules.headers.tree import SourceTree
+from builddoctor.rules.subject import Subject
+
+if TYPE_CHECKING:
+    from builddoctor.cxx.export_macros import ExportMacro
+
+EXPORT_MACRO_UNMAPPED = Rule(
+    name="export-macro-unmapped",
+    families=("headers", "exports"),
+    severity=Severity.WARNING,
+    summary="A CUDA export macro has no working counterpart in the HIP build",
+    explanation=(
+        "The HIP library is built with its own flag. A macro that still answers to the CUDA flag "
+        "is then dllimport on the library's own definitions, which Windows compilers reject; on "
+        "Linux both meanings are the same, so nothing shows. The rule reads the artifact's hipify "
+        "table, if it has one, and its HIP sources, which may also use a HIP macro that nothing "
+        "defines. A project that builds for HIP with the CUDA flag and macros is consistent."
+    ),
+    example="hipify converts the build flag to TORCH_HIP_BUILD_MAIN_LIB, not TORCH_CUDA_CPP_API.",
+    cure="Define a HIP macro under the HIP build flag, and map the CUDA macro to it for hipify",
+)
+TABLE_NAME = r"(?i)(?:hipif|to_?hip|2hip)[^/]*(?:/[^/]*map[^/]*)?\.(?:py|json|ya?ml)$"
+TABLE_ENTRY = rb"""["'](\w*CUDA\w*)["']\s*+[,:]\s*+[(\[]?\s*+["'](\w++)["']"""
+BUILD_FILES = ("CMakeLists.txt", ".cmake", "setup.py", "meson.build", "Makefile", ".bzl")
+
+
+class Fault(NamedTuple):
+    """`problem` ends a sentence about one or several macros."""
+
+    macro: str
+    problem: str
+    locations: list[Location]
+
+
+@checks(EXPORT_MACRO_UNMAPPED)
+def check_hip_macros(subject: Subject) -> Iterator[Finding]:
+    tree = subject.shared(SourceTree)
+    if not tree.surveys:
+        return
+    project = _Project(subject, tree)
+    by_macro: dict[str, Fault] = {}
+    for fault in [*project.faults_of_definitions(), *project.faults_of_uses()]:
+        by_macro.setdefault(fault.macro, fault._replace(locations=[])).locations.extend(
+            fault.locations
+        )
+    by_problem = defaultdict(list)
+    for fault in by_macro.values():
+        by_problem[fault.problem].append(fault)
+    for problem, faults in by_problem.items():
+        names = sorted(fault.macro for fault in faults)
+        yield EXPORT_MACRO_UNMAPPED.finding(
+            subject,
+            f"{listing(names)} {'is' if len(names) == 1 else 'are'} {problem}",
+            [place for fault in faults for place in fault.locations],
+            key=names[0],
+            details={"macros": names},
+        )
+
+
+def _as_hip(name: str) -> str:
+    return name.replace("CUDA", "HIP")
+
+
+def _is_hip_name(name: str) -> bool:
+    return re.search(r"(?<![A-Z])(?:HIP|ROCM)", name) is not None
+
+
+def _is_hip_source(path: str) -> bool:
+    return "hip" in path.lower() and "hip" in filenames.words_of(path)
+
+
+class _Project:
+    def __init__(self, subject: Subject, tree: SourceTree) -> None:
+        self._names = subject.artifact.members
+        self._tree = tree
+        self._macros = tree.export_macros
+        # The macros that export only under a CUDA flag.
+        self._cuda = {
+            name: macro
+            for name, macro in self._macros.items()
+            if any("CUDA" in flag for flag in macro.switches)
+            and not any(map(_is_hip_name, macro.switches))
+        }
+
+    @cached_property
+    def _table(self) -> dict[str, str]:
+        paths = [name for name in self._names if "hip" in name and re.search(TABLE_NAME, name)]
+        lines = (line for path in paths for line in self._tree.data(path).split(b"\n"))
+        text = b"\n".join(line for line in lines if not line.lstrip().startswith(b"#"))
+        return {old.decode(): new.decode() for old, new in re.findall(TABLE_ENTRY, text)}
+
+    @cached_property
+    def _build_text(self) -> bytes:
+        paths = [name for name in self._names if name.endswith(BUILD_FILES)]
+        return b"\n".join(map(self._tree.data, paths))
+
+    def _hip_flag(self, macro: ExportMacro) -> str | None:
+        """The flag that the HIP build of its library sets, if there is evidence of one."""
+        switches = {flag for each in self._macros.values() for flag in each.switches}
+        for flag in (flag for flag in macro.switches if "CUDA" in flag):
+            if self._table.get(flag, flag) != flag:
+                return self._table[flag]
+            for twin in (_as_hip(flag), flag.replace("CUDA", "ROCM")):
+                if twin in switches or twin.encode() in self._build_text:
+                    return twin
+        return None
+
+    def faults_of_definitions(self) -> Iterator[Fault]:
+        for name, macro in self._cuda.items():
+            flag = self._hip_flag(macro)
+            # hipify renames all that is in a CUDA directory's own headers, flags and macros alike.
+            is_converted = "cuda" in filenames.words_of(macro.locations[0].path.rpartition("/")[0])
+            if _is_hip_name(name) and "CUDA" not in name:
+                flags = listing(macro.switches)
+                yield Fault(name, f"for HIP but switched by {flags}", macro.locations)
+            elif is_converted:
+                continue
+            elif self._table.get(name, name) != name:
+                if not self._is_defined(self._table[name]):
+                    problem = f"converted by hipify to {self._table[name]}, which is not defined"
+                    yield Fault(name, problem, macro.locations)
+            elif flag and (self._table or self._lacks_twin(macro, flag)):
+                yield Fault(name, _imports_under(flag), macro.locations)
+
+    def _lacks_twin(self, macro: ExportMacro, flag: str) -> bool:
+        """With no table to read: a twin may have another name, so the macros are counted too."""
+        for_hip = [each for each in self._macros.values() if flag in each.switches]
+        for_cuda = [each for each in self._cuda.values() if self._hip_flag(each) == flag]
+        return _as_hip(macro.name) not in self._macros and 0 < len(for_hip) < len(for_cuda)
+
+    def _is_defined(self, name: str) -> bool:
+        surveys = self._tree.surveys.items()
+        paths = [path for path, survey in surveys if name in survey.macro_words]
+        sources = map(self._tree.source, paths)
+        in_sources = any(each.name == name for source in sources for each in source.definitions)
+        return in_sources or name.encode() in self._build_text
+
+    def faults_of_uses(self) -> Iterator[Fault]:
+        problems = {}
+        undefined = "used in HIP sources but defined nowhere"
+        for name, macro in self._cuda.items():
+            twin = self._table.get(name, _as_hip(name))
+            if twin != name and not self._is_defined(twin):
+                problems[twin] = undefined
+            if self._table.get(name, name) == name and (flag := self._hip_flag(macro)):
+                problems[name] = _imports_under(flag)
+        if not problems:
+            return
+        used = re.compile(rf"\b(?:{'|'.join(map(re.escape, problems))})\b")
+        for path in filter(_is_hip_source, self._tree.surveys):
+            data = self._tree.data(path)
+            if not any(name.encode() in data for name in problems):
+                continue
+            source = self._tree.source(path)
+            is_complete = self._has_all_includes(path)
+            for match in used.finditer(source.code):
+                if is_complete or problems[match[0]] != undefined:
+                    yield Fault(
+                        match[0], problems[match[0]], [source.location(path, match.start())]
+                    )
+
+    def _has_all_includes(self, path: str) -> bool:
+        """A header that hipify has yet to write may be what defines the macro."""
+        return not any(
+            found is None and "hip" in include.lower() and not include[1:].startswith("hip")
+            for _, include, found in self._tree.graph.closure(path)
+        )
+
+
+def _imports_under(flag: str) -> str:
+    return (
+        f"left to the CUDA build flag, while the HIP build sets {flag}: "
+        "on Windows that library imports what it should export"
+    )

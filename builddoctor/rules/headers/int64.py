@@ -1,0 +1,105 @@
+"""Code that takes `long` for a 64-bit integer."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from builddoctor.artifacts.model import Kind
+from builddoctor.cxx import filenames
+from builddoctor.findings import Finding, Severity
+from builddoctor.phrases import files, listing
+from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules.headers.tree import SourceTree
+from builddoctor.rules.subject import Subject
+
+if TYPE_CHECKING:
+    from builddoctor.cxx.facts import WidthFault
+
+INT64_LONG_ASSUMPTION = Rule(
+    name="int64-long-assumption",
+    families=("headers", "abi"),
+    severity=Severity.WARNING,
+    summary="Source code takes `long` for `int64_t`, which it is not on some target",
+    explanation=(
+        "`int64_t` is `long` on 64-bit Linux and Android, and `long long` on macOS, Windows and "
+        "32-bit systems; on the last two, `long` has 32 bits. The rule finds assertions that fail, "
+        "overloads and specialisations that collide, tensor accessors and pointer casts that use "
+        "`long`, shifts past its width, and `%ld` for an `int64_t`, and names the targets whose "
+        "`#if` branches reach them. It is an error if one of those is the wheel's own platform "
+        "or a `--target`, unless the code is in a macro's body, depends on a build option, or is "
+        "in a wheel's file that is not a header."
+    ),
+    example="static_assert(std::is_same_v<long, int64_t>) under `#ifdef __linux__` fails on armv7.",
+    cure="Write int64_t, INT64_C and PRId64 where 64 bits are meant",
+)
+# For each kind: the verb for one file and for several, the rest of the sentence, and the cure.
+WORDING = {
+    "assertion": (
+        ("asserts", "assert", "{what}, which is false on {targets}"),
+        "Make the assertion and the code that relies on it conditional on LONG_MAX",
+    ),
+    "collision": (
+        ("defines", "define", "{what}, which are one type on {targets}"),
+        "Define it for long and for long long, and not for int64_t, which is always one of them",
+    ),
+    "accessor": (
+        ("uses", "use", "{what} for 64-bit data, but int64_t is another type on {targets}"),
+        "Write int64_t, as in data_ptr<int64_t>()",
+    ),
+    "pointer": (
+        ("reaches", "reach", "64-bit data through {what}, but long has 32 bits on {targets}"),
+        "Use a pointer to int64_t",
+    ),
+    "shift": (
+        ("computes", "compute", "{what}, but long has 32 bits on {targets}"),
+        "Shift a 64-bit value, as in 1LL << 40 or INT64_C(1) << 40",
+    ),
+    "format": (
+        ("formats", "format", "64-bit integers with {what}, but long has 32 bits on {targets}"),
+        'Write "%" PRId64 from <inttypes.h>, or cast to long long for %lld',
+    ),
+}
+# These are one file's design. The others are a habit, with one cure wherever it shows.
+PER_FILE = ("assertion", "collision")
+
+
+@checks(INT64_LONG_ASSUMPTION)
+def check_long_assumptions(subject: Subject) -> Iterator[Finding]:
+    tree = subject.shared(SourceTree)
+    faults = [(path, each) for path, survey in tree.surveys.items() for each in survey.width_faults]
+    if not faults:
+        return
+    from builddoctor.platforms.targets import USUAL_TARGETS
+
+    promised = {target.name for target in tree.promised}
+    judged = promised | {target.name for target in USUAL_TARGETS}
+    groups: defaultdict[tuple[str, str, bool], list[WidthFault]] = defaultdict(list)
+    for path, fault in faults:
+        if hit := tuple(name for name in fault.targets if name in judged):
+            # Nothing says that a wheel's .c or .cu file is ever compiled where it is installed.
+            is_built = subject.artifact.kind is not Kind.WHEEL or filenames.is_header(path)
+            is_error = is_built and not promised.isdisjoint(fault.certain)
+            place = path if fault.kind in PER_FILE else ""
+            groups[fault.kind, place, is_error].append(fault._replace(targets=hit))
+    for (kind, place, is_error), group in groups.items():
+        key = f"{kind} {place} {'error' if is_error else ''}"
+        yield _finding(subject, group, key, Severity.ERROR if is_error else Severity.WARNING)
+
+
+def _finding(subject: Subject, group: list[WidthFault], key: str, severity: Severity) -> Finding:
+    (singular, plural, sentence), fix = WORDING[group[0].kind]
+    locations = [place for fault in group for place in fault.locations]
+    targets = list(dict.fromkeys(name for fault in group for name in fault.targets))
+    code = list(dict.fromkeys(fault.what for fault in group))
+    rest = sentence.format(what=listing(code, 3), targets=listing(targets, len(targets)))
+    return INT64_LONG_ASSUMPTION.finding(
+        subject,
+        f"{files((place.path for place in locations), singular, plural)} {rest}",
+        locations,
+        key=key,
+        severity=severity,
+        fix=fix,
+        details={"kind": str(group[0].kind), "targets": targets, "code": code},
+    )
