@@ -1,0 +1,56 @@
+"""`devices`: the accelerators that an interpreter's torch can see."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+
+import click
+
+from builddoctor.cli.output import say
+from builddoctor.limits import GIB
+from builddoctor.smoke import devices
+
+HEADING = (
+    "device",
+    "name",
+    "architecture",
+    "memory",
+    "process limit",
+    "type",
+    "torch built for it",
+)
+UNKNOWN = "-"
+
+
+@click.command("devices")
+@click.option("--python", metavar="EXE", help="The interpreter to ask; by default the active one.")
+@click.option("--format", "format_name", type=click.Choice(["text", "json"]), default="text")
+def command(python: str | None, format_name: str) -> None:
+    """List the devices that torch can see, under the names that --device takes."""
+    executable, survey = devices.survey(python)
+    if format_name == "json":
+        found = [dataclasses.asdict(device) for device in survey.devices]
+        facts = {"python": executable, "torch": survey.version, "devices": found}
+        click.echo(json.dumps(facts | {"absent": survey.absent}, indent=2))
+        return
+    say(f"torch {survey.version} in {executable}")
+    say("")
+    rows = [HEADING, *map(_row, survey.devices)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(map(str.ljust, row, widths)).rstrip())
+    for kind, reason in survey.absent.items():
+        say("")
+        say(f"{kind}: {reason}")
+
+
+def _row(device: devices.Device) -> tuple[str, ...]:
+    return (
+        device.name,
+        device.hardware or UNKNOWN,
+        device.architecture or UNKNOWN,
+        *(f"{size / GIB:.1f} GiB" if size else UNKNOWN for size in (device.memory, device.limit)),
+        {True: "integrated", False: "discrete", None: UNKNOWN}[device.integrated],
+        {True: "yes", False: "no", None: UNKNOWN}[device.built_for],
+    )

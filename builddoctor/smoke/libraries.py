@@ -1,0 +1,152 @@
+"""Stage 1b: load each native library directly, since packages swallow load errors."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+from builddoctor.artifacts.model import Member
+from builddoctor.findings import Severity
+from builddoctor.phrases import files
+from builddoctor.smoke import diagnosis, imports
+from builddoctor.smoke.diagnosis import Cause, Failure
+from builddoctor.smoke.imports import IMPORT, Imported
+from builddoctor.smoke.results import Fault, Topic
+from builddoctor.smoke.supervisor import Reply
+from builddoctor.smoke.trial import Trial
+
+LOAD = "loading.load_library"
+PYTHON_SPECIFIC = re.compile(r"\.(?:cpython-|cp\d|pypy)[^.]*\.(?:so|pyd)$")
+
+
+class Libraries:
+    def __init__(self, trial: Trial, state: Imported) -> None:
+        self.trial, self.state, self.contents = trial, state, trial.contents
+        suffixes = tuple(trial.environment.extension_suffixes)
+        specific = tuple(filter(PYTHON_SPECIFIC.search, suffixes))
+        self.modules = {
+            member: self.contents.module_name(member, suffixes)
+            for member, binary in self.contents.binaries.items()
+            if not binary.executable and member.name in trial.environment.places
+            if member.name.endswith(specific) or not PYTHON_SPECIFIC.search(member.name)
+        }
+        self.swallowed = {member for member in self.modules if state.loads.get(member.name)}
+        self.loaded = {m for m in self.modules if state.loads.get(m.name, "") is None}
+        self.failures: dict[Member, Failure] = {}
+
+    def is_entry(self, member: Member) -> bool:
+        """Whether it must load on its own account, not only through a binary that needs it."""
+        return (
+            bool(self.modules[member])
+            or member in self.swallowed
+            or (not self.contents.is_dependency(member))
+        )
+
+    def load_all(self) -> None:
+        def order(member: Member) -> tuple[bool, bool, str]:
+            return member not in self.swallowed, not self.modules[member], member.name
+
+        entries = sorted(filter(self.is_entry, self.modules), key=order)
+        for member in entries:
+            if member not in self.loaded:
+                self._try(member)
+        # One may load only after another, which its package imports first.
+        for failure in list(self.failures.values()):
+            if failure.cause.library in self.contents.shipped and not failure.swallowed:
+                self._try(failure.member)
+        reached = {
+            self.contents.shipped.get(name)
+            for member in self.loaded
+            for name in self.contents.all_needs(member)
+        }
+        working = set(self.loaded)
+        for member in self.modules:
+            if member in reached and member not in self.failures:
+                self.loaded.add(member)
+            elif not self.is_entry(member) and member not in self.loaded:
+                self._try_dependency(member)
+        self.trial.supervisor.unconfirmed.clear()
+        self.trial.loading.passed += len(self.loaded)
+        self._report(working)
+
+    def _ask_load(self, member: Member) -> Reply:
+        path = str(self.trial.environment.places[member.name])
+        return imports.absorb(self.state, self.trial.supervisor.case(LOAD, path=path))
+
+    def _try_dependency(self, member: Member) -> None:
+        """Whatever needs it has been judged already, so only a success tells anything."""
+        needed_by_failure = any(
+            member.basename in self.contents.all_needs(other) for other in self.failures
+        )
+        if not needed_by_failure and imports.succeeded(self._ask_load(member)):
+            self.loaded.add(member)
+        else:
+            self.trial.loading.not_exercised += 1
+
+    def _try(self, member: Member) -> None:
+        trial, module = self.trial, self.modules[member]
+        trial.progress(f"Loading {member.basename}")
+        self.failures.pop(member, None)
+        self.state.loads.pop(member.name, None)
+        ops = self.state.ops
+        reply = imports.ask_import(trial, self.state, module) if module else self._ask_load(member)
+        if module and not imports.succeeded(reply) and not self._is_its_own(member, reply):
+            # Something else that its import needs has failed, such as an optional dependency.
+            module, reply = None, self._ask_load(member)
+        if not imports.succeeded(reply):
+            self.failures[member] = self._failure(member, reply)
+            if "TLS" in self.failures[member].cause.text and trial.supervisor.worker.cases > 1:
+                trial.supervisor.restart()  # the libraries before it have used that up
+                self._try(member)
+            return
+        self.loaded.add(member)
+        if self.state.ops > ops or (
+            self.contents.links_torch(member) and not self.contents.is_torch
+        ):
+            if module:
+                trial.keep(IMPORT, f"import {module}", name=module)
+            else:
+                line = f"ctypes.CDLL({trial.path_code(member.name)})"
+                trial.keep(LOAD, line, path=str(trial.environment.places[member.name]))
+
+    def _is_its_own(self, member: Member, reply: Reply) -> bool:
+        if reply.death:
+            return reply.journal.get("loading") == member.name
+        text = self.state.loads.get(member.name)
+        # A module that is imported out of turn may find its package half made.
+        return bool(text) and not reply.value["absent_module"] and "partially init" not in str(text)
+
+    def _failure(self, member: Member, reply: Reply) -> Failure:
+        environment = self.trial.environment
+        if reply.death:
+            cause = Cause(f"loading it {reply.death}")
+        else:
+            text = environment.tidy(self.state.loads.get(member.name) or reply.value["errors"][0])
+            cause = diagnosis.read_cause(text, member, self.contents, environment.neighbours)
+        is_module, crashed = bool(self.modules[member]), reply.death is not None
+        return Failure(member, cause, is_module, member in self.swallowed, crashed)
+
+    def _report(self, working: set[Member]) -> None:
+        trial = self.trial
+        groups: dict[tuple[str, Severity], list[Failure]] = defaultdict(list)
+        for member, failure in self.failures.items():
+            verdict = diagnosis.judge(failure, working, self.contents, trial.environment.neighbours)
+            if isinstance(verdict, Severity):
+                groups[failure.cause.key, verdict].append(failure)
+            else:
+                trial.loading.not_exercised += 1
+                trial.results.gap(member.basename, verdict)
+        for (key, severity), failures in groups.items():
+            first, names = failures[0], tuple(failure.member.name for failure in failures)
+            message = f"{files(names, 'does', 'do')} not load: {first.cause}"
+            if first.swallowed:
+                message += "; the package hides the error when it is imported"
+            module = self.modules[first.member]
+            line = f"import {module}" if module else f"ctypes.CDLL({trial.path_code(names[0])})"
+            torch = self.contents.links_torch(first.member)
+            code = trial.reproducer(line, torch=torch)
+            trial.results.faults.append(
+                Fault(Topic.IMPORT, key, severity, message, names, None, code, first.cause.details)
+            )
+        if self.failures and not working:
+            self.state.blocked = "none of its libraries loads here"

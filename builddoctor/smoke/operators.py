@@ -1,0 +1,276 @@
+"""Stages 3 and 4: exercise one of the wheel's ops on each device, then its sharding rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from builddoctor.smoke import limits
+from builddoctor.smoke.devices import Device
+from builddoctor.smoke.examples import Recordings
+from builddoctor.smoke.registrations import Op
+from builddoctor.smoke.results import Fault, Topic, certainty
+from builddoctor.smoke.supervisor import Reply
+from builddoctor.smoke.trial import Trial
+
+Sample = dict[str, Any]
+PASSED, FAILED, NOT_EXERCISED, NO_KERNEL = "passed", "failed", "not exercised", "no kernel"
+OUT_STATES = {"contents": "is not zeroed", "dtype": "has another dtype"}
+CPU = Device("cpu", "cpu")
+
+
+def _circumstance(variation: Sequence[str]) -> str:
+    match variation:
+        case ["dtype", dtype]:
+            return f" with {dtype} input"
+        case ["strides", name, layout]:
+            return f" when `{name}` is {layout}"
+        case ["out", name, state]:
+            return f" when `{name}` {OUT_STATES.get(state, f'is {state}')}"
+        case ["empty"]:
+            return " with empty input"
+    return ""
+
+
+class Exercise:
+    def __init__(self, trial: Trial, op: Op, devices: Sequence[Device], calls: Recordings) -> None:
+        self.trial, self.op, self.devices = trial, op, devices
+        self.recorded = calls.get(op.name) or calls.get(op.functional or "") or []
+        self.is_guessed = not self.recorded
+        self.crashing_guesses: list[list[int]] = []
+        self.statuses: dict[str, str] = {}
+        self.reasons: dict[str, str] = {}
+        self.samples: list[Sample] = []
+
+    def find_samples(self) -> None:
+        """Each has a home: a real device on which the call succeeds, the CPU if possible."""
+        real = [CPU, *(device for device in self.devices if device.kind not in ("cpu", "meta"))]
+        homes = [device for device in real if self.op.runs_on(device.name)]
+        if any(not entry["replayable"] for entry in self.recorded):
+            self.reasons["*"] = "it takes a file path, so its recorded call is not replayed"
+        elif not homes:
+            self.reasons["*"] = "it has no kernel for a device that is here"
+        elif self.recorded:
+            for entry in self.recorded:
+                self._house({"file": entry["file"], "size": entry["size"]}, homes)
+        else:
+            for home in homes:
+                if (choice := self._search(home)) is not None:
+                    self._house({"choice": choice}, [home])
+                    break
+
+    def _house(self, source: Sample, homes: list[Device]) -> None:
+        for home in homes:
+            sample = {**source, "home": home.target, "on_cpu": home is CPU}
+            if self._fits(sample, home) and self._run(sample, home, ["plain"]).passed:
+                self.samples.append(sample)
+                return
+
+    def _search(self, home: Device) -> list[int] | None:
+        supervisor, avoid = self.trial.supervisor, self.crashing_guesses
+        while len(avoid) < limits.CRASHES_EACH_SEARCH:
+            reply = supervisor.ask(
+                "guessing.search", op=self.op.name, device=home.target, avoid=avoid
+            )
+            choice = reply.journal.get("choice")
+            if reply.passed:
+                return list(reply.value)
+            if choice is None or not (reply.death or reply.fault):
+                self._record(reply, home, ["plain"])
+                return None
+            avoid.append(choice)
+            # The worker is new, so this is the confirmation.
+            sample = {"choice": choice, "home": home.target, "on_cpu": home is CPU}
+            if not self._has_failed(home) and self._run(sample, home, ["plain"]).passed:
+                supervisor.unconfirmed.append(reply)
+                return list(choice)
+        self.reasons[home.name] = "guessed input crashes it"
+        return None
+
+    def _fits(self, sample: Sample, device: Device) -> bool:
+        # A case holds several copies of the input, some of them widened.
+        if sample.get("size", 0) <= device.case_bytes(2 * limits.LARGEST_RECORDED_CALL):
+            return True
+        self.reasons[device.name] = "its recorded input is too large for the memory that is free"
+        return False
+
+    def _has_failed(self, device: Device) -> bool:
+        return self.statuses.get(device.name) == FAILED
+
+    def run(self) -> None:
+        self.find_samples()
+        for device in self.devices:
+            self.trial.progress(f"{device.name}: {self.op.name}")
+            if not self.op.runs_on(device.name):
+                self.statuses[device.name] = NO_KERNEL
+            elif self.samples:
+                self._vary(device)
+            elif (
+                device.kind == "meta"
+                and self.op.takes_tensors
+                and "path" not in self.reasons.get("*", "")
+            ):
+                self._meta_alone(device)
+            status = self.statuses.setdefault(device.name, NOT_EXERCISED)
+            tally = self.trial.results.devices[device.name]
+            tally.ops[self.op.name] = status
+            if status == NOT_EXERCISED:
+                tally.not_exercised += 1
+        self._explain()
+
+    def _explain(self) -> None:
+        idle = [name for name in self.statuses if self.statuses[name] == NOT_EXERCISED]
+        if not self.samples and idle:
+            reason = next(iter(self.reasons.values()), "no call succeeded")
+            advice = (
+                "; record a call with --examples" if self.is_guessed and "guess" in reason else ""
+            )
+            self.trial.results.gap(self.op.name, reason + advice)
+            return
+        for name in idle:
+            self.trial.results.gap(
+                f"{self.op.name} on {name}", self.reasons.get(name, "it refuses")
+            )
+
+    def _vary(self, device: Device) -> None:
+        # One cause, one finding: a kind of variation is dropped once it has shown a fault.
+        faulty: set[str] = set()
+        for sample in self.samples:
+            for variation in self._plan(sample, device):
+                if variation[0] in faulty:
+                    continue
+                reply = self._run(sample, device, variation)
+                if reply.passed:
+                    self.trial.results.devices[device.name].passed += 1
+                    self.statuses.setdefault(device.name, PASSED)
+                elif reply.fault or reply.death:
+                    faulty.add(variation[0])
+                if variation == ["plain"] and not reply.passed:
+                    break
+            if "plain" in faulty:
+                break
+
+    def _plan(self, sample: Sample, device: Device) -> Iterator[list[str]]:
+        if self._fits(sample, device):
+            supervisor = self.trial.supervisor
+            reply = supervisor.case(
+                "variations.plan", op=self.op.name, sample=sample, device=device.target
+            )
+            self._record(reply, device, ["plain"])
+            yield from reply.value or ()
+
+    def _meta_alone(self, device: Device) -> None:
+        reply = self.trial.supervisor.case(
+            "variations.meta_without_sample",
+            op=self.op.name,
+            universal=self.op.is_universal_on(device.name),
+            avoid=self.crashing_guesses,
+        )
+        self._record(reply, device, ["meta"], is_guessed=True)
+
+    def _run(self, sample: Sample, device: Device, variation: list[str]) -> Reply:
+        reply = self.trial.supervisor.case(
+            "variations.run",
+            op=self.op.name,
+            sample=sample,
+            device=device.target,
+            variation=variation,
+            universal=self.op.is_universal_on(device.name),
+        )
+        self._record(reply, device, variation)
+        return reply
+
+    def check_sharding(self, member: str) -> None:
+        trial, name = self.trial, self.op.name
+        what = f"the sharding rules of {name}"
+        if not self.samples:
+            trial.results.gap(what, "no call to it succeeded; record one with --examples")
+        wrong: set[str] = set()
+        for sample in self.samples:
+            home = next((item for item in self.devices if item.target == sample["home"]), CPU)
+            listed = trial.supervisor.case("sharding.plan", op=name, sample=sample)
+            if not listed.passed:
+                trial.results.gap(
+                    what, trial.environment.tidy(listed.skipped or "they cannot be read")
+                )
+            for rule, inputs, outputs in listed.value or ():
+                if rule in wrong:
+                    continue
+                arguments = {"op": name, "sample": sample, "inputs": inputs, "outputs": outputs}
+                reply = trial.supervisor.case("sharding.check", **arguments)
+                if reply.passed and home.name in trial.results.devices:
+                    trial.results.devices[home.name].passed += 1
+                elif reply.skipped:
+                    trial.results.gap(f"{rule} of {name}", trial.environment.tidy(reply.skipped))
+                elif not reply.passed:
+                    wrong.add(rule)
+                    self._record(reply, home, ["sharding", rule], member=member)
+
+    def _record(
+        self,
+        reply: Reply,
+        device: Device,
+        variation: list[str],
+        *,
+        is_guessed: bool = False,
+        member: str | None = None,
+    ) -> None:
+        trial, op = self.trial, self.op
+        if reply.bug:
+            trial.note_bug(f"{op.name} on {device.name}", reply)
+        elif reply.skipped:
+            self.reasons.setdefault(device.name, trial.environment.tidy(reply.skipped))
+        elif reply.death and reply.journal.get("preparing", not reply.journal.get("code")):
+            self.reasons.setdefault(device.name, f"making its input {reply.death}")
+        elif reply.fault or reply.death:
+            # The reference call may be the one that died.
+            where = reply.journal.get("device", device.target) if reply.death else device.target
+            device = next((item for item in (device, *self.devices) if item.target == where), CPU)
+            fault = reply.fault or self._as_fault(reply, device, variation)
+            self.statuses[device.name] = FAILED
+            self._add(fault, device, variation, is_guessed or self.is_guessed, member or op.member)
+
+    def _as_fault(self, reply: Reply, device: Device, variation: list[str]) -> dict[str, Any]:
+        topic = Topic.OUT if variation[0] == "out" else Topic.CRASH
+        unvaried = variation[0] in ("plain", "meta") and device.kind != "cpu"
+        # A guess that dies on its home device too shows only that it is not validated.
+        spared_by_cpu = device.kind == "meta" or any(item["on_cpu"] for item in self.samples)
+        if unvaried and spared_by_cpu and self.op.is_universal_on(device.name):
+            topic = Topic.CLAIM
+        text = f"{reply.death}{_circumstance(variation)}"
+        return {"topic": topic, "text": text, "code": reply.journal["code"], "details": {}}
+
+    def _add(
+        self,
+        fault: dict[str, Any],
+        device: Device,
+        variation: list[str],
+        is_guessed: bool,
+        member: str | None,
+    ) -> None:
+        trial, op, topic = self.trial, self.op, Topic(fault["topic"])
+        details = {"op": op.name, "schema": op.schema, **fault["details"]}
+        details["input"] = "guessed" if is_guessed else "recorded"
+        is_fact = details.pop("certain", False) or topic is Topic.CLAIM or not is_guessed
+        text = trial.environment.tidy(fault["text"])
+        message = f"{op.name} on {device.name} {text}"
+        if topic is Topic.SHARDING:
+            message = f"{op.name} {text}"
+        elif topic is Topic.CLAIM:
+            message = f"{op.name} claims every backend ({op.claim}), but on {device.name} it {text}"
+        if not is_fact:
+            message += "; the input was guessed"
+        trial.results.faults.append(
+            Fault(
+                topic,
+                " ".join([op.name, *(variation if topic is Topic.SHARDING else variation[:1])])
+                if topic in (Topic.RESULT, Topic.SHARDING)
+                else op.name,
+                certainty(is_fact and not fault.get("doubtful")),
+                message,
+                (member or trial.contents.member_of("torch._C"),),
+                device.name,
+                trial.reproducer(fault["code"]),
+                details,
+            )
+        )

@@ -1,0 +1,107 @@
+"""Compare results output by output, with tolerances by dtype."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+# Relative to an element's size plus its tensor's, so that cancellation is no fault.
+TOLERANCES = {
+    torch.float64: 1e-7,
+    torch.complex128: 1e-7,
+    torch.float32: 1e-4,
+    torch.complex64: 1e-4,
+    torch.float16: 1e-2,
+    torch.bfloat16: 5e-2,
+}
+COARSEST = 0.25
+
+
+def flatten(result: Any) -> list[Any]:
+    if isinstance(result, (list, tuple)):
+        return [leaf for item in result for leaf in flatten(item)]
+    return [result]
+
+
+def is_dense(value: Any) -> bool:
+    """Whether it is an ordinary tensor, whose elements can be copied and compared."""
+    return (
+        type(value) in (torch.Tensor, torch.nn.Parameter)
+        and value.layout == torch.strided
+        and not (value.is_quantized or value.is_nested)
+    )
+
+
+def is_inexact(value: Any) -> bool:
+    return is_dense(value) and (value.is_floating_point() or value.is_complex())
+
+
+def name_of(dtype: Any) -> str:
+    return str(dtype).replace("torch.", "")
+
+
+def tolerance_for(*values: Any) -> float:
+    return max((TOLERANCES.get(v.dtype, COARSEST) for v in values if is_inexact(v)), default=0.0)
+
+
+def widen(tensor: Any) -> Any:
+    tensor = tensor.detach().cpu()
+    if not is_inexact(tensor):
+        return tensor
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def form_difference(got: Any, want: Any, *, dtypes: bool = True) -> str | None:
+    if isinstance(got, torch.Tensor) != isinstance(want, torch.Tensor):
+        return f"is {type(got).__name__}, not {type(want).__name__}"
+    if not (is_dense(got) and is_dense(want)):
+        return None
+    if got.shape != want.shape:
+        return f"has shape {list(got.shape)}, not {list(want.shape)}"
+    if dtypes and got.dtype != want.dtype:
+        return f"has dtype {name_of(got.dtype)}, not {name_of(want.dtype)}"
+    return None
+
+
+def stride_difference(got: Any, want: Any) -> str | None:
+    if not (is_dense(got) and is_dense(want)) or not want.numel():
+        return None
+    pairs = zip(want.shape, got.stride(), want.stride())
+    if any(size > 1 and ours != theirs for size, ours, theirs in pairs):
+        return f"has strides {list(got.stride())}, not {list(want.stride())}"
+    return None
+
+
+def difference(got: Any, want: Any, tolerance: float, *, dtypes: bool = True) -> str | None:
+    """How `got` differs from `want`, as the rest of a sentence. NaN equals NaN."""
+    if form := form_difference(got, want, dtypes=dtypes):
+        return form
+    if not (is_dense(got) and is_dense(want)) or got.is_meta or want.is_meta:
+        return None
+    try:
+        got, want = widen(got), widen(want)
+        wrong = _mismatches(got, want, tolerance)
+    except NotImplementedError:  # a dtype that is only a container of bits
+        return None
+    if not wrong.any():
+        return None
+    first = wrong.nonzero()[0].tolist()
+    ours, theirs = (_shown(tensor[tuple(first)].item()) for tensor in (got, want))
+    where = f" at {first}" if first else ""
+    count = f"{int(wrong.sum()):,} of {wrong.numel():,} elements"
+    return f"differs in {count} ({ours}{where}, expected {theirs})"
+
+
+def _mismatches(got: Any, want: Any, tolerance: float) -> Any:
+    if not (is_inexact(got) or is_inexact(want)):
+        return got != want
+    common = torch.complex128 if got.is_complex() or want.is_complex() else torch.float64
+    got, want = got.to(common), want.to(common)
+    finite = want[want.isfinite()].abs()
+    scale = float(finite.mean()) if finite.numel() else 0.0
+    return ~torch.isclose(got, want, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
+
+
+def _shown(number: Any) -> str:
+    return f"{number:.6g}" if isinstance(number, (float, complex)) else str(number)
