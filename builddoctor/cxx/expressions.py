@@ -96,6 +96,8 @@ def _combine(sign: str, left: Value, right: Value) -> Value:
         return 0 if left == 0 or right == 0 else left and right and 1
     if sign == "||":
         return 1 if left or right else None if left is None or right is None else 0
+    if sign in "/%" and right == 0:
+        raise _NotUnderstoodError
     if left is None or right is None:
         return None
     value = ARITHMETIC[sign](left, right)

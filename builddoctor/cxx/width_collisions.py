@@ -19,9 +19,11 @@ from builddoctor.cxx.width_model import Aliases, Suspect
 
 # `long` as a parameter, or an argument of a template or a macro, but not a cast's `(long)x`.
 LONG_IN_SIGNATURE = re.compile(
-    r"[(<,]\s*+(?:(?:const|unsigned|signed)\s++)*+long\b(?!\s++double)"
+    r"(?:[(<,]|operator\s)\s*+(?:(?:const|unsigned|signed)\s++)*+long\b(?!\s++double)"
     r"(?<!cast<long)(?<!sizeof\(long)"
 )
+# Constraints and SFINAE are how code lets such overloads coexist.
+CONSTRAINT = re.compile(r"requires|enable_if|REQUIRES|ENABLE_IF|TEMPLATE")
 PLACEHOLDER = "<64>"
 QUALIFIERS = ("const", "volatile", "&", "&&")
 # More rivals than this for one signature are a generated table, which a compiler has seen.
@@ -71,11 +73,14 @@ def _statements(source: Source, fixed: frozenset[str]) -> Iterator[outline.State
     macros = Macros(source)
     mentions = re.compile("|".join(map(re.escape, sorted({"long", *fixed}))))
     in_a_macro = any(mentions.search(each.body) for each in source.definitions)
-    for statement in outline.statements(source):
+    statements = outline.statements(source)
+    for previous, statement in zip(
+        ["", *(each.head for each in statements)], statements, strict=False
+    ):
         name = statement.head.partition("(")[0].strip()
         is_relevant = mentions.search(statement.head) is not None
         if macros.definition(name, statement.offset) is None:
-            if is_relevant and not statement.after_macro:
+            if is_relevant and not (statement.after_macro and CONSTRAINT.search(previous)):
                 yield statement
         elif is_relevant or in_a_macro:
             expanded = " ".join(
@@ -100,8 +105,7 @@ def _signature(statement: outline.Statement, fixed: frozenset[str]) -> Signature
     if found is None or lexer.is_macro_name(found.name[-1]) or "friend" in found.before:
         return None
     is_instantiation = "template" in found.before
-    # Constraints and SFINAE are how code lets such overloads coexist.
-    if "requires" in statement.head or "enable_if" in statement.head:
+    if CONSTRAINT.search(statement.head):
         return None
     if found.kind == "variable" and found.template is None:
         return None
