@@ -30,12 +30,17 @@ MOST_LINKS = 6
 class Arm(NamedTuple):
     """One `#define` of a macro."""
 
-    location: Location
+    path: str
+    source: Source
+    offset: int
     words: tuple[str, ...]
-    guards: tuple[Branch, ...]
     on_windows: bool
     # Whether it is the one in force on Windows for someone who defines nothing.
     by_default: bool
+
+    @property
+    def guards(self) -> list[Branch]:
+        return self.source.guards_at(self.offset)
 
 
 @dataclass
@@ -68,7 +73,7 @@ class ExportMacro:
 
     @property
     def locations(self) -> list[Location]:
-        return [arm.location for arm, meanings in self.arms if meanings]
+        return [arm.source.location(arm.path, arm.offset) for arm, means in self.arms if means]
 
 
 def discover(
@@ -148,12 +153,10 @@ def _arms(
         words = tuple(word for word in WORD.findall(body) if word not in (parameters or ()))
         if len(words) > MOST_WORDS or not {";", "{", "#"}.isdisjoint(body):
             continue
-        location = source.location(path, offset)
-        if HIDING.search(location.excerpt or ""):
+        if "visibility" in body and HIDING.match(source.text, source.text.find('"', offset)):
             words = tuple(word for word in words if MARKS.get(word) != VISIBLE)
-        guards = tuple(source.guards_at(offset))
         on_windows = possible.at(offset) is not False
-        yield name, Arm(location, words, guards, on_windows, bool(usual.at(offset)))
+        yield name, Arm(path, source, offset, words, on_windows, bool(usual.at(offset)))
 
 
 def _switches(macro: ExportMacro, windows: Mapping[str, str | None]) -> tuple[str, ...]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import posixpath
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 from builddoctor import limits
 from builddoctor.cxx import system_headers
@@ -14,21 +15,29 @@ from builddoctor.cxx import system_headers
 MOST_NAMESAKES = 64
 
 
+class Edge(NamedTuple):
+    includer: str
+    include: str
+    found: str | None
+
+
 class IncludeGraph:
     """An include is spelt as in `skim`: its opening `<` or `"`, then its name."""
 
-    def __init__(self, paths: Iterable[str], includes_of: Callable[[str], list[str]]) -> None:
-        self.paths = frozenset(paths)
+    def __init__(self, paths: Collection[str], includes_of: Callable[[str], list[str]]) -> None:
+        self.paths = paths
         self.includes_of = includes_of
         self._ending_in: dict[str, list[str]] = {}
         self._by_basename: defaultdict[str, list[str]] = defaultdict(list)
-        for path in sorted(self.paths):
+        for path in paths:
             self._by_basename[path.rpartition("/")[2]].append(path)
 
     def ending_in(self, name: str) -> list[str]:
         """The files that some include directory would give for this name."""
         if name not in self._ending_in:
-            tail = posixpath.normpath(name.replace("\\", "/")).rpartition("../")[2]
+            tail = name.replace("\\", "/")
+            if "./" in tail or "//" in tail:
+                tail = posixpath.normpath(tail).rpartition("../")[2]
             namesakes = self._by_basename.get(tail.rpartition("/")[2], [])
             self._ending_in[name] = [path for path in namesakes if f"/{path}".endswith(f"/{tail}")]
         return self._ending_in[name]
@@ -37,25 +46,50 @@ class IncludeGraph:
         name = include[1:]
         if include[0] == '"' and (beside := _beside(includer, name)) in self.paths:
             return beside
-        if system_headers.is_system(name) or not (candidates := self.ending_in(name)):
+        if not (candidates := self.ending_in(name)) or system_headers.is_system(name):
             return None
         if len(candidates) == 1:
             return candidates[0]
         others = [path for path in candidates[:MOST_NAMESAKES] if path != includer]
         return max(others, key=lambda path: (_shared(path, includer), -len(path)))
 
-    def closure(self, path: str) -> Iterator[tuple[str, str, str | None]]:
-        """Each include below a file, nearest first: the includer, the include and its file."""
+    def closure(self, path: str, leaving_out: Container[str] = ()) -> Iterator[Edge]:
+        """Each include below a file, nearest first."""
         seen, queue = {path}, deque([(path, 1)])
         while queue:
             includer, depth = queue.popleft()
             for include in self.includes_of(includer):
                 found = self.resolve(includer, include)
-                yield includer, include, found
-                if found and found not in seen:
+                yield Edge(includer, include, found)
+                if found and found not in seen and found not in leaving_out:
                     limits.require_within(depth, limits.INCLUDE_DEPTH, f"includes below {path}")
                     seen.add(found)
                     queue.append((found, depth + 1))
+
+
+class Search:
+    """Which files lead to a sought include that is not at hand. Each answer helps the next."""
+
+    def __init__(self, graph: IncludeGraph, is_sought: Callable[[str], bool]) -> None:
+        self._graph, self._is_sought = graph, is_sought
+        self._fruitful: set[str] = set()
+        self._barren: set[str] = set()
+
+    def succeeds_from(self, path: str) -> bool:
+        if path in self._fruitful or path in self._barren:
+            return path in self._fruitful
+        parents: dict[str, str | None] = {path: None}
+        for includer, include, found in self._graph.closure(path, self._barren):
+            if found in self._fruitful or (found is None and self._is_sought(include[1:])):
+                step: str | None = includer
+                while step:
+                    self._fruitful.add(step)
+                    step = parents[step]
+                return True
+            if found:
+                parents.setdefault(found, includer)
+        self._barren.update(parents)
+        return False
 
 
 class Includers:
@@ -63,6 +97,7 @@ class Includers:
 
     def __init__(self, graph: IncludeGraph, skims: Mapping[str, str]) -> None:
         self._graph = graph
+        self._direct: dict[str, list[str]] = {}
         self.by_include: defaultdict[str, list[str]] = defaultdict(list)
         for path, includes in skims.items():
             for include in includes.split("\n") if includes else ():
@@ -76,22 +111,26 @@ class Includers:
         return spellings
 
     def direct(self, path: str) -> list[str]:
-        return [
-            includer
-            for include in self._by_basename.get(path.rpartition("/")[2], ())
-            for includer in self.by_include[include]
-            if self._graph.resolve(includer, include) == path
-        ]
+        if path not in self._direct:
+            self._direct[path] = [
+                includer
+                for include in self._by_basename.get(path.rpartition("/")[2], ())
+                for includer in self.by_include[include]
+                if self._graph.resolve(includer, include) == path
+            ]
+        return self._direct[path]
 
     def nearest_first(self, paths: Iterable[str]) -> Iterator[str]:
         """These files, then all that include them, directly or not."""
         queue = deque(dict.fromkeys(paths))
         seen = set(queue)
+        yield from list(queue)
         while queue:
-            yield (path := queue.popleft())
-            fresh = [includer for includer in self.direct(path) if includer not in seen]
-            seen.update(fresh)
-            queue.extend(dict.fromkeys(fresh))
+            for includer in self.direct(queue.popleft()):
+                if includer not in seen:
+                    seen.add(includer)
+                    queue.append(includer)
+                    yield includer
 
 
 def _beside(includer: str, name: str) -> str:

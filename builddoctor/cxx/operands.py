@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import cached_property
 
 from builddoctor.cxx import lexer
 from builddoctor.cxx.source import Source
@@ -11,13 +14,14 @@ from builddoctor.cxx.source import Source
 # How far back a variable's declaration is sought, and how long a call may be.
 LOOK_BACK = 6000
 LONGEST_CALL = 2000
-MOST_MENTIONS = 40
+LONGEST_OPERAND = 40
 EXACT_64 = frozenset({"int64_t", "uint64_t"})
 CASTS = ("static_cast", "reinterpret_cast", "const_cast")
 CONTAINERS = ("vector", "array", "span", "ArrayRef", "SmallVector", "array_t", "unique_ptr")
 TENSOR_POINTERS = ("data_ptr", "const_data_ptr", "mutable_data_ptr")
 QUALIFIERS = ("const", "volatile", "std", "::", "&", "__restrict", "__restrict__", "restrict")
 NOT_TYPES = frozenset({"return", "else", "case", "delete", "throw", "sizeof", "do", "goto"})
+DECLARATOR = re.compile(r"(?<=[\s*&>,])([A-Za-z_]\w*+)(?=\s*+[=;,:)(\[{])")
 BOUNDARY = re.compile(r"[{}();]")
 
 
@@ -33,7 +37,7 @@ def call_arguments(source: Source, opening: int) -> tuple[list[str], int] | None
 
 def leading_operand(tokens: Sequence[str]) -> list[str]:
     """The postfix expression that the tokens start with: what a C cast applies to."""
-    end = 1 if tokens[:1] in (["&"], ("&",)) else 0
+    end = 1 if tokens and tokens[0] == "&" else 0
     while end < len(tokens):
         token = tokens[end]
         if token in ("(", "[") or (token == "<" and tokens[end - 1] in (*TENSOR_POINTERS, *CASTS)):
@@ -54,11 +58,12 @@ class Operands:
         self.source = source
         self.wide = EXACT_64 | set(wide_aliases)
         self.has_tensors = "Tensor" in source.code
+        self._declared: dict[str, list[tuple[int, list[str]]]] = {}
 
     def depth_of(self, tokens: Sequence[str], at: int) -> int | None:
         """0 for a 64-bit integer, 1 for a pointer to one, None for anything else or unknown."""
         tokens = [token for token in tokens if token != "template"]
-        if not tokens or len(tokens) > MOST_MENTIONS:
+        if not tokens or len(tokens) > LONGEST_OPERAND:
             return None
         if tokens[0] in ("&", "*"):
             inner = self.depth_of(tokens[1:], at)
@@ -117,27 +122,30 @@ class Operands:
 
     def _declared_type(self, name: str, at: int) -> list[str]:
         """From the nearest declaration before `at`, if it is still in scope. An array is a `*`."""
-        code, end = self.source.code, at
-        if not lexer.is_name(name):
+        source = self.source
+        declarations = self._declarations(name) if lexer.is_name(name) else []
+        index = bisect.bisect_left(declarations, at, key=lambda found: found[0])
+        if not index:
             return []
-        for _ in range(MOST_MENTIONS * 10):
-            start = code.rfind(name, max(at - LOOK_BACK, 1), end)
-            if start < 0:
-                break
-            end, after = start, start + len(name)
-            if _is_word(code[start - 1]) or _is_word(code[after : after + 1]):
-                continue
-            if declared := _type_before(code, start):
-                same_branch = self.source.branch_at(start) is self.source.branch_at(at)
-                settled = same_branch or not self.source.guards_at(start)
-                if not (settled and _is_in_scope(code, after, at)):
-                    break
-                return [*declared, "*"] if code[after : after + 1] == "[" else declared
-        return []
+        start, declared = declarations[index - 1]
+        after = start + len(name)
+        settled = source.branch_at(start) is source.branch_at(at) or not source.guards_at(start)
+        if at - start > LOOK_BACK or not settled or not _is_in_scope(source.code, after, at):
+            return []
+        return [*declared, "*"] if source.code[after : after + 1] == "[" else declared
 
+    def _declarations(self, name: str) -> list[tuple[int, list[str]]]:
+        if name not in self._declared:
+            found = ((at, _type_before(self.source.code, at)) for at in self._mentions[name])
+            self._declared[name] = [(at, declared) for at, declared in found if declared]
+        return self._declared[name]
 
-def _is_word(character: str) -> bool:
-    return character.isalnum() or character == "_"
+    @cached_property
+    def _mentions(self) -> defaultdict[str, list[int]]:
+        mentions = defaultdict(list)
+        for match in DECLARATOR.finditer(self.source.code):
+            mentions[match[1]].append(match.start())
+        return mentions
 
 
 def _type_before(code: str, start: int) -> list[str]:

@@ -34,13 +34,20 @@ def may_have_operator(data: bytes) -> bool:
 
 
 def suspects(path: str, source: Source) -> tuple[StreamSuspect, ...]:
-    has_stream = any(map(_defines_streams, _unguarded_includes(source)))
+    includes = [
+        each
+        for each in source.directives
+        if each.name == "include" and each.argument[1:-1] in system_headers.DEFINE_OSTREAM
+    ]
+    has_stream = any(not source.guards_at(each.offset) for each in includes)
     places = [match.start() for match in OPERATOR_IN_CODE.finditer(source.code)]
     if not any(_needs_a_closer_look(source, at, has_stream) for at in places):
         return ()
     streams = Streams(source)
     found = list(_guarded(path, streams))
     live = Reach(source, Environment({"__cplusplus": "201703"}))
+    includes = [each for each in includes if live.at(each.offset) is not False]
+    always_included = not all(_is_optional(source, each) for each in includes)
     built_in = {name for pair in BUILT_IN_VARIABLE.findall(source.code) for name in pair}
     declared_shared = {each.printed for each in streams.operators if _is_shared(each)}
     for operator in streams.operators:
@@ -50,8 +57,9 @@ def suspects(path: str, source: Source) -> tuple[StreamSuspect, ...]:
         place = source.location(path, offset, operator.statement.body[0])
         if operator.printed not in declared_shared and not _is_compiled_once(path, source, offset):
             found.append(StreamSuspect(StreamFault.NOT_INLINE, operator.type_name, place))
-        lacks_stream = not has_stream and not _includes_stream(source, live, offset)
-        if lacks_stream and _writes_to_stream(source, operator, built_in):
+        # An operator under a guard is taken to come and go with the include under one.
+        is_included = always_included or (includes and source.guards_at(offset))
+        if not is_included and _writes_to_stream(source, operator, built_in):
             found.append(StreamSuspect(StreamFault.NO_DIRECT_INCLUDE, operator.type_name, place))
     return tuple(found)
 
@@ -69,29 +77,12 @@ def _needs_a_closer_look(source: Source, at: int, has_stream: bool) -> bool:
     return not (has_stream and VISIBLY_SHARED.search(head) and "template" not in head)
 
 
-def _unguarded_includes(source: Source) -> Iterator[Directive]:
-    for directive in source.directives:
-        if directive.name == "include" and not source.guards_at(directive.offset):
-            yield directive
-
-
-def _defines_streams(include: Directive) -> bool:
-    return include.argument[1:-1] in system_headers.DEFINE_OSTREAM
-
-
-def _includes_stream(source: Source, live: Reach, at: int) -> bool:
-    """An include counts unless a guard can remove it and leave the operator."""
-    around = set(names_tested(source.guards_at(at)))
-    for include in source.directives:
-        if include.name != "include" or not _defines_streams(include):
-            continue
-        guards = source.guards_at(include.offset)
-        has_other_arm = any(guard.has_alternative or guard.previous for guard in guards)
-        switches = {name for name in names_tested(guards) if not NO_STREAMS.search(name)}
-        is_safe = has_other_arm or not switches or bool(around)
-        if is_safe and live.at(include.offset) is not False:
-            return True
-    return False
+def _is_optional(source: Source, include: Directive) -> bool:
+    """Whether a user's setting can remove it, with no other arm to take its place."""
+    guards = source.guards_at(include.offset)
+    if any(guard.has_alternative or guard.previous for guard in guards):
+        return False
+    return any(not NO_STREAMS.search(name) for name in names_tested(guards))
 
 
 def _is_shared(operator: StreamOperator) -> bool:

@@ -122,9 +122,10 @@ def shifts(source: Source, _: Aliases) -> Iterator[Suspect]:
         before = masked[max(left.start() - 60, 0) : left.start()].rstrip()
         if before.endswith(("<<", ">>", "*", "+", "/", "%", "long")) or _ends_in_cast(before):
             continue
-        if evaluate(f"{match[1]} < 32", Environment()):
+        past_32_bits = f"{match[1]} >= 32 && {match[1]} < 64"
+        if (is_past := evaluate(past_32_bits, Environment())) is False:
             continue
-        fails = functools.partial(_overflows, match[1])
+        fails = long_is_narrow if is_past else functools.partial(_overflows, past_32_bits)
         what = " ".join(f"{left[0]} << {match[1]}".split())
         yield Suspect(Assumption.SHIFT, what, (left.start(),), fails)
 
@@ -134,9 +135,8 @@ def _ends_in_cast(before: str) -> bool:
     return before.endswith(")") and "define" not in before.rpartition("\n")[2]
 
 
-def _overflows(amount: str, environment: Environment) -> bool:
-    in_range = evaluate(f"{amount} >= 32 && {amount} < 64", environment)
-    return long_is_narrow(environment) and in_range is True
+def _overflows(past_32_bits: str, environment: Environment) -> bool:
+    return long_is_narrow(environment) and evaluate(past_32_bits, environment) is True
 
 
 def formats(source: Source, aliases: Aliases) -> Iterator[Suspect]:

@@ -12,16 +12,17 @@ from builddoctor.cxx.width_model import Aliases, Suspect, TargetModel, View
 
 Finder = Callable[[Source, Aliases], Iterator[Suspect]]
 
-# The first three start with a literal, which the engine finds at the speed of a substring search.
+# Those for whole files start with a literal, which is found at the speed of a substring search.
 LONG = re.compile(rb"long\b")
 LONG_FORMAT = re.compile(rb"%[-+ #0-9.*]{0,12}+l[diuxXo]")
 SHIFT = re.compile(rb"<<[\s(]*+(?:[3-6]\d\b|0[xX][23]|[A-Z][A-Z_]{2}|\d\d?\s*+[*+])")
-ASSERTION = re.compile(rb"_(?:assert|ASSERT)\w*+\s*+\([^;\"]{0,400}?long\b")
+ASSERTION = re.compile(rb"_(?:assert|ASSERT)(?:_MSG)?\s*+\([^;\"]{0,400}?long\b")
 ALIAS_OF_LONG = re.compile(rb"(?:using\s++\w++\s*+=|typedef)\s*+(?:unsigned\s++)?long\b")
 SHIFTED_LONG = re.compile(rb"(?:[0-9a-fA-F][uU]?[lL][uU]?|long[\s\w>]*+[()][\s\d)]++)\s*+\Z")
+ACCESSOR = re.compile(rb"(?:ptr|item|data|ccessor\d*+)\s*+<[\w\s]{0,30}long")
 # These are searched for only in the text around each `long`.
 NEAR_LONG: dict[Finder, re.Pattern[bytes]] = {
-    width_uses.accessors: re.compile(rb"(?:ptr|item|data|ccessor\d*+)\s*+<[\w\s]{0,30}long"),
+    width_uses.accessors: ACCESSOR,
     width_uses.pointers: re.compile(rb"long(?:\s++(?:int|unsigned|const))*+\s*+\*"),
     width_collisions.collisions: re.compile(width_collisions.LONG_IN_SIGNATURE.pattern.encode()),
 }
@@ -34,9 +35,8 @@ def finders_for(data: bytes) -> list[Finder]:
     if b"long" in data:
         spans = (match.span() for match in LONG.finditer(data))
         near = b";".join(data[max(a - BEFORE_LONG, 0) : b + AFTER_LONG] for a, b in spans)
-        finders = [finder for finder, pattern in NEAR_LONG.items() if pattern.search(near)]
-        if b"int64_t" not in data and width_collisions.collisions in finders:
-            finders.remove(width_collisions.collisions)
+        if b"int64_t" in data or b"data_ptr" in data or ACCESSOR.search(near):
+            finders = [finder for finder, pattern in NEAR_LONG.items() if pattern.search(near)]
         if _asserts_on_long(data):
             finders.append(width_uses.assertions)
     if any(_shifts_a_long(data, match.start()) for match in SHIFT.finditer(data)):

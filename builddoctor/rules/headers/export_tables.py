@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -57,7 +58,7 @@ class Marked(NamedTuple):
 
 class Reading(NamedTuple):
     marked: list[Marked]
-    defined_inline: set[str]
+    defined_inline: set[Name]
 
 
 @checks(EXPORT_MACRO_WRONG_LIBRARY, EXPORT_NOT_DEFINED)
@@ -77,12 +78,13 @@ def check_export_tables(subject: Subject) -> Iterator[Finding | Unchecked]:
     ]
     exporters = _exporters(subject)
     readings = [future.result() for future in pending]
-    marked = [each for reading in readings for each in reading.marked]
+    # Any library that uses an inline function may export its own copy, and none has to.
     inline = {name for reading in readings for name in reading.defined_inline}
+    marked = [each for reading in readings for each in reading.marked if each.name not in inline]
     owners = _owners(marked, exporters)
     switched = [each for each in marked if tree.export_macros[each.macro].switches]
     yield from _misplaced(subject, switched, exporters, owners)
-    yield from _undefined(subject, marked, exporters, owners, inline)
+    yield from _undefined(subject, marked, exporters, owners)
 
 
 def read_headers(headers: list[tuple[str, Storage]], macros: frozenset[str]) -> Reading:
@@ -98,9 +100,9 @@ def read_headers(headers: list[tuple[str, Storage]], macros: frozenset[str]) -> 
             continue
         for each in declared_in(source, macros):
             name = each.name[-1:] if each.c_linkage else each.name
-            if not each.needs_symbol and not each.is_member:
-                reading.defined_inline.add(name[-1])
-            elif each.needs_symbol and each.macro:
+            if not each.needs_symbol:
+                reading.defined_inline.add(name)
+            elif each.macro:
                 is_optional = is_generated or each.is_member or source.guards_at(each.offset)
                 place = source.location(path, each.offset)
                 reading.marked.append(Marked(name, each.macro, place, not is_optional))
@@ -114,7 +116,10 @@ def _exporters(subject: Subject) -> dict[Name, set[str]]:
     exporters = defaultdict(set)
     for member in subject.artifact.native:
         for symbol in {name for binary in member.binaries for name in binary.exports.all}:
-            if name := name_parts(qualified_name(symbol)):
+            # A plain MSVC name is its parts, innermost first, which saves demangling it.
+            if plain := re.match(r"\?((?:[A-Za-z_]\w*+@)++)@", symbol):
+                exporters[tuple(plain[1].split("@")[-2::-1])].add(member.name)
+            elif name := name_parts(qualified_name(symbol)):
                 exporters[name].add(member.name)
     return dict(exporters)
 
@@ -170,9 +175,8 @@ def _undefined(
     marked: list[Marked],
     exporters: dict[Name, set[str]],
     owners: dict[str, set[str]],
-    inline: set[str],
 ) -> Iterator[Finding]:
-    known = inline | {name[-1] for name in exporters}
+    known = {name[-1] for name in exporters}
     live = {each.location.path for each in marked if each.name in exporters}
     groups = defaultdict(list)
     for each in marked:

@@ -150,6 +150,8 @@ class _Project:
         return in_sources or name.encode() in self._build_text
 
     def faults_of_uses(self) -> Iterator[Fault]:
+        from builddoctor.cxx.includes import Search
+
         problems = {}
         undefined = "used in HIP sources but defined nowhere"
         for name, macro in self._cuda.items():
@@ -161,24 +163,22 @@ class _Project:
         if not problems:
             return
         used = re.compile(rf"\b(?:{'|'.join(map(re.escape, problems))})\b")
+        # A header that hipify has yet to write may be what defines the macro.
+        incomplete = Search(self._tree.graph, _is_hipified_header)
         for path in filter(_is_hip_source, self._tree.surveys):
             data = self._tree.data(path)
             if not any(name.encode() in data for name in problems):
                 continue
             source = self._tree.source(path)
-            is_complete = self._has_all_includes(path)
             for match in used.finditer(source.code):
-                if is_complete or problems[match[0]] != undefined:
-                    yield Fault(
-                        match[0], problems[match[0]], [source.location(path, match.start())]
-                    )
+                if problems[match[0]] != undefined or not incomplete.succeeds_from(path):
+                    place = source.location(path, match.start())
+                    yield Fault(match[0], problems[match[0]], [place])
 
-    def _has_all_includes(self, path: str) -> bool:
-        """A header that hipify has yet to write may be what defines the macro."""
-        return not any(
-            found is None and "hip" in include.lower() and not include[1:].startswith("hip")
-            for _, include, found in self._tree.graph.closure(path)
-        )
+
+def _is_hipified_header(name: str) -> bool:
+    """As opposed to one of ROCm's own, such as hip/hip_runtime.h."""
+    return _is_hip_source(name) and not name.startswith(("hip", "roc"))
 
 
 def _imports_under(flag: str) -> str:

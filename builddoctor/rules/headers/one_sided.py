@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -15,6 +17,8 @@ from builddoctor.rules.subject import Subject
 if TYPE_CHECKING:
     from builddoctor.cxx.declarations import Declared
     from builddoctor.cxx.export_macros import ExportMacro
+
+    Use = tuple[Declared, Location]
 
 EXPORT_MACRO_ONE_SIDED = Rule(
     name="export-macro-one-sided",
@@ -32,7 +36,7 @@ EXPORT_MACRO_ONE_SIDED = Rule(
     cure="Define it as dllexport when the library's build flag is set, and as dllimport otherwise",
 )
 MOST_FILES_SEARCHED = 200
-MOST_USES_READ = 20
+MOST_USERS_READ = 10
 
 
 @checks(EXPORT_MACRO_ONE_SIDED)
@@ -40,44 +44,50 @@ def check_sides(subject: Subject) -> Iterator[Finding]:
     tree = subject.shared(SourceTree)
     if not tree.surveys:
         return
+    macros = {name: macro for name, macro in tree.export_macros.items() if _has_one_side(macro)}
+    marked_in = functools.cache(functools.partial(_marked_in, tree, frozenset(macros)))
     reported: set[str] = set()
-    for macro in tree.export_macros.values():
-        sides = macro.meanings - {"visible"}
-        if macro.is_helper or sides not in ({"export"}, {"import"}):
-            continue
-        if sides == {"import"} and macro.can_be_overridden:
-            continue
+    for name, macro in macros.items():
         # A macro comes after those that it is made from, and shares their fault.
         if not reported.isdisjoint(macro.words):
-            reported.add(macro.name)
-        elif uses := list(_uses(tree, macro)):
-            reported.add(macro.name)
-            yield _finding(subject, macro, "export" in sides, uses)
+            reported.add(name)
+            continue
+        near = tree.includers.nearest_first(place.path for place in macro.locations)
+        headers = itertools.islice(filter(filenames.is_header, near), MOST_FILES_SEARCHED)
+        users = filter(None, (marked_in(path).get(name) for path in headers))
+        if uses := [use for each in itertools.islice(users, MOST_USERS_READ) for use in each]:
+            reported.add(name)
+            yield _finding(subject, macro, "export" in macro.meanings, uses)
 
 
-def _uses(tree: SourceTree, macro: ExportMacro) -> Iterator[tuple[Declared, Location]]:
+def _has_one_side(macro: ExportMacro) -> bool:
+    sides = macro.meanings - {"visible"}
+    is_one = sides == {"export"} or (sides == {"import"} and not macro.can_be_overridden)
+    return is_one and not macro.is_helper
+
+
+def _marked_in(tree: SourceTree, macros: frozenset[str], path: str) -> dict[str, list[Use]]:
+    """What a user on Windows sees declared with each macro, and must find in a library."""
     from builddoctor.cxx.conditions import Reach
     from builddoctor.cxx.declarations import declared_in
     from builddoctor.cxx.expressions import Environment
     from builddoctor.platforms.targets import WINDOWS
 
-    near = tree.includers.nearest_first(place.path for place in macro.locations)
-    headers = itertools.islice(filter(filenames.is_header, near), MOST_FILES_SEARCHED)
-    users = (path for path in headers if macro.name.encode() in tree.data(path))
-    for path in itertools.islice(users, MOST_USES_READ):
-        source = tree.source(path)
-        if macro.name not in source.code:
-            continue
-        reach = Reach(source, Environment(dict(WINDOWS.macros), closed=True))
-        for declared in declared_in(source, {macro.name}):
-            is_marked = declared.macro and declared.needs_symbol and not declared.is_system_call
-            if is_marked and reach.at(declared.offset):
-                yield declared, source.location(path, declared.offset)
+    data = tree.data(path)
+    if not any(name.encode() in data for name in macros):
+        return {}
+    source = tree.source(path)
+    if not any(name in source.code for name in macros):
+        return {}
+    reach = Reach(source, Environment(dict(WINDOWS.macros), closed=True))
+    uses = defaultdict(list)
+    for each in declared_in(source, macros):
+        if each.macro and each.needs_symbol and not each.is_system_call and reach.at(each.offset):
+            uses[each.macro].append((each, source.location(path, each.offset)))
+    return uses
 
 
-def _finding(
-    subject: Subject, macro: ExportMacro, exports: bool, uses: list[tuple[Declared, Location]]
-) -> Finding:
+def _finding(subject: Subject, macro: ExportMacro, exports: bool, uses: list[Use]) -> Finding:
     variables = [use for use in uses if use[0].kind == "variable"]
     declared, place = (variables or uses)[0]
     name = "::".join(declared.name)

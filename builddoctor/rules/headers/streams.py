@@ -116,13 +116,14 @@ def check_includes(subject: Subject) -> Iterator[Finding | Unchecked]:
     by_path = defaultdict(list)
     for suspect in _suspects(subject, "no direct include"):
         by_path[suspect.location.path].append(suspect)
+    if not by_path:
+        return
     faulty, unknown = [], []
-    for path, suspects in by_path.items():
-        verdict = _reaches_stream(tree, path, own_includes=False)
-        if verdict is None:
+    for path, has_stream in _verdicts(tree, list(by_path)):
+        if has_stream is None:
             unknown.append(path)
-        elif not verdict and not _relies_on_includer(tree, path):
-            faulty += suspects
+        elif not has_stream:
+            faulty += by_path[path]
     if unknown:
         reason = "some of the files that they include are not at hand; pass --with or -I"
         yield subject.unchecked(f"whether <ostream> reaches {listing(unknown)}", reason)
@@ -137,32 +138,29 @@ def check_includes(subject: Subject) -> Iterator[Finding | Unchecked]:
         )
 
 
-def _reaches_stream(tree: SourceTree, path: str, *, own_includes: bool) -> bool | None:
-    """Without `own_includes`, its direct includes of streams are known not to count."""
-    from builddoctor.cxx import system_headers
+def _verdicts(tree: SourceTree, paths: list[str]) -> Iterator[tuple[str, bool | None]]:
+    """Whether each gets a stream from another file. Its own includes of one do not count."""
+    from builddoctor.cxx.includes import Search
+    from builddoctor.cxx.system_headers import DEFINE_OSTREAM, is_system
 
-    verdict: bool | None = False
-    for includer, include, found in tree.graph.closure(path):
-        if found is None and include[1:] in system_headers.DEFINE_OSTREAM:
-            if own_includes or includer != path:
-                return True
-        elif found is None and not system_headers.is_system(include[1:]):
-            verdict = None
-    return verdict
+    stream = Search(tree.graph, DEFINE_OSTREAM.__contains__)
+    unknown = Search(tree.graph, lambda name: not is_system(name))
+    for path in paths:
+        below = (tree.graph.resolve(path, include) for include in tree.graph.includes_of(path))
+        wholes = _wholes_of(tree, path)
+        if any(map(stream.succeeds_from, [*filter(None, below), *wholes])):
+            yield path, True
+        else:
+            yield path, None if any(map(unknown.succeeds_from, [path, *wholes])) else False
 
 
-def _relies_on_includer(tree: SourceTree, path: str) -> bool:
-    """A part of another header, which need not compile alone."""
-    includes = tree.graph.includes_of(path)
+def _wholes_of(tree: SourceTree, path: str) -> list[str]:
+    """The headers that it is a part of, if it is not meant to be included alone."""
     is_private = not PRIVATE_DIRECTORIES.isdisjoint(path.split("/"))
-    if not (filenames.is_fragment(path) or not includes or is_private):
-        return False
+    if tree.graph.includes_of(path) and not is_private and not filenames.is_fragment(path):
+        return []
     above = itertools.islice(tree.includers.nearest_first([path]), 1, MOST_FILES_CONSULTED)
-    return any(
-        _reaches_stream(tree, other, own_includes=True) is not False
-        for other in above
-        if filenames.is_header(other)
-    )
+    return list(filter(filenames.is_header, above))
 
 
 @checks(STREAM_OPERATOR_LINKAGE)

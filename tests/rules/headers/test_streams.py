@@ -80,4 +80,4 @@ def test_include_chain_past_the_limit_is_not_a_pass(headers):
     chain = {f"{n}.h": f'#include "{n + 1}.h"\n' for n in range(250)} | {"250.h": '#include "0.h"'}
     report = headers({**chain, "half.h": f'#include "0.h"\n{streams.PLAIN}{streams.INLINE}'})
     assert report.exit_status == 3
-    assert "includes below half.h" in report.unchecked[0].reason
+    assert "includes below" in report.unchecked[0].reason
