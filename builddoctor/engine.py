@@ -5,13 +5,20 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from builddoctor.artifacts import inputs
 from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.cxx.filenames import is_source
 from builddoctor.errors import CannotCheckError, DamagedError, UsageError
-from builddoctor.findings import Finding, Report, RuleSummary, SmokeResult, Unchecked
+from builddoctor.findings import (
+    ArtifactSummary,
+    Finding,
+    Report,
+    RuleSummary,
+    SmokeResult,
+    Unchecked,
+)
 from builddoctor.options import Options
 from builddoctor.phrases import listing
 from builddoctor.platforms.gpus import gpu_named
@@ -22,39 +29,85 @@ from builddoctor.session import Progress, Session
 from builddoctor.summary import summarise
 from builddoctor.suppression import Suppressor
 
+StrPath = str | os.PathLike[str]
+
 
 def run(
-    paths: Iterable[str | os.PathLike[str]], options: Options, progress: Progress | None = None
+    paths: Iterable[StrPath],
+    options: Options,
+    progress: Progress | None = None,
+    *,
+    inspect: Callable[[Subject], None] | None = None,
 ) -> Report:
+    """`inspect` is shown each artifact once it is judged, while it can still be read."""
     labels = inputs.expand(paths)
     if not labels:
         raise UsageError("no path was given")
-    selected = selected_rules(options)
-    _require_known_targets(options)
-    suppressor = Suppressor(options, selected)
-    sources = any("headers" in all_rules()[name].families for name in selected)
-    summaries, outcomes = [], []
+    verdict = _Verdict(options)
+    sources = any("headers" in all_rules()[name].families for name in verdict.selected)
     with Session(options, progress) as session:
-        for subject in session.subjects(labels, selected, sources=sources):
-            gaps = list(_gaps(subject))
-            if not gaps and not _has_anything_to_check(subject.artifact):
-                if subject.artifact.holds_distributions:
-                    continue
-                reason = "it holds no wheel, no binary and no C or C++ source"
-                gaps.append(subject.unchecked("everything", reason, required=True))
-            found = [*gaps, *_run_checks(subject)]
-            outcomes += sorted(found, key=_order)
-            summaries.append(summarise(subject))
-    findings, suppressed = suppressor.apply(item for item in outcomes if isinstance(item, Finding))
-    return Report(
-        artifacts=tuple(summaries),
-        findings=tuple(findings),
-        unchecked=tuple(dict.fromkeys(item for item in outcomes if isinstance(item, Unchecked))),
-        smoke=tuple(item for item in outcomes if isinstance(item, SmokeResult)),
-        suppressed=tuple(suppressed),
-        rules=rule_summaries(selected),
-        fail_on=options.fail_on,
-    )
+        for subject in session.subjects(labels, verdict.selected, sources=sources):
+            verdict.judge(subject)
+            if inspect:
+                inspect(subject)
+    return verdict.report()
+
+
+def compare(
+    old: StrPath, new: StrPath, options: Options, progress: Progress | None = None
+) -> Report:
+    labels = [inputs.expand([path]) for path in (old, new)]
+    verdict = _Verdict(dataclasses.replace(options, family="diff", select=()))
+    with Session(verdict.options, progress) as session:
+        subjects = list(session.subjects([*labels[0], *labels[1]], verdict.selected))
+        subjects = [item for item in subjects if not item.artifact.holds_distributions]
+        if len(subjects) != 2:
+            raise UsageError(f"diff takes one old and one new artifact, not {len(subjects)} in all")
+        before, after = subjects
+        if before.artifact.damaged or not before.artifact.members or any(_gaps(before)):
+            verdict.judge(before)
+            verdict.add(after.unchecked("changes", "the old release cannot be read", required=True))
+        elif after.artifact.members:
+            after.previous = before
+        verdict.judge(after)
+    return verdict.report()
+
+
+class _Verdict:
+    """What has been found so far."""
+
+    def __init__(self, options: Options) -> None:
+        self.options, self.selected = options, selected_rules(options)
+        _require_known_targets(options)
+        self._suppressor = Suppressor(options, self.selected)
+        self._summaries: list[ArtifactSummary] = []
+        self._outcomes: list[Outcome] = []
+
+    def add(self, outcome: Outcome) -> None:
+        self._outcomes.append(outcome)
+
+    def judge(self, subject: Subject) -> None:
+        gaps = list(_gaps(subject))
+        if not gaps and not _has_anything_to_check(subject.artifact):
+            if subject.artifact.holds_distributions:
+                return
+            reason = "it holds no wheel, no binary and no C or C++ source"
+            gaps.append(subject.unchecked("everything", reason, required=True))
+        self._outcomes += sorted([*gaps, *_run_checks(subject)], key=_order)
+        self._summaries.append(summarise(subject))
+
+    def report(self) -> Report:
+        outcomes = self._outcomes
+        findings, suppressed = self._suppressor.apply(x for x in outcomes if isinstance(x, Finding))
+        return Report(
+            artifacts=tuple(self._summaries),
+            findings=tuple(findings),
+            unchecked=tuple(dict.fromkeys(x for x in outcomes if isinstance(x, Unchecked))),
+            smoke=tuple(x for x in outcomes if isinstance(x, SmokeResult)),
+            suppressed=tuple(suppressed),
+            rules=rule_summaries(self.selected),
+            fail_on=self.options.fail_on,
+        )
 
 
 def rule_summaries(names: Iterable[str]) -> tuple[RuleSummary, ...]:
@@ -95,6 +148,7 @@ def _run_checks(subject: Subject) -> Iterator[Outcome]:
         check
         for check in all_checks()
         if any(rule.name in subject.selected for rule in check.rules)
+        if subject.previous or "diff" not in check.rules[0].families
     ]
     subject.progress(f"Checking {subject.artifact.path.name}")
     for check in wanted:

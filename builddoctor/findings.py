@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 
 class Severity(enum.StrEnum):
@@ -119,6 +119,9 @@ class RuleSummary:
     cure: str
 
 
+Labelled = TypeVar("Labelled", Finding, Unchecked, SmokeResult)
+
+
 @dataclass(frozen=True)
 class Report:
     artifacts: tuple[ArtifactSummary, ...] = ()
@@ -131,6 +134,21 @@ class Report:
 
     def fails(self, finding: Finding) -> bool:
         return finding.severity.rank >= self.fail_on.rank
+
+    def relabelled(self, labels: Mapping[str, str]) -> Report:
+        """The same report, with its artifacts under other paths."""
+
+        def moved(item: Labelled) -> Labelled:
+            return replace(item, artifact=labels.get(item.artifact, item.artifact))
+
+        return replace(
+            self,
+            artifacts=tuple(replace(a, path=labels.get(a.path, a.path)) for a in self.artifacts),
+            findings=tuple(moved(item) for item in self.findings),
+            unchecked=tuple(moved(item) for item in self.unchecked),
+            smoke=tuple(moved(item) for item in self.smoke),
+            suppressed=tuple(Suppressed(moved(s.finding), s.reason) for s in self.suppressed),
+        )
 
     @property
     def exit_status(self) -> ExitStatus:

@@ -109,7 +109,7 @@ def _inflated(source: Iterator[bytes]) -> Iterator[bytes]:
                     yield output
                 elif not pending:
                     break
-    except zlib.error as error:
+    except zlib.error as error:  # type: ignore[misc]  # isal's stubs omit its base class
         raise DamagedError("its deflate stream is corrupt") from error
 
 
@@ -117,7 +117,6 @@ def _unpacked(method: int, source: Iterator[bytes]) -> Iterator[bytes]:
     """Read bzip2 or LZMA, which zipfile would expand without bound."""
     import bz2
     import lzma
-    from lzma import LZMAError
 
     unpacker: bz2.BZ2Decompressor | lzma.LZMADecompressor = bz2.BZ2Decompressor()
     pending = next(source, b"")
@@ -129,5 +128,5 @@ def _unpacked(method: int, source: Iterator[bytes]) -> Iterator[bytes]:
         while not unpacker.eof and (pending or not unpacker.needs_input):
             yield unpacker.decompress(pending, CHUNK_BYTES)
             pending = next(source, b"") if unpacker.needs_input else b""
-    except (OSError, LZMAError) as error:
+    except (OSError, lzma.LZMAError) as error:
         raise DamagedError(f"its {METHOD_NAMES[method]} stream is corrupt") from error

@@ -57,11 +57,11 @@ class Slice:
 
 
 def parse(file: Window) -> tuple[Binary, ...]:
-    return tuple(map(_facts, _slices(file)))
+    return tuple(map(_facts, slices(file)))
 
 
 def all_definitions(file: Window, arch: str) -> Iterator[str]:
-    for piece in _slices(file):
+    for piece in slices(file):
         if piece.arch == arch:
             yield from macho_symbols.definitions(piece.table, exported_only=False)
 
@@ -76,7 +76,7 @@ def images(file: Window) -> list[Window]:
     return [file.part(offset, size, "one of its slices") for offset, size in rows]
 
 
-def _slices(file: Window) -> Iterator[Slice]:
+def slices(file: Window) -> Iterator[Slice]:
     for image in images(file):
         # Others are static archives, objects, debug companions or PowerPC code.
         if image.peek(0, 4) in THIN_MACHO_MAGICS:

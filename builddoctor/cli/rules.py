@@ -28,6 +28,8 @@ def command(format_name: str) -> None:
 
 
 def commands_of(rule: Rule) -> str:
+    if "diff" in rule.families:
+        return "diff"
     return "every command" if rule.always_runs else ", ".join(("check", *rule.families))
 
 

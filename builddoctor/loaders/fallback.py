@@ -42,15 +42,27 @@ class Fallback:
                 return Outcome(Status.PRELOADED, file, how)
         if self._is_external(name):
             return Outcome(Status.EXTERNAL, note="users supply it")
-        if loadable:
+        if loadable and not self._comes_with_torch(process, name):
             closest = max(loadable, key=lambda file: shared_depth(file.path, image.file.path))
             return Outcome(Status.UNREACHABLE, closest)
-        for file in copies:
+        for file in copies if not loadable else ():
             if file.member.contents and file.member.contents.head is not None:
                 return Outcome(Status.MISMATCHED if file.member.binaries else Status.CORRUPT, file)
         if source := self._expected_from(process, image, name):
             return Outcome(Status.UNCHECKED, note=source)
         return Outcome(Status.MISSING)
+
+    def _comes_with_torch(self, process: Process, name: str) -> bool:
+        """Whether importing torch will have loaded one of this name, from a wheel not given."""
+        provider = providers.provider_of(name)
+        needs = process.root.binary.needs
+        return (
+            provider is not None
+            and provider in providers.GLOBAL_WITH_TORCH
+            and not (process.root.binary.executable or providers.has_repair_hash(name))
+            and any(providers.provider_of(need.name) is providers.TORCH for need in needs)
+            and bool(self.dependencies.bringing(provider))
+        )
 
     def _is_external(self, name: str) -> bool:
         spellings = name.lower(), name.rpartition("/")[2].lower()
@@ -81,7 +93,7 @@ class Fallback:
             return "importing torch loads it"
         for artifact in dict.fromkeys(filter(None, (own, file.artifact))):
             if source := self._by_python(artifact, process, file, answers):
-                return f"{source.name} loads it, or adds its directory"
+                return f"{source.name} may load it first, or add its directory"
         for member in self.code_of(own).imported_before(process.root.file):
             for earlier in self._load_alone(member):
                 if file.member in earlier.images and (answers or file.name == name):

@@ -36,6 +36,10 @@ class File:
         return self.path.rpartition("/")[0]
 
     @property
+    def scheme(self) -> str:
+        return self.artifact.scheme_path(self.member)[0] if self.artifact else "site"
+
+    @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
@@ -53,7 +57,9 @@ class Site:
         self._files: dict[str, File] = {}
         self._folded: dict[str, File] = {}
         self._named: defaultdict[str, list[File]] = defaultdict(list)
-        self._directories = {self.packages, f"{PREFIX}/bin"}
+        self._directories: set[str] = set()
+        self._make_directory(self.packages)
+        self._make_directory(f"{PREFIX}/bin")
         self._resolved: dict[str, str | None] = {}
         self.own = {member: self._place(artifact, member) for member in artifact.members.values()}
         for companion in companions:
@@ -72,11 +78,13 @@ class Site:
         self._files.setdefault(file.path, file)
         self._folded.setdefault(file.path.lower(), file)
         self._named[file.name.lower()].append(file)
-        directory = file.directory
+        self._make_directory(file.directory)
+        return file
+
+    def _make_directory(self, directory: str) -> None:
         while directory and directory not in self._directories:
             self._directories.add(directory)
             directory = directory.rpartition("/")[0]
-        return file
 
     def named(self, name: str) -> list[File]:
         """Every file with this base name in any case, the artifact's own first."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,8 @@ from builddoctor.phrases import count, listing
 UNPRINTABLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+# How `merge` words a device on which a wheel has not passed.
+UNPROVEN = "smoke tests on "
 VERDICTS = {
     ExitStatus.PASSED: "PASSED",
     ExitStatus.FAILED: "FAILED",
@@ -136,3 +139,29 @@ def folded(lines: list[str], most: int) -> list[str]:
     if len(lines) <= most + 1:
         return lines
     return [*lines[:most], f"... and {len(lines) - most:,} more"]
+
+
+def leaf(label: str) -> str:
+    return label.replace("\\", "/").rstrip("/").rpartition("/")[2] or label
+
+
+def source_path(finding: Finding, location: Location, kind: str | None) -> str:
+    """Where a repository would have the file: below the directory given, if that was relative."""
+    base = finding.artifact.replace("\\", "/")
+    if kind != "directory" or base.startswith(("/", "..")) or ":" in base:
+        return location.path
+    return posixpath.normpath(f"{base}/{location.path}")
+
+
+def device_table(report: Report) -> list[list[str]]:
+    """A heading, then a row for each wheel, with a column for each device. Empty without any."""
+    devices = list(dict.fromkeys(result.device for result in report.smoke))
+    devices += sorted({gap.what for gap in report.unchecked if gap.what.startswith(UNPROVEN)})
+    columns = list(dict.fromkeys(name.removeprefix(UNPROVEN) for name in devices))
+    rows = []
+    for section in sections(report):
+        cells = {gap.what.removeprefix(UNPROVEN): "not proven" for gap in section.unchecked}
+        cells |= {result.device: smoke_line(result) for result in section.smoke}
+        if section.summary and section.summary.kind == "wheel":
+            rows.append([leaf(section.label), *(cells.get(name, "not run") for name in columns)])
+    return [list(map(inert, row)) for row in (["wheel", *columns], *rows)] if columns else []

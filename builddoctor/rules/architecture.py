@@ -55,10 +55,11 @@ def describe(format_: Format, arch: str) -> str:
 
 
 def _built_for(member: Member) -> str:
-    return listing(
-        describe(binary.format, binary.arch) + (" for iOS" if binary.os_name == "ios" else "")
-        for binary in member.binaries
+    first = member.binaries[0]
+    archs = sorted(
+        describe(binary.format, binary.arch).rpartition(" ")[0] for binary in member.binaries
     )
+    return f"{'+'.join(archs)} {first.format}" + (" for iOS" if first.os_name == "ios" else "")
 
 
 def _suits(binary: Binary, platform: Platform, arch: str) -> bool:

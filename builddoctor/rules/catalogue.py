@@ -141,5 +141,6 @@ def selected_rules(options: Options) -> frozenset[str]:
         if (rule.name in options.select if options.select else not rule.opt_in)
         or rule.name in options.enable
         if options.family in (None, *rule.families) or rule.always_runs
+        if options.family == "diff" or "diff" not in rule.families
         if rule.name not in options.ignore
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from builddoctor.findings import Finding, Severity, Unchecked
 from builddoctor.loaders.entries import Role
 from builddoctor.loaders.process import Edge, Status
 from builddoctor.loaders.python_calls import Effect
-from builddoctor.loaders.search_paths import entry_reaching
+from builddoctor.loaders.search_paths import entry_reaching, expand
 from builddoctor.loaders.simulation import Entry, Simulation
 from builddoctor.phrases import files, listing
 from builddoctor.platforms import providers
@@ -72,16 +73,19 @@ def libraries(subject: Subject) -> Iterator[Finding | Unchecked]:
         for edge in loaded.own_edges(entry):
             if edge.status in (Status.UNCHECKED, Status.EXTERNAL):
                 expected[edge.status, edge.note].add(_leaf(edge.need.name))
-            elif _has_failed(edge):
+            elif _has_failed(edge) or _misspelt_entry(loaded, edge):
                 failure = _judge(loaded, entry, edge)
                 link = edge.source.file.member.name, edge.need.name
                 if link not in failures or failure.severity.rank > failures[link].severity.rank:
                     failures[link] = failure
-    causes = defaultdict(list)
-    for failure in failures.values():
-        causes[_cause(loaded, failure)].append(failure)
-    for (status, key, *_), group in causes.items():
-        yield (_missing if status is Status.MISSING else _unreachable)(subject, key, group)
+    causes, users = defaultdict(list), defaultdict(list)
+    for path, library in sorted(failures):
+        users[library].append(path)
+    for (_, library), failure in failures.items():
+        causes[_cause(loaded, failure, users[library][0])].append(failure)
+    for (status, directory, *_), group in causes.items():
+        is_missing = status is Status.MISSING
+        yield _missing(subject, group) if is_missing else _unreachable(subject, directory, group)
     for (status, source), names in sorted(expected.items()):
         yield subject.unchecked(listing(sorted(names), 12), _why_unchecked(status, source, names))
 
@@ -90,6 +94,19 @@ def _has_failed(edge: Edge) -> bool:
     if edge.status is Status.MISSING:  # Microsoft's runtime has a rule of its own
         return not providers.is_redistributable(edge.need.name)
     return edge.status is Status.UNREACHABLE
+
+
+def _misspelt_entry(loaded: Simulation, edge: Edge) -> str | None:
+    """The entry that was meant to reach a library which only an earlier import makes available."""
+    source, file = edge.source, edge.file
+    if edge.status is not Status.PRELOADED or file is None or file.artifact is not loaded.artifact:
+        return None
+    paths = {
+        entry: expand(entry, source.file, source.binary) for entry in source.binary.search_path
+    }
+    dead = [entry for entry, path in paths.items() if path and not loaded.site.directory(path)]
+    meant = entry_reaching(file.directory, source.file, source.binary)
+    return next(iter(difflib.get_close_matches(meant, dead, 1, 0.95)), None)
 
 
 def _why_unchecked(status: Status, source: str, names: set[str]) -> str:
@@ -102,6 +119,8 @@ def _why_unchecked(status: Status, source: str, names: set[str]) -> str:
 
 
 def _judge(loaded: Simulation, entry: Entry, edge: Edge) -> Failure:
+    if misspelt := _misspelt_entry(loaded, edge):
+        return Failure(edge, Severity.WARNING, f"{misspelt} misses it, though {edge.note}")
     if edge.need.optional and edge.source.binary.format is Format.MACHO:
         return Failure(edge, Severity.NOTE, "it is weakly linked, so its functions will be null")
     if edge.need.optional or _behind_optional(entry, edge):
@@ -130,7 +149,7 @@ def _missing_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterator[s
     # Windows has no package manager to supply these, and a fixed path suits only one of macOS's.
     on_windows = edge.source.binary.format is Format.PE and provider not in providers.TOOLKITS
     if installable and not (on_windows or name.startswith("/") or providers.has_repair_hash(name)):
-        yield "users must install it themselves"
+        yield "it works only where users have installed it"
     outside = [place for place in edge.searched if place.startswith("/")]
     if loaded.site.on_disk and any(not loaded.site.is_inside(place) for place in outside):
         yield f"it may be in {listing(outside)}, which is not examined"
@@ -156,23 +175,17 @@ def _unreachable_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterat
                 return
 
 
-def _cause(loaded: Simulation, failure: Failure) -> tuple[Status, str, Severity, str]:
-    """Libraries in one directory are cured by one entry; those of one provider, together."""
-    edge = failure.edge
+def _cause(
+    loaded: Simulation, failure: Failure, first_user: str
+) -> tuple[Status, str, Severity, str]:
+    """One entry cures a directory's libraries. Missing ones go by provider, or by user."""
+    edge, severity, excuse = failure
     if edge.file:
-        return edge.status, loaded.site.show(edge.file.directory), failure.severity, _cure(edge)
+        return Status.UNREACHABLE, loaded.site.show(edge.file.directory), severity, _cure(edge)
     provider = providers.provider_of(edge.need.name)
-    together = provider and (
-        provider.source is not Source.PACKAGE or provider in providers.TOOLKITS
-    )
-    if failure.severity is not Severity.ERROR and not together:
-        return edge.status, failure.excuse, failure.severity, ""
-    return (
-        edge.status,
-        provider.name if provider and together else edge.need.name,
-        failure.severity,
-        "",
-    )
+    if provider and (provider.source is not Source.PACKAGE or provider in providers.TOOLKITS):
+        return Status.MISSING, "", severity, provider.name
+    return Status.MISSING, "", severity, excuse or first_user
 
 
 def _cure(edge: Edge) -> str:
@@ -180,6 +193,11 @@ def _cure(edge: Edge) -> str:
     binary, name = edge.source.binary, edge.need.name
     if binary.format is Format.PE:
         return "Put the DLL beside it, or call os.add_dll_directory on its directory before import"
+    if edge.file.scheme != edge.source.file.scheme and "site" in (
+        edge.file.scheme,
+        edge.source.file.scheme,
+    ):
+        return "No fixed path leads there: move it into the package, behind a console script"
     path = entry_reaching(edge.file.directory, edge.source.file, binary)
     if edge.file.name != _leaf(name):
         return f"Ship {edge.file.name} as {_leaf(name)}: a wheel cannot hold the symlink"
@@ -203,7 +221,7 @@ def _unreachable(subject: Subject, directory: str, group: list[Failure]) -> Find
         problem = "not in a directory that Windows searches"
         if edge.source.binary.executable:
             fix = "Install the executable and its DLLs in one directory"
-    elif not fix.startswith("Add "):
+    elif not fix.startswith(("Add ", "No ")):
         problem = (
             "not under that path" if edge.file.name == _leaf(names[0]) else "under another name"
         )
@@ -222,7 +240,7 @@ def _unreachable(subject: Subject, directory: str, group: list[Failure]) -> Find
     )
 
 
-def _missing(subject: Subject, key: str, group: list[Failure]) -> Finding:
+def _missing(subject: Subject, group: list[Failure]) -> Finding:
     edge, severity, excuse = group[0]
     paths, names = _paths(group), _names(group)
     provider = providers.provider_of(edge.need.name)
@@ -234,7 +252,7 @@ def _missing(subject: Subject, key: str, group: list[Failure]) -> Finding:
         problem = f"not in {listing(supplied) or 'this build of ' + provider.name}"
         fix = f"Require a build of {provider.name} that has it, or ship a binary that does without"
     elif provider and provider.source is Source.COMPILER:
-        problem = "not shipped: only a compiler's installation has it"
+        problem = "not shipped, and found only in a compiler's installation"
     elif PYTHON_DLL.fullmatch(edge.need.name.lower()):
         problem = "not part of the Python that the wheel is tagged for"
         fix = "Build with the release build of the Python that the tag names"

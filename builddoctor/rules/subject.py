@@ -25,6 +25,8 @@ class Subject:
     workers: Workers
     # Shows a line of progress on a terminal.
     progress: Callable[[str], None]
+    # For `diff`: the release before this one.
+    previous: Subject | None = None
     _shared: dict[object, Any] = field(default_factory=dict)
 
     def shared(self, analysis: Callable[[Subject], T]) -> T:

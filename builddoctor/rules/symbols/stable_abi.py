@@ -35,8 +35,9 @@ ABI3_VIOLATION = Rule(
 def _stable_since() -> dict[str, tuple[int, int]]:
     import abi3info
 
-    items = (*abi3info.FUNCTIONS.items(), *abi3info.DATAS.items())
-    return {symbol.name: (item.added.major, item.added.minor) for symbol, item in items}
+    added = {symbol.name: item.added for symbol, item in abi3info.FUNCTIONS.items()}
+    added |= {symbol.name: item.added for symbol, item in abi3info.DATAS.items()}
+    return {name: (version.major, version.minor) for name, version in added.items()}
 
 
 @checks(ABI3_VIOLATION)

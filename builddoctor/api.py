@@ -1,0 +1,39 @@
+"""The functions behind the commands, for programs."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from builddoctor import engine
+from builddoctor.engine import StrPath
+from builddoctor.findings import Report, Severity
+from builddoctor.options import Options
+
+
+def check(
+    paths: StrPath | Iterable[StrPath], options: Options | None = None, **changes: Any
+) -> Report:
+    """The report of `builddoctor check`. Keywords set fields of `options`, as in `smoke=False`.
+
+    No configuration is read unless `options` comes from `load_options`.
+    """
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return engine.run(several, _changed(options, changes))
+
+
+def diff(old: StrPath, new: StrPath, options: Options | None = None, **changes: Any) -> Report:
+    """The report of `builddoctor diff`."""
+    return engine.compare(old, new, _changed(options, changes))
+
+
+def _changed(options: Options | None, changes: dict[str, Any]) -> Options:
+    options = options or Options()
+    for name, value in changes.items():
+        if isinstance(getattr(options, name, None), tuple):
+            changes[name] = (value,) if isinstance(value, str | os.PathLike) else tuple(value)
+        elif name == "fail_on":
+            changes[name] = Severity(value)
+    return dataclasses.replace(options, **changes)

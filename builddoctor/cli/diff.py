@@ -1,0 +1,37 @@
+"""`diff`: what a release changes for its users."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from builddoctor.cli import output, parameters
+
+
+@click.command("diff")
+@click.argument("old")
+@click.argument("new")
+@parameters.reporting
+@parameters.configuration
+@parameters.surroundings
+@click.option("--ignore", multiple=True, metavar="RULE", help="Do not report this kind of change.")
+def command(
+    old: str,
+    new: str,
+    formats: tuple[str, ...],
+    outputs: tuple[str, ...],
+    verbose: bool,
+    **flags: Any,
+) -> None:
+    """Show what NEW changes for the users of OLD: two wheels, directories or binaries.
+
+    The exit status is 1 if a change breaks someone.
+    """
+    destinations = output.Destinations(formats, outputs, (old, new))
+    options = parameters.to_options(**flags)
+    from builddoctor import engine
+
+    with output.progress() as progress:
+        report = engine.compare(old, new, options, progress)
+    destinations.finish(report, verbose=verbose)

@@ -1,0 +1,1 @@
+"""Write a copy of a wheel with its mechanical faults cured."""

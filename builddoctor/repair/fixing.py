@@ -1,0 +1,137 @@
+"""Plan, edit, bundle and check again; then let the result appear whole."""
+
+from __future__ import annotations
+
+import dataclasses
+import shutil
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from builddoctor import engine, files
+from builddoctor.errors import CannotCheckError, UsageError
+from builddoctor.findings import Report, Severity
+from builddoctor.loaders.simulation import Simulation
+from builddoctor.options import Options
+from builddoctor.phrases import listing
+from builddoctor.repair import plan, repack
+from builddoctor.repair.vendor import plan_vendoring
+from builddoctor.rules.loading import simulation
+from builddoctor.rules.subject import Subject
+from builddoctor.session import Progress
+
+# An edit can uncover these, which the missing library hid, but cannot cause them.
+UNCOVERED = {"symbol-missing", "export-missing", "int64-symbol-mismatch", "cxx11-abi-mismatch"}
+
+
+@dataclass
+class Repair:
+    """`report` is of `output`, or of the input if nothing was written."""
+
+    report: Report
+    steps: list[str] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)
+    output: Path | None = None
+
+
+@dataclass(frozen=True)
+class Fixer:
+    options: Options
+    vendor: bool = False
+    clear_execstack: bool = False
+    dry_run: bool = False
+    progress: Progress | None = None
+
+    def fix(self, wheel: Path, directory: Path) -> Repair:
+        if not wheel.name.endswith(".whl") or not wheel.is_file():
+            raise UsageError(f"{wheel} is not a wheel")
+        _require_other_file(wheel, directory / wheel.name)
+        examined = self._examine(wheel)
+        repair = Repair(examined.report)
+        if examined.damaged:
+            repair.refused[wheel.name] = "it is damaged or could not be read whole"
+        elif self.dry_run:
+            repair.steps = examined.steps + (
+                [examined.vendoring.describe()] if examined.vendoring else []
+            )
+        else:
+            with tempfile.TemporaryDirectory(prefix="builddoctor-") as scratch:
+                made = self._cure(wheel, examined, Path(scratch), repair)
+                repair.output = directory / made.name
+                _require_other_file(wheel, repair.output)
+                with files.replacing(repair.output) as partial:
+                    shutil.copyfile(made, partial)
+            repair.report = repair.report.relabelled({str(made): str(repair.output)})
+        return repair
+
+    def _cure(self, wheel: Path, examined: _Examined, scratch: Path, repair: Repair) -> Path:
+        wheel, examined = self._edit(wheel, examined, scratch / "edited", repair)
+        if examined.vendoring:
+            repair.steps.append(examined.vendoring.describe())
+            wheel = examined.vendoring.run(wheel, scratch / "vendored")
+            wheel, examined = self._edit(wheel, self._examine(wheel), scratch / "tidied", repair)
+        repair.report = examined.report
+        return wheel
+
+    def _edit(
+        self, wheel: Path, before: _Examined, directory: Path, repair: Repair
+    ) -> tuple[Path, _Examined]:
+        if not before.steps:
+            return wheel, before
+        directory.mkdir()
+        edited = directory / wheel.name
+        if self.progress:
+            self.progress(f"Rewriting {wheel.name}")
+        repair.refused |= repack.rewrite(wheel, edited, before.edits)
+        repair.steps += plan.describe(e for e in before.edits if e.path not in repair.refused)
+        repair.steps.append("rewrite RECORD")
+        after = self._examine(edited)
+        if new := _errors(after.report) - _errors(before.report):
+            faults = listing(sorted(f"{rule} in {path}" for rule, path in new))
+            raise CannotCheckError(
+                f"nothing was written: editing {wheel.name} would cause {faults}"
+            )
+        return edited, after
+
+    def _examine(self, wheel: Path) -> _Examined:
+        subjects: list[Subject] = []
+
+        def keep(subject: Subject) -> None:
+            _ = simulation(subject).entries  # while companions can still be read
+            subjects.append(subject)
+
+        options = dataclasses.replace(self.options, smoke=False)
+        report = engine.run([wheel], options, self.progress, inspect=keep)
+        return _Examined(self, report, simulation(subjects[0]))
+
+
+class _Examined:
+    def __init__(self, fixer: Fixer, report: Report, loaded: Simulation) -> None:
+        self.report = report
+        members = loaded.artifact.members.values()
+        self.damaged = (
+            not members
+            or any(m.contents and m.contents.skipped for m in members)
+            or any(
+                finding.severity is Severity.ERROR
+                and finding.rule in ("wheel-unreadable", "unsafe-member")
+                for finding in (*report.findings, *(item.finding for item in report.suppressed))
+            )
+        )
+        self.edits = plan.plan_edits(loaded, report.findings, clear_execstack=fixer.clear_execstack)
+        self.steps = plan.describe(self.edits)
+        if self.edits or any(finding.rule == "record-mismatch" for finding in report.findings):
+            self.steps.append("rewrite RECORD")
+        self.vendoring = plan_vendoring(loaded) if fixer.vendor else None
+
+
+def _require_other_file(wheel: Path, output: Path) -> None:
+    if output.exists() and output.samefile(wheel):
+        raise UsageError(f"{output} is the input, which is never changed; choose another directory")
+
+
+def _errors(report: Report) -> set[tuple[str, str]]:
+    errors = (
+        f for f in report.findings if f.severity is Severity.ERROR and f.rule not in UNCOVERED
+    )
+    return {(finding.rule, place.path) for finding in errors for place in finding.locations}

@@ -1,0 +1,137 @@
+"""Decide which edits cure a wheel's findings, without making them."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from builddoctor.artifacts.model import Member
+from builddoctor.binaries.facts import Binary, Format
+from builddoctor.findings import Finding
+from builddoctor.loaders.process import Edge, Status
+from builddoctor.loaders.search_paths import entry_reaching
+from builddoctor.loaders.simulation import Simulation
+from builddoctor.phrases import files, listing
+from builddoctor.platforms import providers
+from builddoctor.rules.search_paths import RPATH_DEAD, entry_fault
+
+# Where users install toolkits, as opposed to where a build kept its environment.
+INSTALLED = re.compile(r"/(?:usr|opt)/(?!_internal|python|conda|.*site-packages)")
+
+
+@dataclass
+class Edit:
+    """The changes to one binary, or to one slice of a universal file."""
+
+    path: str
+    binary: Binary
+    added: list[str] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+    deduplicate: bool = False
+    # Mach-O: a library's recorded path, and its replacement.
+    relinked: dict[str, str] = field(default_factory=dict)
+    clear_execstack: bool = False
+    sign: bool = False
+
+    @property
+    def search_path(self) -> list[str]:
+        kept = [entry for entry in self.binary.search_path if entry not in self.dropped]
+        return [*(dict.fromkeys(kept) if self.deduplicate else kept), *self.added]
+
+    def steps(self) -> Iterator[str]:
+        tag = self.binary.search_path_tag if self.binary.search_path else "search path"
+        if self.added:
+            yield f"add {listing(self.added)} to the {tag} of"
+        if self.dropped:
+            entries = listing(entry or "the empty entry" for entry in self.dropped)
+            yield f"drop {entries} from the {tag} of"
+        if self.deduplicate:
+            yield f"drop repeated entries from the {tag} of"
+        yield from (f"refer to {old} as {new} in" for old, new in self.relinked.items())
+        if self.clear_execstack:
+            yield "clear the executable stack of"
+        if self.sign:
+            yield "renew the signature of"
+
+
+def describe(edits: Iterable[Edit]) -> list[str]:
+    paths = defaultdict(list)
+    for edit in edits:
+        for step in edit.steps():
+            paths[step].append(edit.path)
+    return [
+        f"{step} {names[0] if len(set(names)) == 1 else files(names)}"
+        for step, names in paths.items()
+    ]
+
+
+def plan_edits(
+    loaded: Simulation, findings: Iterable[Finding], *, clear_execstack: bool
+) -> list[Edit]:
+    """Only reported faults are touched: one that is ignored is taken to be deliberate."""
+    reported = {(finding.rule, place.path) for finding in findings for place in finding.locations}
+    edits = {binary: Edit(member.name, binary) for member, binary in loaded.binaries}
+    edges = [edge for entry in loaded.entries for edge in loaded.own_edges(entry)]
+    for edge in edges:
+        edit = edits.get(edge.source.binary)
+        if edit and ("library-unreachable", edit.path) in reported:
+            _reach(edit, edge)
+    relied_on = {place for edge in edges for place in _may_be_found_in(edge)}
+    for member, binary in loaded.binaries:
+        edit = edits[binary]
+        edit.dropped = list(_useless(loaded, member, binary, reported, relied_on))
+        kept = [entry for entry in binary.search_path if entry not in edit.dropped]
+        edit.deduplicate = ("rpath-duplicate", member.name) in reported and len(set(kept)) < len(
+            kept
+        )
+        edit.clear_execstack = clear_execstack and binary.executable_stack
+        edit.sign = ("code-signature", member.name) in reported and bool(binary.signature_fault)
+    return [edit for edit in edits.values() if any(edit.steps())]
+
+
+def _reach(edit: Edit, edge: Edge) -> None:
+    source, file, name = edge.source, edge.file, edge.need.name
+    if edge.status not in (Status.UNREACHABLE, Status.PRELOADED) or file is None:
+        return
+    is_others = edge.status is Status.PRELOADED and file.artifact is not source.file.artifact
+    if source.binary.format is Format.PE or file.scheme != source.file.scheme or is_others:
+        return
+    entry = entry_reaching(file.directory, source.file, source.binary)
+    if ":" in entry:
+        return
+    if name in (file.name, f"@rpath/{file.name}") and (
+        name[0] == "@" or source.binary.format is Format.ELF
+    ):
+        if entry not in edit.search_path:
+            edit.added.append(entry)
+    elif source.binary.format is Format.MACHO:
+        edit.relinked[name] = f"{entry}/{file.name}"
+
+
+def _may_be_found_in(edge: Edge) -> Iterator[str]:
+    """The entries through which a user's machine may supply what no wheel does."""
+    if edge.status in (Status.MISSING, Status.EXTERNAL):
+        yield from edge.searched
+    elif (
+        edge.status is Status.UNCHECKED
+        and providers.provider_of(edge.need.name) is not providers.TORCH
+    ):
+        yield from filter(INSTALLED.match, edge.searched)
+
+
+def _useless(
+    loaded: Simulation,
+    member: Member,
+    binary: Binary,
+    reported: set[tuple[str, str]],
+    relied_on: set[str],
+) -> Iterator[str]:
+    for entry in dict.fromkeys(binary.search_path):
+        fault = entry_fault(loaded, member, binary, entry)
+        unsafe = (
+            fault and fault.rule is not RPATH_DEAD and (fault.rule.name, member.name) in reported
+        )
+        if unsafe and entry not in relied_on:
+            yield entry

@@ -1,0 +1,70 @@
+"""Hand external libraries to auditwheel or delocate, but for those that dependencies provide."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from builddoctor.binaries.facts import Format
+from builddoctor.loaders.process import Status
+from builddoctor.loaders.simulation import Simulation
+from builddoctor.phrases import listing
+from builddoctor.platforms import providers
+from builddoctor.repair import programs
+from builddoctor.repair.programs import RefusedError
+
+NEVER_BUNDLED = (providers.TORCH, providers.CUDA, providers.ROCM)
+TOOLS = {Format.ELF: ("auditwheel", "linux"), Format.MACHO: ("delocate", "darwin")}
+
+
+@dataclass(frozen=True)
+class Vendoring:
+    format: Format
+    bundled: list[str]
+    excluded: list[str]
+
+    def describe(self) -> str:
+        tool = TOOLS.get(self.format, ("delvewheel",))[0]
+        action = f"bundle {listing(self.bundled, 20)}" if self.bundled else "set the platform tag"
+        left = f", leaving out {listing(self.excluded, 50)}" if self.excluded else ""
+        return f"{action} with {tool}{left}"
+
+    def run(self, wheel: Path, directory: Path) -> Path:
+        if self.format not in TOOLS:
+            raise RefusedError(
+                f"run `delvewheel repair --exclude {';'.join(self.excluded)}` instead"
+            )
+        tool, host = TOOLS[self.format]
+        if sys.platform != host:
+            raise RefusedError(
+                f"{tool} must run where the libraries are: on the wheel's own system"
+            )
+        command = [sys.executable, "-m", "auditwheel", "repair"]
+        if tool == "delocate":  # it resolves a library before it considers excluding it
+            command[2:] = ["delocate.cmd.delocate_wheel", "--ignore-missing-dependencies"]
+        command += [f"--exclude={name}" for name in self.excluded]
+        programs.run(tool, [*command, "-w", str(directory), str(wheel.absolute())])
+        for made in directory.glob("*.whl"):
+            return made
+        raise RefusedError(f"{tool} wrote no wheel")
+
+
+def plan_vendoring(loaded: Simulation) -> Vendoring | None:
+    """None if there is nothing to bundle, and the wheel has a tag that an index accepts."""
+    bundled, excluded = set(), set()
+    for edge in (edge for entry in loaded.entries for edge in loaded.own_edges(entry)):
+        name = edge.need.name.rpartition("/")[2]
+        if edge.status is Status.MISSING and providers.provider_of(name) not in NEVER_BUNDLED:
+            bundled.add(name)
+        elif edge.status is not Status.SYSTEM and not (
+            edge.status in (Status.FOUND, Status.UNREACHABLE)
+            and edge.file
+            and edge.file.artifact is loaded.artifact
+        ):
+            excluded.add(name)
+    tags = loaded.artifact.tags
+    is_local = bool(tags and any(tag.startswith("linux_") for tag in tags.platform_tags))
+    if not loaded.binaries or not (bundled or is_local):
+        return None
+    return Vendoring(loaded.binaries[0][1].format, sorted(bundled), sorted(excluded))

@@ -1,0 +1,40 @@
+"""Workflow commands, which GitHub Actions shows as annotations."""
+
+from __future__ import annotations
+
+from builddoctor.findings import Report, Severity
+from builddoctor.reports import wording
+from builddoctor.reports.text import log_safe
+from builddoctor.reports.wording import inert
+
+LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
+IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+IN_PROPERTY = IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
+MOST_PLACES = 10
+
+
+def render(report: Report) -> str:
+    kinds = {artifact.path: artifact.kind for artifact in report.artifacts}
+    lines = []
+    for finding in report.findings:
+        properties = {}
+        for place in finding.locations[:1]:
+            properties["file"] = wording.source_path(finding, place, kinds.get(finding.artifact))
+            if place.line:
+                properties["line"] = str(place.line)
+        properties["title"] = finding.rule
+        heading = inert(f"{wording.leaf(finding.artifact)}: {finding.message}")
+        body = "\n".join([heading, *wording.plain_body(finding, MOST_PLACES)])
+        lines.append(_command(LEVELS[finding.severity], properties, body))
+    for gap in report.unchecked:
+        text = inert(f"{wording.leaf(gap.artifact)}: {gap.what}: {gap.reason}")
+        title = "could not check" if gap.required else "not checked"
+        lines.append(_command("error" if gap.required else "notice", {"title": title}, text))
+    return "\n".join([*lines, "builddoctor {}: {}".format(*wording.verdict(report)), ""])
+
+
+def _command(level: str, properties: dict[str, str], message: str) -> str:
+    pairs = ",".join(
+        f"{key}={inert(text).translate(IN_PROPERTY)}" for key, text in properties.items()
+    )
+    return f"::{level} {log_safe(pairs)}::{log_safe(message).translate(IN_MESSAGE)}"

@@ -1,0 +1,130 @@
+"""One page that needs no other file, and runs no script."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from builddoctor.findings import Finding, Link, Report
+from builddoctor.phrases import count
+from builddoctor.reports import graph, wording
+from builddoctor.version import __version__
+
+HEAD = """<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; style-src 'unsafe-inline'">"""
+MOST_SHOWN = 5
+
+
+def render(report: Report) -> str:
+    return "\n".join(_page(report)) + "\n"
+
+
+def _text(text: str) -> str:
+    return html.escape(wording.inert(text))
+
+
+def _page(report: Report) -> Iterator[str]:
+    word, counts = wording.verdict(report)
+    style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
+    yield f"{HEAD}\n<title>builddoctor: {word}</title><style>{style}</style></head><body>"
+    yield f'<h1 class="{word.lower()}">{word}</h1><p>{counts}</p>'
+    yield from _table(wording.device_table(report))
+    for section in wording.sections(report):
+        yield from _section(section)
+    if report.suppressed:
+        yield "<h2>Accepted</h2>"
+        items = (f"{s.finding.rule}: {s.finding.message} ({s.reason})" for s in report.suppressed)
+        yield from _list([_text(item) for item in items])
+    yield f'<p class="faint">builddoctor {__version__}</p></body></html>'
+
+
+def _section(section: wording.Section) -> Iterator[str]:
+    summary = section.summary
+    yield f"<h2>{_text(section.label)}</h2>"
+    if summary:
+        digest = f"; SHA-256 <code>{_text(summary.sha256)}</code>" if summary.sha256 else ""
+        binaries = count(summary.binaries, "binary", "binaries")
+        yield f'<p class="faint">{wording.tally(section.findings)}; {binaries}{digest}</p>'
+    for finding in section.findings:
+        yield from _finding(finding)
+    yield from _table(wording.op_table(section.smoke))
+    notes = [
+        f"<b>{topic}:</b> {_text(text)}"
+        for topic, text in (wording.facts(summary) if summary else ())
+    ]
+    notes += [f"<b>{_text(r.device)}:</b> {_text(r.hardware)}" for r in section.smoke if r.hardware]
+    for gap in section.unchecked:
+        label = (
+            '<b class="incomplete">could not check</b>' if gap.required else "<b>not checked:</b>"
+        )
+        notes.append(f"{label} {_text(gap.what)}: {_text(gap.reason)}")
+    yield from (f"<p>{note}</p>" for note in notes)
+    if summary and summary.links:
+        yield from _graph(summary.links)
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    yield f'<article class="{finding.severity}"><h3>{finding.severity}: {_text(finding.rule)}</h3>'
+    yield f"<p>{_text(finding.message)}</p>"
+    yield from _list(
+        [
+            f"<code>{_text(wording.place(at))}</code>"
+            + (f' <code class="faint">{_text(at.excerpt)}</code>' if at.excerpt else "")
+            for at in finding.locations
+        ]
+    )
+    yield from _list([f"<code>{_text(symbol)}</code>" for symbol in wording.evidence(finding)])
+    yield f"<p><b>Fix:</b> {_text(finding.fix)}</p>"
+    if code := wording.reproducer(finding):
+        yield "<pre>" + "\n".join(map(html.escape, code)) + "</pre>"
+    yield "</article>"
+
+
+def _list(items: list[str]) -> Iterator[str]:
+    shown, rest = (
+        "".join(f"<li>{x}</li>" for x in part) for part in (items[:MOST_SHOWN], items[MOST_SHOWN:])
+    )
+    if shown:
+        yield f"<ul>{shown}</ul>"
+    if rest:
+        more = len(items) - MOST_SHOWN
+        yield f"<details><summary>{more:,} more</summary><ul>{rest}</ul></details>"
+
+
+def _table(rows: list[list[str]]) -> Iterator[str]:
+    if rows:
+        yield (
+            '<div class="wide"><table><tr>'
+            + "".join(f"<th>{_text(x)}</th>" for x in rows[0])
+            + "</tr>"
+        )
+        for name, *cells in rows[1:]:
+            styled = "".join(
+                f'<td class="{_cell_style(cell)}">{_text(cell)}</td>' for cell in cells
+            )
+            yield f"<tr><td>{_text(name)}</td>{styled}</tr>"
+        yield "</table></div>"
+
+
+def _cell_style(cell: str) -> str:
+    if "failed" in cell and ", 0 failed" not in cell:
+        return "failed"
+    return "passed" if "passed" in cell else "incomplete" if cell == "not proven" else "faint"
+
+
+def _graph(links: Sequence[Link]) -> Iterator[str]:
+    broken = sum(link.status in graph.BROKEN for link in links)
+    picture, left_out = graph.draw(links)
+    yield f"<details{' open' if broken else ''}>"
+    yield f"<summary>Library graph: {count(len(links), 'link')}, {broken:,} broken</summary>"
+    yield f'<div class="wide">{picture}</div>'
+    omitted = f" {left_out:,} further links are not drawn." if left_out else ""
+    yield (
+        '<p class="faint">Each file needs those to its right. <span class="error">Dashed: broken.'
+        '</span> <span class="warning">Dotted: expected from elsewhere.</span> +N: so many more '
+        f"files with the same needs. System libraries are left out.{omitted}</p></details>"
+    )

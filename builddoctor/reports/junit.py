@@ -1,0 +1,57 @@
+"""JUnit XML: a suite for each artifact, and a case for each finding, gap and device."""
+
+from __future__ import annotations
+
+from collections import Counter
+from xml.etree import ElementTree
+
+from builddoctor.findings import Report
+from builddoctor.reports import wording
+from builddoctor.reports.wording import inert
+
+MOST_PLACES = 200
+COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render(report: Report) -> str:
+    root = ElementTree.Element("testsuites", name="builddoctor")
+    root.extend([_Suite(report, section).element for section in wording.sections(report)])
+    for element in (root, *root):
+        element.set("tests", str(len(list(element.iter("testcase")))))
+        for attribute, tag in COUNTS.items():
+            element.set(attribute, str(len(list(element.iter(tag)))))
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+class _Suite:
+    def __init__(self, report: Report, section: wording.Section) -> None:
+        self._label = inert(section.label)
+        self._names: Counter[str] = Counter()
+        self.element = ElementTree.Element("testsuite", name=self._label, time="0")
+        for finding in section.findings:
+            body = "\n".join([inert(finding.message), *wording.plain_body(finding, MOST_PLACES)])
+            name = f"{finding.rule}: {finding.message}"
+            case = self._case(name, "failure" if report.fails(finding) else "system-out", body)
+            if finding.locations:
+                case.set("file", inert(finding.locations[0].path))
+            if report.fails(finding):
+                case[0].attrib |= {"message": inert(finding.message), "type": inert(finding.rule)}
+        for gap in section.unchecked:
+            case = self._case(gap.what, "error" if gap.required else "skipped", inert(gap.reason))
+            case[0].set("message", inert(gap.reason))
+        for result in section.smoke:
+            if not result.failed:  # otherwise its findings stand for it
+                self._case(f"smoke on {result.device}", "system-out", wording.smoke_line(result))
+        if not any(map(report.fails, section.findings)):
+            self._case("rules", "system-out", wording.tally(section.findings))
+
+    def _case(self, name: str, outcome: str, body: str) -> ElementTree.Element:
+        # GitLab drops a case whose name it has seen.
+        self._names[name] += 1
+        unique = name if self._names[name] == 1 else f"{name} ({self._names[name]})"
+        case = ElementTree.SubElement(
+            self.element, "testcase", classname=self._label, name=inert(unique), time="0"
+        )
+        ElementTree.SubElement(case, outcome).text = body
+        return case

@@ -1,0 +1,48 @@
+"""`nox` lints and tests. The other sessions download real wheels, or take long."""
+
+import nox
+
+nox.options.sessions = ["lint", "tests"]
+nox.options.default_venv_backend = "venv"
+nox.options.reuse_venv = "yes"
+TORCH = ["torch==2.13.0", "numpy", "expecttest"]
+
+
+@nox.session
+def lint(session):
+    """ruff, strict mypy for each host system, and the layers."""
+    session.install("-e", ".[lint]")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    for platform in ("linux", "darwin", "win32"):
+        session.run("mypy", "--platform", platform)
+    session.run("lint-imports")
+
+
+@nox.session
+def tests(session):
+    """Everything that needs no download but the tools. Arguments after -- go to pytest."""
+    session.install("-e", ".[test]", *TORCH)
+    session.run("pytest", "-n", "auto", "--dist", "loadgroup", *session.posargs)
+
+
+@nox.session
+def corpus(session):
+    """Compare the findings on pinned real wheels with those expected. -- --update records them."""
+    session.install("-e", ".")
+    session.run("python", "-m", "benchmarks.corpus", *session.posargs)
+
+
+@nox.session
+def benchmark(session):
+    """Time builddoctor beside its peers, and measure how it scales."""
+    session.install(".[compile]")
+    session.run("python", "-m", "benchmarks.speed", *session.posargs)
+    session.run("python", "-m", "benchmarks.scaling")
+
+
+@nox.session
+def fuzz(session):
+    """Fuzz each parser with atheris. Arguments: seconds for each, then any of their names."""
+    session.install("-e", ".[compile]", "atheris")
+    session.run("python", "-m", "fuzz.run", *session.posargs)
