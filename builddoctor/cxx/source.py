@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import operator
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -156,7 +157,8 @@ class Source:
 
     @cached_property
     def _line_ends(self) -> list[int]:
-        return list(itertools.accumulate(len(line) + 1 for line in self.text.split("\n")))
+        lengths = map(len, self.text.split("\n"))
+        return list(itertools.accumulate(map(operator.add, lengths, itertools.repeat(1))))
 
     def line_at(self, offset: int) -> int:
         joined = bisect.bisect_right(self._splices, offset)

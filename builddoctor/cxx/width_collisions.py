@@ -17,10 +17,10 @@ from builddoctor.cxx.operands import EXACT_64
 from builddoctor.cxx.source import Source
 from builddoctor.cxx.width_model import Aliases, Suspect
 
-# `long` as a parameter, or an argument of a template or a macro, but not a cast's `(long)x`.
+# `long` as a parameter or as an argument of a template or a macro, and not in a cast or a sizeof.
 LONG_IN_SIGNATURE = re.compile(
-    r"(?:[(<,]|operator\s)\s*+(?:(?:const|unsigned|signed)\s++)*+long\b(?!\s++double)"
-    r"(?<!cast<long)(?<!sizeof\(long)"
+    r"(?:,|<(?<!cast<)|operator\s|\((?<![(,]\()(?<![-=+*&|,?:]\s\()(?<!sizeof\()(?<!return \())"
+    r"\s*+(?:(?:const|unsigned|signed)\s++)*+long\b(?!\s++double)"
 )
 # Constraints and SFINAE are how code lets such overloads coexist.
 CONSTRAINT = re.compile(r"requires|enable_if|REQUIRES|ENABLE_IF|TEMPLATE")
@@ -63,9 +63,11 @@ def collisions(source: Source, aliases: Aliases) -> Iterator[Suspect]:
                 yield Suspect(Assumption.COLLISION, what, offsets, fails)
 
 
-def _are_same(pairs: list[tuple[str, str]], environment: Environment) -> bool:
+def _are_same(pairs: list[tuple[str, str]], environment: Environment) -> bool | None:
     types = environment.types
-    return all(one in types and types[one] == types.get(other) for one, other in pairs)
+    if not all(name in types for pair in pairs for name in pair):
+        return None
+    return all(types[one] == types[other] for one, other in pairs)
 
 
 def _statements(source: Source, fixed: frozenset[str]) -> Iterator[outline.Statement]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -43,7 +44,7 @@ class Suspect(NamedTuple):
     kind: Assumption
     what: str
     offsets: tuple[int, ...]
-    fails: Callable[[Environment], bool]
+    fails: Callable[[Environment], bool | None]
     end: int | None = None
 
 
@@ -75,19 +76,31 @@ class Aliases:
 
 
 class View:
+    """The file's directives are only followed once the target's own macros leave a doubt."""
+
     def __init__(self, source: Source, aliases: Aliases, target: TargetModel) -> None:
         self.source = source
         self.target = target
-        self.reach = Reach(source, Environment(dict(target.macros), target.types))
-        types = dict(target.types)
-        for name, found in aliases.definitions.items():
-            live = [(at, spelling) for at, spelling in found if self.reach.at(at) is not False]
-            meanings = {types.get(spelling) for _, spelling in live}
+        self._aliases = aliases
+        self._predefined = Environment(dict(target.macros), target.types)
+
+    @cached_property
+    def reach(self) -> Reach:
+        return Reach(self.source, Environment(dict(self.target.macros), self.target.types))
+
+    @cached_property
+    def _with_own_names(self) -> Environment:
+        types = dict(self.target.types)
+        for name, found in self._aliases.definitions.items():
+            live = [spelling for at, spelling in found if self.reach.at(at) is not False]
+            meanings = set(map(types.get, live))
             if len(meanings) == 1 and (meaning := meanings.pop()):
                 types.setdefault(name, meaning)
-        self.environment = Environment(
-            self.reach.environment.macros, types, uncertain=self.reach.environment.uncertain
-        )
+        return dataclasses.replace(self.reach.environment, types=types)
+
+    def fails(self, suspect: Suspect) -> bool:
+        verdict = suspect.fails(self._predefined)
+        return bool(suspect.fails(self._with_own_names)) if verdict is None else verdict
 
     def compiles(self, offsets: tuple[int, ...]) -> bool:
         return all(map(self.reach.at, offsets))

@@ -19,7 +19,7 @@ ASSERTION = re.compile(r"(?:tatic_assert|TATIC_ASSERT|BUILD_ASSERT)(?:_MSG)?\s*+
 INTEGER = r"(?:(?:const|signed|unsigned|long|int)\b\s*+){1,5}+"
 ACCESSOR = re.compile(
     r"\b((?:const_|mutable_)?data_ptr|item|data|(?:generic_)?(?:packed_)?accessor(?:32|64)?"
-    rf"|(?:Generic)?(?:Packed)?TensorAccessor(?:32|64)?)\s*+<\s*+({INTEGER})[,>]"
+    rf"|(?:Generic)?(?:Packed)?TensorAccessor(?:32|64)?)\s*+<\s*+({INTEGER}|\w++\s*+)[,>]"
 )
 POINTER = re.compile(
     rf"(?:\(|_cast\s*+<)\s*+(?P<cast>{INTEGER})\*\s*+(?:\)|>(?=\s*+\())"
@@ -48,9 +48,7 @@ def assertions(source: Source, aliases: Aliases) -> Iterator[Suspect]:
     longs = aliases.of(WIDE_BUILT_INS) | {"long"}
     for match in ASSERTION.finditer(source.masked):
         tokens, end = call_arguments(source, match.end() - 1) or ([], 0)
-        if tokens[-1:] and tokens[-1].startswith('"'):
-            last_comma = max(at for at, token in enumerate([",", *tokens]) if token == ",")
-            tokens = tokens[: max(last_comma - 1, 0)]
+        tokens = _without_message(tokens)
         names_both = tokens.count("long") > 2 or not wide.isdisjoint(tokens)
         if names_both and not longs.isdisjoint(tokens):
             condition = " ".join(tokens)
@@ -58,22 +56,32 @@ def assertions(source: Source, aliases: Aliases) -> Iterator[Suspect]:
             yield Suspect(Assumption.ASSERTION, _as_written(tokens), (match.start(),), fails, end)
 
 
-def _is_false(condition: str, environment: Environment) -> bool:
-    return evaluate(condition, environment) is False
+def _without_message(tokens: list[str]) -> list[str]:
+    """A message is literals, and macros that stand for them, after the last comma."""
+    end = len(tokens)
+    while end and (tokens[end - 1].startswith('"') or lexer.is_name(tokens[end - 1])):
+        end -= 1
+    return tokens[: end - 1] if tokens[end - 1 : end] == [","] else tokens
+
+
+def _is_false(condition: str, environment: Environment) -> bool | None:
+    holds = evaluate(condition, environment)
+    return None if holds is None else not holds
 
 
 def _as_written(tokens: Sequence[str]) -> str:
     return re.sub(r" (?=::|[<>(),*](?!=))|(?<=[:<(!]) ", "", " ".join(tokens))
 
 
-def accessors(source: Source, _: Aliases) -> Iterator[Suspect]:
+def accessors(source: Source, aliases: Aliases) -> Iterator[Suspect]:
     """Tensor libraries instantiate these for the fixed-width types alone."""
     has_tensors = "Tensor" in source.code
+    longs = WIDE_BUILT_INS | aliases.of(WIDE_BUILT_INS)
     for match in ACCESSOR.finditer(source.masked):
         spelling = _spelling(match[2])
         before = source.masked[max(match.start() - 20, 0) : match.start()].rstrip()
         is_used = before.endswith((".", "->", "template")) or match[1][0].isupper()
-        if spelling in WIDE_BUILT_INS and is_used and (has_tensors or match[1] != "data"):
+        if spelling in longs and is_used and (has_tensors or match[1] != "data"):
             fails = functools.partial(_is_not_fixed_width, spelling)
             yield Suspect(Assumption.ACCESSOR, f"{match[1]}<{spelling}>", (match.start(),), fails)
 
@@ -82,8 +90,11 @@ def _spelling(text: str) -> str:
     return type_spelling([word for word in text.split() if word != "const"])
 
 
-def _is_not_fixed_width(spelling: str, environment: Environment) -> bool:
-    return spelling.removeprefix("unsigned ") != environment.types["int64_t"][0]
+def _is_not_fixed_width(spelling: str, environment: Environment) -> bool | None:
+    if spelling not in environment.types:
+        return None
+    built_in = environment.types[spelling][0].removeprefix("unsigned ")
+    return built_in in WIDE_BUILT_INS and built_in != environment.types["int64_t"][0]
 
 
 def pointers(source: Source, aliases: Aliases) -> Iterator[Suspect]:
@@ -135,8 +146,8 @@ def _ends_in_cast(before: str) -> bool:
     return before.endswith(")") and "define" not in before.rpartition("\n")[2]
 
 
-def _overflows(past_32_bits: str, environment: Environment) -> bool:
-    return long_is_narrow(environment) and evaluate(past_32_bits, environment) is True
+def _overflows(past_32_bits: str, environment: Environment) -> bool | None:
+    return long_is_narrow(environment) and evaluate(past_32_bits, environment)
 
 
 def formats(source: Source, aliases: Aliases) -> Iterator[Suspect]:

@@ -20,25 +20,14 @@ ASSERTION = re.compile(rb"_(?:assert|ASSERT)(?:_MSG)?\s*+\([^;\"]{0,400}?long\b"
 ALIAS_OF_LONG = re.compile(rb"(?:using\s++\w++\s*+=|typedef)\s*+(?:unsigned\s++)?long\b")
 SHIFTED_LONG = re.compile(rb"(?:[0-9a-fA-F][uU]?[lL][uU]?|long[\s\w>]*+[()][\s\d)]++)\s*+\Z")
 ACCESSOR = re.compile(rb"(?:ptr|item|data|ccessor\d*+)\s*+<[\w\s]{0,30}long")
-# These are searched for only in the text around each `long`.
-NEAR_LONG: dict[Finder, re.Pattern[bytes]] = {
-    width_uses.accessors: ACCESSOR,
-    width_uses.pointers: re.compile(rb"long(?:\s++(?:int|unsigned|const))*+\s*+\*"),
-    width_collisions.collisions: re.compile(width_collisions.LONG_IN_SIGNATURE.pattern.encode()),
-}
+POINTER = re.compile(rb"long(?<!long long)(?:\s++(?:int|unsigned|const))*+\s*+\*")
+SIGNATURE = re.compile(width_collisions.LONG_IN_SIGNATURE.pattern.encode())
 BEFORE_LONG, AFTER_LONG = 60, 30
 
 
 def finders_for(data: bytes) -> list[Finder]:
     """The searches that could find something in these bytes: none, for most files."""
-    finders: list[Finder] = []
-    if b"long" in data:
-        spans = (match.span() for match in LONG.finditer(data))
-        near = b";".join(data[max(a - BEFORE_LONG, 0) : b + AFTER_LONG] for a, b in spans)
-        if b"int64_t" in data or b"data_ptr" in data or ACCESSOR.search(near):
-            finders = [finder for finder, pattern in NEAR_LONG.items() if pattern.search(near)]
-        if _asserts_on_long(data):
-            finders.append(width_uses.assertions)
+    finders = list(_finders_of_long(data)) if b"long" in data else []
     if any(_shifts_a_long(data, match.start()) for match in SHIFT.finditer(data)):
         finders.append(width_uses.shifts)
     if b"%" in data and LONG_FORMAT.search(data):
@@ -46,10 +35,19 @@ def finders_for(data: bytes) -> list[Finder]:
     return finders
 
 
-def _asserts_on_long(data: bytes) -> bool:
-    if ASSERTION.search(data):
-        return True
-    return b"is_same" in data and b"int64_t" in data and ALIAS_OF_LONG.search(data) is not None
+def _finders_of_long(data: bytes) -> Iterator[Finder]:
+    spans = (match.span() for match in LONG.finditer(data))
+    near = b";".join(data[max(start - BEFORE_LONG, 0) : end + AFTER_LONG] for start, end in spans)
+    has_alias = ALIAS_OF_LONG.search(near) is not None
+    has_int64, has_tensors = b"int64_t" in data, b"data_ptr" in data
+    if ASSERTION.search(data) or (has_alias and b"_assert" in data):
+        yield width_uses.assertions
+    if ACCESSOR.search(near) or (has_alias and (has_tensors or b"ccessor" in data)):
+        yield width_uses.accessors
+    if (has_int64 or has_tensors) and POINTER.search(near):
+        yield width_uses.pointers
+    if has_int64 and SIGNATURE.search(near):
+        yield width_collisions.collisions
 
 
 def _shifts_a_long(data: bytes, at: int) -> bool:
@@ -66,7 +64,6 @@ def faults(
     if not suspects:
         return ()
     views = [View(source, aliases, target) for target in targets if target.may_compile(path)]
-    views = [view for view in views if not view.reach.refused]
     found = (_judge(path, source, suspect, views) for suspect in suspects)
     return tuple(fault for fault in found if fault.targets)
 
@@ -76,7 +73,7 @@ def _judge(path: str, source: Source, suspect: Suspect, views: list[View]) -> Wi
     # A macro's body is only compiled where the macro is used.
     in_code = all(source.code[at] == source.masked[at] for at in suspect.offsets)
     for view in views:
-        if not suspect.fails(view.environment):
+        if not view.fails(suspect) or view.reach.refused:
             continue
         compiles = view.compiles(suspect.offsets)
         if compiles or view.compiles_with_options(suspect.offsets):

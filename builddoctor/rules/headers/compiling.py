@@ -92,14 +92,10 @@ def _chosen_headers(subject: Subject, tree: SourceTree) -> Generator[Unchecked, 
         if not matches:
             yield subject.unchecked(f"--header {pattern}", "it matches no header", required=True)
     if not subject.options.headers:
-        parts = [
-            path
-            for path in tree.headers()
-            if filenames.is_fragment(path) or filenames.is_gpu_source(path)
-        ]
+        parts = [path for path in tree.headers() if not _stands_alone(tree, path)]
         chosen = dict.fromkeys(sorted(set(tree.headers()) - set(parts)))
         if parts:
-            reason = "they are GPU code or parts of other headers; --header compiles them anyway"
+            reason = "they are GPU code, or not whole headers; --header compiles them anyway"
             yield subject.unchecked(f"compiling {listing(parts)}", reason)
     if len(chosen) > limits.COMPILED_HEADERS:
         raise CannotCheckError(
@@ -107,6 +103,13 @@ def _chosen_headers(subject: Subject, tree: SourceTree) -> Generator[Unchecked, 
             "--compile; choose the public ones with --header"
         )
     return list(chosen)
+
+
+def _stands_alone(tree: SourceTree, path: str) -> bool:
+    """A file with no suffix and no directive, such as include/Makefile, is no header at all."""
+    survey = tree.surveys[path]
+    is_header = bool(filenames.suffix(path) or survey.includes or survey.macro_words)
+    return is_header and not filenames.is_fragment(path) and not filenames.is_gpu_source(path)
 
 
 def _run_all(subject: Subject, trials: Trials, jobs: list[Job]) -> dict[Failure | str, list[Job]]:

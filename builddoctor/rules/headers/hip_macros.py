@@ -33,8 +33,9 @@ EXPORT_MACRO_UNMAPPED = Rule(
     example="hipify converts the build flag to TORCH_HIP_BUILD_MAIN_LIB, not TORCH_CUDA_CPP_API.",
     cure="Define a HIP macro under the HIP build flag, and map the CUDA macro to it for hipify",
 )
-TABLE_NAME = r"(?i)(?:hipif|to_?hip|2hip)[^/]*(?:/[^/]*map[^/]*)?\.(?:py|json|ya?ml)$"
-TABLE_ENTRY = rb"""["'](\w*CUDA\w*)["']\s*+[,:]\s*+[(\[]?\s*+["'](\w++)["']"""
+TABLE_NAME = r"(?:hipif|to_?hip|2hip).*\.(?:py|json|ya?ml)$"
+TABLE_ENTRY = rb"""["'](\w++)["']\s*+[,:]\s*+[(\[]?\s*+["'](\w++)["']"""
+HIP_WORDS = ("hip", "rocm")
 BUILD_FILES = ("CMakeLists.txt", ".cmake", "setup.py", "meson.build", "Makefile", ".bzl")
 
 
@@ -71,16 +72,21 @@ def check_hip_macros(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _as_hip(name: str) -> str:
-    return name.replace("CUDA", "HIP")
+def _as_hip(name: str, platform: str = "HIP") -> str:
+    return name.replace("CUDA", platform).replace("cuda", platform.lower())
+
+
+def _is_cuda_name(name: str) -> bool:
+    return "cuda" in name.lower()
 
 
 def _is_hip_name(name: str) -> bool:
-    return re.search(r"(?<![A-Z])(?:HIP|ROCM)", name) is not None
+    return re.search(r"(?<![A-Z])(?:HIP|ROCM)", name.upper()) is not None
 
 
 def _is_hip_source(path: str) -> bool:
-    return "hip" in path.lower() and "hip" in filenames.words_of(path)
+    is_possible = any(word in path.lower() for word in HIP_WORDS)
+    return is_possible and not filenames.words_of(path).isdisjoint(HIP_WORDS)
 
 
 class _Project:
@@ -92,7 +98,7 @@ class _Project:
         self._cuda = {
             name: macro
             for name, macro in self._macros.items()
-            if any("CUDA" in flag for flag in macro.switches)
+            if any(map(_is_cuda_name, macro.switches))
             and not any(map(_is_hip_name, macro.switches))
         }
 
@@ -101,7 +107,8 @@ class _Project:
         paths = [name for name in self._names if "hip" in name and re.search(TABLE_NAME, name)]
         lines = (line for path in paths for line in self._tree.data(path).split(b"\n"))
         text = b"\n".join(line for line in lines if not line.lstrip().startswith(b"#"))
-        return {old.decode(): new.decode() for old, new in re.findall(TABLE_ENTRY, text)}
+        entries = re.findall(TABLE_ENTRY, text)
+        return {old.decode(): new.decode() for old, new in entries if b"cu" in old.lower()}
 
     @cached_property
     def _build_text(self) -> bytes:
@@ -111,11 +118,11 @@ class _Project:
     def _hip_flag(self, macro: ExportMacro) -> str | None:
         """The flag that the HIP build of its library sets, if there is evidence of one."""
         switches = {flag for each in self._macros.values() for flag in each.switches}
-        for flag in (flag for flag in macro.switches if "CUDA" in flag):
+        for flag in filter(_is_cuda_name, macro.switches):
             if self._table.get(flag, flag) != flag:
                 return self._table[flag]
-            for twin in (_as_hip(flag), flag.replace("CUDA", "ROCM")):
-                if twin in switches or twin.encode() in self._build_text:
+            for twin in (_as_hip(flag), _as_hip(flag, "ROCM")):
+                if twin != flag and (twin in switches or twin.encode() in self._build_text):
                     return twin
         return None
 
@@ -124,7 +131,7 @@ class _Project:
             flag = self._hip_flag(macro)
             # hipify renames all that is in a CUDA directory's own headers, flags and macros alike.
             is_converted = "cuda" in filenames.words_of(macro.locations[0].path.rpartition("/")[0])
-            if _is_hip_name(name) and "CUDA" not in name:
+            if _is_hip_name(name) and not _is_cuda_name(name):
                 flags = listing(macro.switches)
                 yield Fault(name, f"for HIP but switched by {flags}", macro.locations)
             elif is_converted:

@@ -53,17 +53,14 @@ class Stage:
         return directory
 
     def _named_include(self) -> list[str]:
-        """The outermost come first, and the artifact's own before those of `--with`."""
-        found = {
-            path[: path.rindex("include/") + len("include/")]
-            for path in self._tree.members
-            if "/include/" in f"/{path}" and filenames.is_header(path)
-        }
-        found |= {each[: each.index("include/") + len("include/")] for each in found}
-        return sorted(found, key=lambda path: (path.startswith(OUTSIDE), path.count("/"), path))
+        """The outermost directories of that name, the artifact's own before those of `--with`."""
+        parts = (f"/{path}".partition("/include/") for path in self._tree.members)
+        found = {f"{above}{name}"[1:] for above, name, _ in parts if name}
+        return sorted(found, key=lambda path: (path.startswith(OUTSIDE), path))
 
     def _implied_by_includes(self) -> list[str]:
-        found = {""}
+        parts = (f"/{path}".rpartition("/include/") for path in self._tree.members)
+        found = {""} | {f"{above}{name}"[1:] for above, name, _ in parts}
         for include, includers in self._tree.includers.by_include.items():
             path = self._tree.graph.resolve(includers[0], include) if include[1:] else None
             if path and f"/{path}".endswith(f"/{include[1:]}"):

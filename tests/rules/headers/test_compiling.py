@@ -70,6 +70,7 @@ def test_a_wheels_own_missing_header_is_an_error(check, wheel):
 
 def test_what_is_skipped_is_listed(headers):
     files = {"part.hpp": '#error "include all.hpp"', "win32/io.h": "?", "kernel.cuh": "?"}
+    files["include/Makefile"] = "all:"
     report = headers(files, **ONLY)
     assert (report.exit_status, len(report.unchecked)) == (0, 3)
 

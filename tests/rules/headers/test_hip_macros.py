@@ -45,6 +45,15 @@ FAULTY = {
         },
         "PKG_CUDA_API",
     ),
+    "CMake's own flags": (
+        {
+            MACROS: BOTH_MACROS.replace("PKG_CUDA_BUILD", "cuda_EXPORTS").replace(
+                "PKG_HIP_BUILD", "hip_EXPORTS"
+            ),
+            TABLE: table(),
+        },
+        "PKG_CUDA_API",
+    ),
     "undefined": ({MACROS: CUDA_MACRO, KERNEL: hip_source("PKG_HIP_API")}, "PKG_HIP_API"),
 }
 HEALTHY = {
