@@ -15,6 +15,7 @@ from builddoctor.rules.subject import Subject
 if TYPE_CHECKING:
     from builddoctor.smoke.results import Fault, Results
 
+MOST_DETAILED = 3
 BY_INPUT = (
     " It is an error on an input recorded with `--examples`, or a variation of one, and a warning "
     "on an input guessed from the schema."
@@ -184,7 +185,9 @@ def smoke(subject: Subject) -> Iterator[Outcome]:
         by_cause[fault.topic, fault.cause].append(fault)
     yield from (_finding(subject, group) for group in by_cause.values())
     for (why, required), whats in results.gaps.items():
-        yield subject.unchecked(listing(whats, 6), why, required=required)
+        told = [f"{what} ({detail})" if detail else what for what, detail in whats.items()]
+        names = told if len(whats) <= MOST_DETAILED else whats
+        yield subject.unchecked(listing(names, 6), why, required=required)
     yield from _tallies(subject, results, faults)
 
 
@@ -211,7 +214,10 @@ def _tallies(subject: Subject, results: Results, faults: list[Fault]) -> Iterato
         if overrides.get(BY_TOPIC[fault.topic].name, fault.severity) is Severity.ERROR
     ]
     for name, tally in results.devices.items():
-        failed = sum(fault.device in (None, name, name.partition(":")[0]) for fault in errors)
+        # What fails to load counts against the CPU, or against every device if that is not run.
+        takes_loading = name == "cpu" or "cpu" not in results.devices
+        names = (name, name.partition(":")[0], *([None] if takes_loading else []))
+        failed = sum(fault.device in names for fault in errors)
         yield SmokeResult(
             subject.artifact.label,
             name,

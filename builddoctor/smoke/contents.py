@@ -114,6 +114,14 @@ class Contents:
         )
 
     @cached_property
+    def wrappers(self) -> set[str]:
+        """The commands that it installs which are not themselves binaries."""
+        wheel = self.wheel
+        places = (wheel.scheme_path(item) for item in wheel.members.values() if not item.binaries)
+        scripts = {path for kind, path in places if kind == "scripts"}
+        return scripts | (wheel.metadata.scripts if wheel.metadata else set())
+
+    @cached_property
     def is_torch(self) -> bool:
         return "torch/__init__.py" in self.site and any(
             path.startswith("torch/_C.") for path in self.site

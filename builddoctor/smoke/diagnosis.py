@@ -73,10 +73,23 @@ def excuse(cause: Cause, contents: Contents) -> str | None:
     if cause.library is None or cause.library in contents.shipped:
         return None
     if contents.is_users_to_supply(cause.library):
-        return f"{cause.library}, which users supply, is not on this machine"
+        return "in need of a library that users supply, which this machine lacks"
     if contents.is_systems_to_supply(cause.library):
-        return f"this machine lacks {cause.library}, a driver or system library"
+        return "in need of a driver or system library that this machine lacks"
     return None
+
+
+def is_common_package(library: str | None) -> bool:
+    """Whether users often install it themselves, so that to rely on it is only a hazard."""
+    provider = providers.provider_of(library) if library else None
+    is_common = bool(provider and provider.source is providers.Source.PACKAGE)
+    return is_common and not providers.has_repair_hash(str(library))
+
+
+def is_shadowed(cause: Cause, contents: Contents) -> bool:
+    """Whether this machine's older copy of a shipped library had been loaded first."""
+    found = re.search(r"(?:^|\s)/\S*/([^/\s]+): version `", cause.text)
+    return bool(found and found[1] in contents.shipped)
 
 
 def is_gpu_runtime(library: str) -> bool:
@@ -107,17 +120,19 @@ def judge(
     variants = [other for other in contents.binaries if variant_family(other) == family]
     unreachable = cause.library in contents.shipped
     if any(other in loaded for other in variants) and not unreachable:
-        return "another build of the same library is the one that loads here"
+        return "another build of the same library loads here"
     if failure.crashed and "SIGILL" in cause.text:
-        return "it needs instructions that this processor lacks"
+        return "in need of instructions that this processor lacks"
     if cause.library and not unreachable:
         return _judge_outside(
             failure, cause.library, bool(loaded), len(variants), contents, neighbours
         )
+    if is_shadowed(cause, contents):
+        return Severity.WARNING
     if failure.swallowed:
         return Severity.ERROR
     if cause.symbol and _is_exported_by_another(cause.symbol, member, contents):
-        return "it takes symbols from whichever of the wheel's binaries loads it"
+        return "in need of symbols from whichever of the wheel's binaries is the host"
     if cause.library and contents.mentions(providers.stem(cause.library)):
         return Severity.WARNING  # the package may load that first
     is_used = failure.is_module or contents.links_torch(member)
@@ -134,18 +149,17 @@ def _judge_outside(
 ) -> Severity | str:
     """For a library that needs one which the wheel does not ship."""
     if is_gpu_runtime(library) and library not in neighbours:
-        reason = f"it is built for a GPU, and this environment lacks {library}"
+        reason = "built for a GPU runtime that this environment lacks"
         return Severity.WARNING if failure.swallowed else reason
-    provider = providers.provider_of(library)
-    is_optional = bool(provider and provider.source is providers.Source.PACKAGE) or variants > 1
+    is_optional = is_common_package(library) or variants > 1
     if providers.has_repair_hash(library) and library not in neighbours:
         return certainty(failure.swallowed or failure.is_module)
     if failure.swallowed:
-        return certainty(not (is_optional and others_load))
+        return certainty(not is_optional)
     if library in neighbours and not failure.is_module:
-        return f"it loads only once {library} has been loaded from another package"
+        return "in need of a library that another package must load first"
     if others_load or variants > 1:
-        plug_in = f"it is a plug-in that needs {library}, which this machine lacks"
+        plug_in = "optional, and in need of a library that this machine lacks"
         return Severity.WARNING if failure.is_module and not is_optional else plug_in
     is_used = failure.is_module or contents.mentions(providers.stem(failure.member.basename))
     return certainty(is_used and not is_optional and library not in neighbours)

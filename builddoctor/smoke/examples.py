@@ -58,9 +58,11 @@ def import_for_ops(
     for name in dict.fromkeys(filter(is_importable, modules)):
         if trial.supervisor.value("loading.is_imported", name=name):
             continue
+        before = state.registrations
         reply = imports.ask_import(trial, state, name)
         if imports.succeeded(reply):
-            trial.keep(imports.IMPORT, f"import {name}", name=name)
+            line = f"import {name}" if state.registrations > before else ""
+            trial.keep(imports.IMPORT, line, name=name)
         elif not quietly:
-            cause = reply.death or f"raises {trial.environment.tidy(reply.value['errors'][0])}"
-            trial.results.gap(f"what {name} registers", f"importing it {cause}")
+            cause = reply.death or trial.environment.tidy(reply.value["errors"][0])
+            trial.results.gap(name, "may register ops, but cannot be imported here", str(cause))

@@ -30,9 +30,11 @@ class Imported:
 
     loads: dict[str, str | None] = field(default_factory=dict)
     has_torch: bool = False
-    ops: int = 0
-    # Why nothing more can be tried, and the libraries whose failure has been reported with it.
+    registrations: int = 0
+    # Why no kernel can be tried.
     blocked: str | None = None
+    # The main package failed, and no loader said why.
+    unexplained: bool = False
 
 
 def import_packages(trial: Trial) -> Imported:
@@ -48,8 +50,10 @@ def import_packages(trial: Trial) -> Imported:
     if contents.is_autoloaded or (contents.needs_torch and packages[:1] != sources[:1]):
         import_torch(trial, state)
     for name in packages:
-        if not state.blocked:
-            _import_package(trial, state, name, _is_main(trial, name, packages))
+        is_main = _is_main(trial, name, packages)
+        # Other extension modules are left to be loaded with the libraries.
+        if not state.blocked and (is_main or name in sources):
+            _import_package(trial, state, name, is_main)
     if contents.needs_torch and not state.has_torch and not state.blocked:
         _put_torch_first(trial)
         import_torch(trial, state)
@@ -86,7 +90,7 @@ def absorb(state: Imported, reply: Reply) -> Reply:
     if reply.value:
         state.loads |= reply.value["loads"]
         state.has_torch = reply.value["has_torch"]
-        state.ops = reply.value["ops"]
+        state.registrations = reply.value["registrations"]
     return reply
 
 
@@ -160,12 +164,27 @@ def _absence_excuse(trial: Trial, module: str | None) -> str | None:
     return None
 
 
+def _excuse(trial: Trial, reply: Reply, cause: diagnosis.Cause | None) -> str | None:
+    """Why a failed import is the environment's fault."""
+    if reply.death:
+        return None
+    absent, elsewhere = reply.value["absent_module"], reply.value["raised_in"]
+    if elsewhere and (
+        is_others_module(trial, absent) or (cause and not any(reply.value["loads"].values()))
+    ):
+        return trial.environment.tidy(
+            f"{elsewhere}, not the wheel's, raises {reply.value['errors'][0]}"
+        )
+    if cause and (reason := diagnosis.excuse(cause, trial.contents)):
+        return f"it is {reason} ({cause.library})"
+    return _absence_excuse(trial, absent)
+
+
 def _report(trial: Trial, state: Imported, name: str, reply: Reply, *, is_main: bool) -> None:
     contents, tidy = trial.contents, trial.environment.tidy
     errors = [tidy(text) for text in reply.value["errors"]] if reply.value else []
-    absent = reply.value["absent_module"] if reply.value else None
     culprit, cause = _true_cause(trial, state, errors)
-    if reason := _absence_excuse(trial, absent) or (cause and diagnosis.excuse(cause, contents)):
+    if reason := _excuse(trial, reply, cause):
         trial.loading.not_exercised += 1
         if is_main:
             state.blocked = f"{name} cannot be imported: {reason}"
@@ -186,7 +205,12 @@ def _report(trial: Trial, state: Imported, name: str, reply: Reply, *, is_main: 
         message = f"import {name} fails with {errors[0]}"
         if len(errors) > 1:
             message += f", after {errors[-1]}"
-    environmental = not cause and any(map(ABOUT_THE_MACHINE.search, errors))
+    environmental = any(map(ABOUT_THE_MACHINE.search, errors))
+    if cause:
+        is_usual = (
+            diagnosis.is_common_package(cause.library) and cause.library not in contents.shipped
+        )
+        environmental = is_usual or diagnosis.is_shadowed(cause, contents)
     code = f"import {name}"
     if culprit and cause:
         retry = f"ctypes.CDLL({trial.path_code(culprit)})  # shows the true cause"
@@ -204,6 +228,7 @@ def _report(trial: Trial, state: Imported, name: str, reply: Reply, *, is_main: 
     )
     if is_main:
         state.blocked = f"{name} cannot be imported"
+        state.unexplained = bool(errors) and not cause and not reply.value["absent_module"]
 
 
 def _true_cause(

@@ -28,8 +28,11 @@ class Libraries:
             member: self.contents.module_name(member, suffixes)
             for member, binary in self.contents.binaries.items()
             if not binary.executable and member.name in trial.environment.places
-            if member.name.endswith(specific) or not PYTHON_SPECIFIC.search(member.name)
         }
+        for member in list(self.modules):
+            if PYTHON_SPECIFIC.search(member.name) and not member.name.endswith(specific):
+                trial.results.gap(member.basename, "built for another version of Python")
+                del self.modules[member]
         self.swallowed = {member for member in self.modules if state.loads.get(member.name)}
         self.loaded = {m for m in self.modules if state.loads.get(m.name, "") is None}
         self.failures: dict[Member, Failure] = {}
@@ -68,6 +71,16 @@ class Libraries:
         self.trial.supervisor.unconfirmed.clear()
         self.trial.loading.passed += len(self.loaded)
         self._report(working)
+        if self.failures and not working:
+            self.state.blocked = "none of its libraries loads here"
+
+    def look_for_hidden_cause(self) -> None:
+        """The package may have hidden a failure in a loader that is not watched, such as cffi's."""
+        for member, module in self.modules.items():
+            if not module and self.is_entry(member) and member not in self.loaded:
+                self._try(member)
+        self.trial.supervisor.unconfirmed.clear()
+        self._report(self.loaded)
 
     def _ask_load(self, member: Member) -> Reply:
         path = str(self.trial.environment.places[member.name])
@@ -88,7 +101,7 @@ class Libraries:
         trial.progress(f"Loading {member.basename}")
         self.failures.pop(member, None)
         self.state.loads.pop(member.name, None)
-        ops = self.state.ops
+        registrations = self.state.registrations
         reply = imports.ask_import(trial, self.state, module) if module else self._ask_load(member)
         if module and not imports.succeeded(reply) and not self._is_its_own(member, reply):
             # Something else that its import needs has failed, such as an optional dependency.
@@ -100,14 +113,15 @@ class Libraries:
                 self._try(member)
             return
         self.loaded.add(member)
-        if self.state.ops > ops or (
-            self.contents.links_torch(member) and not self.contents.is_torch
-        ):
+        if self.state.registrations > registrations or self._may_add_kernels(member):
             if module:
                 trial.keep(IMPORT, f"import {module}", name=module)
             else:
                 line = f"ctypes.CDLL({trial.path_code(member.name)})"
                 trial.keep(LOAD, line, path=str(trial.environment.places[member.name]))
+
+    def _may_add_kernels(self, member: Member) -> bool:
+        return self.contents.links_torch(member) and not self.contents.is_torch
 
     def _is_its_own(self, member: Member, reply: Reply) -> bool:
         if reply.death:
@@ -135,7 +149,7 @@ class Libraries:
                 groups[failure.cause.key, verdict].append(failure)
             else:
                 trial.loading.not_exercised += 1
-                trial.results.gap(member.basename, verdict)
+                trial.results.gap(member.basename, verdict, failure.cause.library or "")
         for (key, severity), failures in groups.items():
             first, names = failures[0], tuple(failure.member.name for failure in failures)
             message = f"{files(names, 'does', 'do')} not load: {first.cause}"
@@ -148,5 +162,3 @@ class Libraries:
             trial.results.faults.append(
                 Fault(Topic.IMPORT, key, severity, message, names, None, code, first.cause.details)
             )
-        if self.failures and not working:
-            self.state.blocked = "none of its libraries loads here"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,9 @@ from builddoctor.smoke.trial import Trial
 Sample = dict[str, Any]
 PASSED, FAILED, NOT_EXERCISED, NO_KERNEL = "passed", "failed", "not exercised", "no kernel"
 OUT_STATES = {"contents": "is not zeroed", "dtype": "has another dtype"}
+GUESSES_FAIL = "no guessed input is accepted; record a call with --examples"
+TAKES_PATH = "a file path is never invented, nor a call with one replayed"
+LONGEST_REFUSAL = 140
 CPU = Device("cpu", "cpu")
 
 
@@ -32,6 +36,11 @@ def _circumstance(variation: Sequence[str]) -> str:
     return ""
 
 
+def _brief(refusal: str) -> str:
+    text = re.sub(r"(?<![\w.])/(?:[^/\s]+/)+", "", refusal)
+    return text if len(text) <= LONGEST_REFUSAL else f"{text[:LONGEST_REFUSAL].rstrip()}..."
+
+
 class Exercise:
     def __init__(self, trial: Trial, op: Op, devices: Sequence[Device], calls: Recordings) -> None:
         self.trial, self.op, self.devices = trial, op, devices
@@ -39,17 +48,19 @@ class Exercise:
         self.is_guessed = not self.recorded
         self.crashing_guesses: list[list[int]] = []
         self.statuses: dict[str, str] = {}
-        self.reasons: dict[str, str] = {}
+        # For each device that gave no result: what the op, or its input, raised.
+        self.refusals: dict[str, str] = {}
+        self.why_no_sample = GUESSES_FAIL if self.is_guessed else "no recorded call can be replayed"
         self.samples: list[Sample] = []
 
     def find_samples(self) -> None:
         """Each has a home: a real device on which the call succeeds, the CPU if possible."""
         real = [CPU, *(device for device in self.devices if device.kind not in ("cpu", "meta"))]
         homes = [device for device in real if self.op.runs_on(device.name)]
-        if any(not entry["replayable"] for entry in self.recorded):
-            self.reasons["*"] = "it takes a file path, so its recorded call is not replayed"
+        if self.op.takes_path:
+            self.why_no_sample = TAKES_PATH
         elif not homes:
-            self.reasons["*"] = "it has no kernel for a device that is here"
+            self.why_no_sample = "no kernel for a device that is here"
         elif self.recorded:
             for entry in self.recorded:
                 self._house({"file": entry["file"], "size": entry["size"]}, homes)
@@ -84,14 +95,13 @@ class Exercise:
             if not self._has_failed(home) and self._run(sample, home, ["plain"]).passed:
                 supervisor.unconfirmed.append(reply)
                 return list(choice)
-        self.reasons[home.name] = "guessed input crashes it"
         return None
 
     def _fits(self, sample: Sample, device: Device) -> bool:
         # A case holds several copies of the input, some of them widened.
         if sample.get("size", 0) <= device.case_bytes(2 * limits.LARGEST_RECORDED_CALL):
             return True
-        self.reasons[device.name] = "its recorded input is too large for the memory that is free"
+        self.refusals[device.name] = "its input is too large for the memory that is free"
         return False
 
     def _has_failed(self, device: Device) -> bool:
@@ -105,11 +115,7 @@ class Exercise:
                 self.statuses[device.name] = NO_KERNEL
             elif self.samples:
                 self._vary(device)
-            elif (
-                device.kind == "meta"
-                and self.op.takes_tensors
-                and "path" not in self.reasons.get("*", "")
-            ):
+            elif device.kind == "meta" and self.op.takes_tensors and not self.op.takes_path:
                 self._meta_alone(device)
             status = self.statuses.setdefault(device.name, NOT_EXERCISED)
             tally = self.trial.results.devices[device.name]
@@ -120,17 +126,13 @@ class Exercise:
 
     def _explain(self) -> None:
         idle = [name for name in self.statuses if self.statuses[name] == NOT_EXERCISED]
-        if not self.samples and idle:
-            reason = next(iter(self.reasons.values()), "no call succeeded")
-            advice = (
-                "; record a call with --examples" if self.is_guessed and "guess" in reason else ""
-            )
-            self.trial.results.gap(self.op.name, reason + advice)
+        if idle and not self.samples:
+            refusal = next((why for name, why in self.refusals.items() if name != "meta"), "")
+            self.trial.results.gap(self.op.name, self.why_no_sample, _brief(refusal))
             return
         for name in idle:
-            self.trial.results.gap(
-                f"{self.op.name} on {name}", self.reasons.get(name, "it refuses")
-            )
+            refusal = _brief(self.refusals.get(name, ""))
+            self.trial.results.gap(self.op.name, f"the call does not run on {name}", refusal)
 
     def _vary(self, device: Device) -> None:
         # One cause, one finding: a kind of variation is dropped once it has shown a fault.
@@ -219,9 +221,9 @@ class Exercise:
         if reply.bug:
             trial.note_bug(f"{op.name} on {device.name}", reply)
         elif reply.skipped:
-            self.reasons.setdefault(device.name, trial.environment.tidy(reply.skipped))
+            self.refusals.setdefault(device.name, trial.environment.tidy(reply.skipped))
         elif reply.death and reply.journal.get("preparing", not reply.journal.get("code")):
-            self.reasons.setdefault(device.name, f"making its input {reply.death}")
+            self.refusals.setdefault(device.name, f"making its input {reply.death}")
         elif reply.fault or reply.death:
             # The reference call may be the one that died.
             where = reply.journal.get("device", device.target) if reply.death else device.target

@@ -17,7 +17,6 @@ from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.findings import Severity
 from builddoctor.phrases import files
-from builddoctor.platforms import providers
 from builddoctor.platforms.tags import ARCH_ALIASES
 from builddoctor.smoke import diagnosis, processes
 from builddoctor.smoke.diagnosis import Cause
@@ -92,7 +91,7 @@ def _listing_option(member: Member, path: Path) -> str | None:
 
 def _attempt(member: Member, binary: Binary, path: Path) -> Attempt:
     if binary.format is Format.ELF and not binary.interpreter:
-        raise NotStartedError("it is static, so it has nothing to load")
+        raise NotStartedError("static, so there is nothing to load")
     launcher = emulator_for(binary) if is_foreign(binary) else ()
     loader = binary.interpreter or ""
     if loader.startswith(("/lib", "/system/")) and not launcher and not os.path.exists(loader):
@@ -137,7 +136,8 @@ class Programs:
                 groups[outcome.key, verdict].append((member.name, attempt, outcome))
             else:
                 self.tally.not_exercised += 1
-                self.trial.results.gap(member.basename, verdict)
+                library = outcome.library if isinstance(outcome, Cause) else None
+                self.trial.results.gap(member.basename, verdict, library or "")
         for (key, severity), failures in groups.items():
             (first, attempt, cause), names = failures[0], tuple(item[0] for item in failures)
             message = f"{files(names, 'does', 'do')} not start: {cause}"
@@ -149,7 +149,15 @@ class Programs:
     def _reproducer(self, name: str, attempt: Attempt) -> str:
         words = [*map(repr, attempt.launcher), self.trial.path_code(name)]
         words += map(repr, attempt.arguments)
-        code = f"subprocess.run([{', '.join(words)}], env={dict(attempt.variables)!r}, check=True)"
+        code = f"subprocess.run([{', '.join(words)}], env={{}}, check=True)"
+        if not attempt.arguments:
+            options = f"env={dict(attempt.variables)!r}, capture_output=True, text=True"
+            code = (
+                f"done = subprocess.run([{', '.join(words)}], {options})\n"
+                "said = done.stdout + done.stderr\n"
+                "assert not done.returncode, said\n"
+                "assert 'not found' not in said and 'undefined' not in said, said"
+            )
         return self.trial.reproducer(code, torch=False, wheel=False)
 
     def _start(self, member: Member) -> tuple[Attempt, Cause | str | None]:
@@ -171,7 +179,7 @@ class Programs:
         except OSError as error:
             return attempt, f"this machine cannot execute it: {error.strerror}"
         if done.status is None:
-            return attempt, "it did not list its tests within --case-timeout"
+            return attempt, "no list of tests came within --case-timeout"
         return attempt, self._failure(member, attempt, done.status, environment.tidy(done.output))
 
     def _failure(self, member: Member, attempt: Attempt, status: int, output: str) -> Cause | None:
@@ -195,15 +203,13 @@ class Programs:
             return reason
         if library and library not in contents.shipped:
             if is_foreign(binary) or diagnosis.is_gpu_runtime(library):
-                return f"it needs {library}, which is neither in the wheel nor on this machine"
-            provider = providers.provider_of(library)
-            if provider and provider.source is providers.Source.PACKAGE:
+                return "in need of a library that is neither in the wheel nor on this machine"
+            if diagnosis.is_common_package(library):
                 return Severity.WARNING
         elif is_foreign(binary) and "version `" in cause.text:
             return f"the sysroot is too old for it: {cause.text}"
-        scripts = contents.wheel.metadata.scripts if contents.wheel.metadata else frozenset()
-        if member.basename.removesuffix(".exe") in scripts:
-            return Severity.WARNING  # the entry point may set its library path
+        if member.basename.removesuffix(".exe") in contents.wrappers:
+            return Severity.WARNING  # the wrapper may set its library path
         if cause.symbol and not any(cause.symbol in group.names.all for group in binary.imports):
             return Severity.WARNING  # a library's, which is bound only if it is called
         if cause.text.startswith("it dies"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from builddoctor.findings import Severity
@@ -33,12 +33,12 @@ class Op:
     """One without a schema has kernels but no definition."""
 
     name: str
-    code: str
     member: str | None
     # Dispatch key -> where its kernel was registered.
     kernels: dict[str, str]
     schema: str | None = None
     takes_tensors: bool = False
+    takes_path: bool = False
     # The op that returns what this one writes to `out`.
     functional: str | None = None
 
@@ -61,7 +61,8 @@ class Registrations:
         self.defined = [op for op in ops if op.schema]
         self.dangling = [op for op in ops if not op.schema]
 
-    def check(self) -> None:
+    def check(self, present: Collection[str]) -> None:
+        """`present` holds the kinds of device that are here."""
         meant = [self._misspelt(op) for op in self.dangling]
         rest = [op for op in self.defined if op not in meant]
         targets = self._targets()
@@ -73,6 +74,9 @@ class Registrations:
             ]
             # A backend's fallback may run the CPU kernel instead.
             is_certain = not (self.fallback and dispatch_key(kind) == "PrivateUse1")
+            # Python code may register a kernel only where its device is.
+            in_python = any((op.member or "").endswith(".py") for op in lacking)
+            is_certain = is_certain and (kind in present or not in_python)
             self._report(lacking, f"no kernel for {kind}", kind, certainty(is_certain))
 
     def _targets(self) -> list[str]:
@@ -107,7 +111,7 @@ class Registrations:
     def _report(self, ops: list[Op], lack: str, kind: str | None, severity: Severity) -> None:
         if ops and not self.all_loaded:
             for op in ops:
-                reason = f"it has {lack} here, but a library that may hold one does not load"
+                reason = f"{lack} here, but a library that may hold one does not load"
                 self.trial.results.gap(op.name, reason)
             return
         for group in [ops] if len(ops) > MOST_SEPARATE else [[op] for op in ops]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -59,11 +59,11 @@ class CannotRunError(Exception):
 class Results:
     faults: list[Fault] = field(default_factory=list)
     devices: dict[str, Tally] = field(default_factory=dict)
-    # (reason, whether it was asked for) -> what was not examined.
-    gaps: dict[tuple[str, bool], Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    # (reason, whether it was asked for) -> what was not examined -> its particulars.
+    gaps: dict[tuple[str, bool], dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
 
-    def gap(self, what: str, reason: str, *, required: bool = False) -> None:
-        self.gaps[reason, required][what] += 1
+    def gap(self, what: str, reason: str, detail: str = "", *, required: bool = False) -> None:
+        self.gaps[reason, required].setdefault(what, detail)
 
 
 def certainty(is_fact: bool) -> Severity:

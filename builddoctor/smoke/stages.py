@@ -98,13 +98,15 @@ def _run_stages(trial: Trial) -> None:
     libraries = Libraries(trial, state)
     if not state.blocked:
         libraries.load_all()
+    elif state.unexplained:
+        libraries.look_for_hidden_cause()
     if Topic.PROGRAM in trial.topics:
         programs.Programs(trial, trial.loading).start_all()
     if state.blocked:
         if not any(fault.severity is Severity.ERROR for fault in results.faults):
             raise CannotRunError(state.blocked)
         results.devices["cpu"] = trial.loading
-        results.gap("its kernels", state.blocked)
+        results.gap("the later stages", state.blocked)
     elif state.has_torch or _imports_torch_later(trial, state):
         _run_kernels(trial, state, all_loaded=not libraries.failures)
     else:
@@ -180,8 +182,9 @@ def _run_ops(
     also = [*rules, *(calls if trial.contents.is_torch else ())]
     listed = supervisor.value("operators.describe", also=also)
     ops = [Op(**facts) for facts in listed["ops"]]
+    present = {device.kind for device in chosen} | {"cpu", "meta"}
     own = [op for op in ops if op.member]
-    Registrations(trial, own, all_loaded=all_loaded, fallback=listed["fallback"]).check()
+    Registrations(trial, own, all_loaded=all_loaded, fallback=listed["fallback"]).check(present)
     # Guesses come last, since they are the likelier to corrupt memory.
     for op in sorted(
         (op for op in ops if op.schema and chosen), key=lambda op: op.name not in calls

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import queue
+import re
 import subprocess
 import tempfile
 import threading
@@ -18,6 +19,9 @@ from builddoctor.smoke.environment import Environment
 from builddoctor.smoke.interpreter import WORKER
 
 Request = tuple[str, dict[str, Any]]
+BACKTRACE = re.compile(
+    r'Fatal Python|(?:Current t|T)hread 0x|File "|Extension modules|frame #|<no Py'
+)
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,7 @@ class Worker:
     def _last_words(self, since: int) -> str:
         size = min(self._log_size() - since, limits.LOG_TAIL_BYTES)
         lines = [line.strip() for line in processes.tail(self._log, size).splitlines()]
+        lines = [line for line in lines if not BACKTRACE.match(line)]
         # An uncaught C++ exception is followed by a backtrace.
         telling = [line.removeprefix("what():") for line in lines if line.startswith("what():")]
         return self.environment.tidy(["", *filter(None, lines), *telling][-1].strip())[:200]

@@ -56,6 +56,11 @@ class Baseline:
             and not compare.difference(marked.outputs[index], output, self.tolerance(output))
             for index, output in enumerate(self.outputs)
         ]
+        self.has_fixed_shapes = not self.random and not any(
+            compare.form_difference(*pair)
+            for run in (second, marked.outputs)
+            for pair in zip(run, self.outputs)
+        )
         self.unwritten = [
             self._unwritten(*outputs) for outputs in zip(marked.outputs, self.outputs, second)
         ]
@@ -82,8 +87,13 @@ class Baseline:
         if any(compare.form_difference(marked, output) for output in plain):
             return 0
         try:
+            marked = marked.detach().cpu()
             always = torch.stack([_marks(output) for output in plain]).all(0)
-            return int((_marks(marked.cpu()) & ~always).sum())
+            suspect = _marks(marked) & ~always
+            # In an output that varies anyway, True or 255 may be there by chance.
+            rest = marked[~suspect], plain[0][~suspect]
+            by_chance = not compare.is_inexact(marked) and not torch.equal(*rest)
+            return 0 if by_chance else int(suspect.sum())
         except (RuntimeError, TypeError):  # a dtype that is only a container of bits
             return 0
 
@@ -101,7 +111,16 @@ class Baseline:
         code = "\n".join([*lines, check])
         return FaultError(topic, text.format(label), code, output=label, **more)
 
-    def require_same(self, call: Call, device: str, result: Result, topic: str, text: str) -> None:
+    def require_same(
+        self,
+        call: Call,
+        device: str,
+        result: Result,
+        topic: str,
+        text: str,
+        *,
+        doubtful: bool = False,
+    ) -> None:
         """`text` says what was varied, with a slot for the output and how it differs."""
         if len(result.outputs) != len(self.outputs):
             counts = f"it gives {len(result.outputs)} outputs, not {len(self.outputs)}"
@@ -110,11 +129,13 @@ class Baseline:
             tolerance = self.tolerance(want)
             if self.stable[index]:
                 how = compare.difference(got, want, tolerance)
-            else:  # a random op's shapes may be random too
-                how = None if self.random else compare.form_difference(got, want)
+            else:
+                how = compare.form_difference(got, want) if self.has_fixed_shapes else None
             if how:
                 told = text.format("{} " + how)
-                raise self.fault(topic, told, index, call, device, close_enough(tolerance))
+                raise self.fault(
+                    topic, told, index, call, device, close_enough(tolerance), doubtful=doubtful
+                )
 
 
 def close_enough(tolerance: float, more: str = "") -> str:

@@ -33,6 +33,8 @@ class Input(NamedTuple):
         return cls(_evaluate(source), source)
 
     def code(self, device: str, source: str | None = None) -> str:
+        if source is None and device == "meta" and not self.stays_on_cpu:
+            source = f"torch.empty({list(self.value.shape)}, dtype={self.value.dtype})"
         text = self.cast.format(source or self.source)
         if device != "cpu" and not self.stays_on_cpu:
             text += f".to({device!r})"

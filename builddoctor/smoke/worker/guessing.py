@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections.abc import Iterator
@@ -12,10 +13,10 @@ import torch
 from .calls import THE_DEVICE, Call, Input, RefusedError, find_op
 from .protocol import NotExercisedError
 
-MOST_TRIES = 400
+MOST_TRIES = 600
 # Unequal sides come first, because they show a transposed result.
-SHAPES = ((4, 6), (4, 4), (4,), (2, 4, 4), (2, 4, 4, 4), (1,))
-DTYPES = ("float32", "int64", "uint8", "int32", "float16", "bool", "complex64")
+SHAPES = ((4, 6), (4, 4), (64,), (4,), (2, 4, 4), (2, 4, 4, 4), (3, 4, 4), (4, 5), (1,))
+DTYPES = ("float32", "int64", "uint8", "int32", "int8", "float64", "float16", "bool", "complex64")
 TENSORS = [(shape, dtype) for dtype in DTYPES for shape in SHAPES]
 OMITTED = "<default>"
 PATH = re.compile(r"path|file|dir(?:ectory)?$|folder|ur[il]$", re.IGNORECASE)
@@ -104,14 +105,14 @@ class Space:
         self.name = name
         self.arguments = find_op(name)._schema.arguments
         if takes_path(find_op(name)._schema):
-            raise NotExercisedError("it takes a file path, which is never invented")
+            raise NotExercisedError("a file path is never invented")
         self.candidates = []
         for position, argument in enumerate(self.arguments):
             values = _values(str(argument.real_type), argument, position)
             if argument.has_default_value():
                 values = [OMITTED]
             if not values:
-                raise NotExercisedError(f"its `{argument.name}` cannot be guessed")
+                raise NotExercisedError(f"nothing can be guessed for `{argument.name}`")
             self.candidates.append(values)
 
     def call(self, choice: list[int]) -> Call:
@@ -140,9 +141,14 @@ class Space:
                 yield [*choice[:position], index, *choice[position + 1 :]]
 
 
+@functools.lru_cache(maxsize=2)
+def space_of(op: str) -> Space:
+    return Space(op)
+
+
 def search(op: str, device: str, avoid: list[list[int]]) -> list[int]:
     """Try uniform choices, then change one argument at a time, following each new complaint."""
-    space = Space(op)
+    space = space_of(op)
     tried = {tuple(choice) for choice in avoid}
     complaints: dict[str, str] = {}
     leads: list[Iterator[list[int]]] = []
@@ -169,5 +175,4 @@ def search(op: str, device: str, avoid: list[list[int]]) -> list[int]:
                 leads.append(space.neighbours(choice))
         else:
             return choice
-    first = next(iter(complaints.values()), "each one crashed")
-    raise NotExercisedError(f"no guessed input was accepted ({first})")
+    raise NotExercisedError(next(iter(complaints.values()), "each one crashes"))

@@ -114,5 +114,9 @@ class Ledger:
         ):
             self._backend_seen, self.backend_member = True, member
 
+    def registrations(self) -> int:
+        """A number that grows whenever one of the wheel's ops is defined or gains a kernel."""
+        return sum(len(sys.modules["torch._C"]._dispatch_dump(name)) for name in self.ops)
+
 
 LEDGER = Ledger()

@@ -7,6 +7,7 @@ import importlib
 import json
 import os
 import sys
+import traceback
 from typing import Any
 
 from .ledger import LEDGER
@@ -46,12 +47,18 @@ def _state(error: BaseException | None) -> dict[str, Any]:
         causes.append(error)
         error = error.__cause__ or error.__context__
     absent = [cause.name for cause in causes if isinstance(cause, ModuleNotFoundError)]
+    modules = [
+        frame.f_code.co_filename
+        for frame, _ in traceback.walk_tb(causes[0].__traceback__ if causes else None)
+        if frame.f_code.co_name == "<module>"
+    ]
     return {
+        "raised_in": modules[-1] if modules and not LEDGER.member_at(modules[-1]) else None,
         "errors": [summary(cause) for cause in causes],
         "absent_module": absent[0] if absent else None,
         "loads": LEDGER.loads,
         "has_torch": "torch" in sys.modules,
-        "ops": len(LEDGER.ops),
+        "registrations": LEDGER.registrations(),
     }
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from .calls import find_op, op_code
-from .guessing import is_out
+from .calls import find_op
+from .guessing import is_out, takes_path
 from .ledger import LEDGER
 
 REGISTRATION = re.compile(r"^(\w+)(?:\[alias\])?: (?:.*?registered at (.*?:\d+))?", re.MULTILINE)
@@ -33,7 +33,6 @@ def _facts(name: str, dangling: bool) -> dict[str, Any]:
     backend = torch._C._get_privateuse1_backend_name().upper()
     facts = {
         "name": name,
-        "code": op_code(name),
         "member": LEDGER.ops.get(name),
         "kernels": {
             "PrivateUse1" if key == backend else key: place
@@ -48,6 +47,7 @@ def _facts(name: str, dangling: bool) -> dict[str, Any]:
         **facts,
         "schema": str(schema),
         "takes_tensors": any("Tensor" in str(item.type) for item in schema.arguments),
+        "takes_path": takes_path(schema),
         "functional": functional_form(name),
     }
 

@@ -18,7 +18,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from . import compare
 from .calls import THE_DEVICE, Call, Input, find_op, literal
-from .guessing import takes_path
 from .ledger import LEDGER
 from .protocol import journal, summary
 
@@ -91,7 +90,7 @@ class Recorder:
         try:
             with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
                 path = self._save(name, args, kwargs)
-        except (NotReplayableError, RuntimeError, pickle.PicklingError):
+        except (NotReplayableError, RuntimeError, TypeError, pickle.PicklingError):
             path = None
         finally:
             self.busy = False
@@ -190,15 +189,5 @@ def read(path: str) -> Call:
 
 
 def index(directory: str) -> list[dict[str, Any]]:
-    entries = []
-    for name in sorted(os.listdir(directory), key=int):
-        path = os.path.join(directory, name)
-        op = read(path).name
-        try:
-            # To replay it would be to read or write the user's files again.
-            replayable = not takes_path(find_op(op)._schema)
-        except AttributeError:
-            continue  # only the script defines it
-        size = os.path.getsize(path)
-        entries.append({"op": op, "file": path, "size": size, "replayable": replayable})
-    return entries
+    paths = [os.path.join(directory, name) for name in sorted(os.listdir(directory), key=int)]
+    return [{"op": read(path).name, "file": path, "size": os.path.getsize(path)} for path in paths]

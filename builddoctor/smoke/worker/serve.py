@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
-import importlib
+import importlib.util
 import json
 import os
 import queue
@@ -79,7 +78,8 @@ def _keep_bytecode_in(directory: str) -> None:
     read, write = SourceFileLoader.get_data, SourceFileLoader.set_data
 
     def mirror(path: str) -> str:
-        return os.path.join(directory, hashlib.sha256(os.fsencode(path)).hexdigest()[:32])
+        # hashlib would load the system's OpenSSL ahead of any that the wheel ships.
+        return os.path.join(directory, importlib.util.source_hash(os.fsencode(path)).hex())
 
     def get_data(loader: SourceFileLoader, path: str) -> bytes:
         if str(path).endswith(".pyc"):

@@ -12,7 +12,7 @@ import torch
 from . import compare, errors, out_arguments
 from .baseline import Baseline, close_enough
 from .calls import Call, Input, RefusedError, inputs_in, is_written, variable
-from .guessing import Space, is_out
+from .guessing import is_out, space_of
 from .protocol import FaultError, NotExercisedError
 
 # A recorded call's file, or the choice that a search ended with.
@@ -30,7 +30,7 @@ ALLOCATES = re.compile(r"empty|alloc|workspace|(?:^|_|::)new_")
 
 def call_for(op: str, sample: Sample) -> Call:
     if "choice" in sample:
-        call = Space(op).call(sample["choice"])
+        call = space_of(op).call(sample["choice"])
     else:
         from .recording import read
 
@@ -90,7 +90,7 @@ def _plain(call: Call, device: str, universal: bool) -> Any:
 
 def meta_without_sample(op: str, universal: bool, avoid: list[list[int]]) -> None:
     """A kernel that reads a meta tensor's data does so whether or not the data is valid."""
-    space, reason = Space(op), "each guess crashed"
+    space, reason = space_of(op), "each guess crashed"
     for choice in space.uniform():
         if choice not in avoid:
             try:
@@ -228,7 +228,10 @@ def _strides(base: Baseline, name: str, layout: str) -> None:
         argument = next(item for item in call.schema.arguments if item.name == name)
         topic = "out" if is_out(argument) else "result"
         text = f"ignores strides: when `{name}` is {layout}, {{}}"
-        base.require_same(call, base.device, result, topic, text)
+        # A private op's indices are its own forward pass's, whose layout it may rely on.
+        indices = not any(compare.is_inexact(x.value) for x in inputs_in(call.arguments[name]))
+        doubtful = indices and "::_" in call.name
+        base.require_same(call, base.device, result, topic, text, doubtful=doubtful)
 
 
 def _empty(base: Baseline) -> None:

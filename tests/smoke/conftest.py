@@ -1,0 +1,42 @@
+import importlib.util
+import itertools
+import sys
+
+import pytest
+
+from builddoctor import engine
+from builddoctor.options import Options
+from fixtures.smoke.native import HostCompiler
+from fixtures.smoke.projects import TorchProjects, host_wheel
+
+
+@pytest.fixture(scope="session")
+def smoke():
+    """Run the `smoke` command's checks on this interpreter, with Options fields as keywords."""
+    defaults = {"family": "smoke", "python": sys.executable}
+    return lambda *paths, **options: engine.run(paths, Options(**defaults | options))
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A wheel that fits this interpreter, in a new directory each time."""
+    numbers = itertools.count()
+    return lambda files, **more: host_wheel(tmp_path / f"fit{next(numbers)}", files, **more)
+
+
+@pytest.fixture(scope="session")
+def host(tmp_path_factory):
+    if sys.platform != "linux":
+        pytest.skip("the fixtures are linked with GNU options")
+    return HostCompiler(tmp_path_factory.mktemp("host"))
+
+
+@pytest.fixture(scope="session")
+def needs_torch():
+    if importlib.util.find_spec("torch") is None:
+        pytest.skip("torch is not installed")
+
+
+@pytest.fixture(scope="session")
+def projects(tmp_path_factory, host, needs_torch):
+    return TorchProjects(tmp_path_factory.mktemp("torch"))

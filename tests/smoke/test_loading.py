@@ -1,0 +1,182 @@
+"""The load stage: what is the wheel's fault, and what is not."""
+
+import pytest
+
+from builddoctor.findings import ExitStatus, Severity
+from fixtures.smoke.native import SUFFIX
+
+SWALLOW = """
+import ctypes, os
+try:
+    ctypes.CDLL(os.path.join(os.path.dirname(__file__), {!r}))
+except OSError:
+    pass
+"""
+CALLS_HELPER = "int helper(void); int work(void) { return helper(); }"
+
+
+def verdicts(report):
+    return [(finding.rule, finding.severity) for finding in report.findings]
+
+
+@pytest.fixture
+def needing(host):
+    """A library that needs another, which nothing ships unless a test does."""
+    return lambda name, needed, **more: host.library(
+        name, CALLS_HELPER, links=[host.library(needed)], **more
+    )
+
+
+def test_a_sound_wheel_without_torch_gets_a_cpu_result(smoke, package, host, needing):
+    # libleaf is found only through the RPATH that libmid inherits from the module.
+    mid = needing("libmid.so", "libleaf.so")
+    module = host.module("ext", links=[mid], rpath="$ORIGIN/libs,--disable-new-dtags")
+    libraries = {"pkg/libs/libmid.so": mid, "pkg/libs/libleaf.so": host.library("libleaf.so")}
+    report = smoke(package({"pkg/__init__.py": "", f"pkg/ext{SUFFIX}": module, **libraries}))
+    assert report.findings == report.unchecked == ()
+    assert [(item.device, item.passed, item.failed) for item in report.smoke] == [("cpu", 4, 0)]
+
+
+def test_the_true_cause_is_given_for_a_misleading_import_error(smoke, package, needing):
+    source = SWALLOW.format("libops.so") + "raise RuntimeError('operator does not exist')"
+    files = {"pkg/__init__.py": source, "pkg/libops.so": needing("libops.so", "libc10_cuda.so")}
+    report = smoke(package(files))
+    (finding,) = report.findings
+    assert (finding.severity, finding.details["library"]) == (Severity.ERROR, "libc10_cuda.so")
+    assert "users see only: RuntimeError: operator does not exist" in finding.message
+    assert [location.path for location in finding.locations] == ["pkg/libops.so"]
+    assert report.smoke[0].failed == 1
+
+
+def test_a_swallowed_load_error_is_found(smoke, package, host, needing):
+    files = {
+        "pkg/__init__.py": SWALLOW.format("libops.so"),
+        "pkg/libops.so": needing("libops.so", "libgone.so", rpath="$ORIGIN"),
+    }
+    (finding,) = smoke(package(files)).findings
+    assert (finding.rule, finding.severity) == ("smoke-import", Severity.ERROR)
+    assert "libgone.so is not found; the package hides the error" in finding.message
+    assert smoke(package({**files, "pkg/libgone.so": host.library("libgone.so")})).findings == ()
+
+
+def test_modules_that_nothing_imports_share_one_finding(smoke, package, host):
+    files = {
+        f"pkg/{name}{SUFFIX}": host.module(name, "absent()", "void absent(void);")
+        for name in ("one", "two")
+    }
+    (finding,) = smoke(package({"pkg/__init__.py": "", **files})).findings
+    assert finding.message == "2 files do not load: nothing defines absent"
+    assert (finding.severity, len(finding.locations)) == (Severity.ERROR, 2)
+
+
+def test_a_crash_on_import_names_the_library(smoke, package, host):
+    files = {
+        "pkg/__init__.py": "from . import ext",
+        f"pkg/ext{SUFFIX}": host.module("ext", "abort()"),
+    }
+    (finding,) = smoke(package(files)).findings
+    assert f"crashes the process (SIGABRT) while loading pkg/ext{SUFFIX}" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("import time; time.sleep(600)", "gives no answer in 3 seconds"),
+        ("raise SystemExit(0)", "fails with SystemExit"),
+        ("import os; os._exit(0)", "ends the process (exit status 0)"),
+        ("input()", "fails with EOFError"),
+        ("import not_required", "No module named 'not_required'"),
+    ],
+)
+def test_an_import_that_does_not_finish_is_an_error(smoke, package, source, words):
+    (finding,) = smoke(package({"pkg/__init__.py": source}), case_timeout=3).findings
+    assert finding.severity is Severity.ERROR
+    assert words in finding.message
+
+
+def test_output_cannot_disturb_the_protocol(smoke, package):
+    source = "import os\nos.write(1, b'{\"value\": 1}\\n\\xff' * 100000)\nprint('{')"
+    report = smoke(package({"pkg/__init__.py": source}))
+    assert (report.findings, report.smoke[0].passed) == ((), 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "needed", "external", "reason"),
+    [
+        ("libplugin.so", "libvendor_sdk.so.2", (), "optional"),
+        ("libgpu.so", "libcudart.so.99", (), "GPU runtime"),
+        ("libgpu.so", "libnvidia-absent.so.1", (), "driver"),
+        ("libcore_cuda124.so", "libanything.so", (), "another build"),
+        ("libplugin.so", "liblicensed.so.1", ("liblicensed*",), "users supply"),
+    ],
+)
+def test_optional_libraries_are_listed_not_blamed(
+    smoke, package, host, needing, name, needed, external, reason
+):
+    files = {
+        "pkg/__init__.py": SWALLOW.format("libcore_cpu.so"),
+        "pkg/libcore_cpu.so": host.library("libcore_cpu.so"),
+        f"pkg/{name}": needing(name, needed),
+    }
+    report = smoke(package(files), external=external)
+    (gap,) = report.unchecked
+    assert (gap.what, gap.required) == (f"{name} ({needed})", False)
+    assert reason in gap.reason
+    assert report.findings == ()
+
+
+def test_a_wheel_that_needs_a_driver_is_neither_failed_nor_proven(smoke, package, host):
+    module = host.module("ext", links=[host.library("libnvidia-absent.so.1")])
+    wheel = package({"pkg/__init__.py": "from . import ext", f"pkg/ext{SUFFIX}": module})
+    report = smoke(wheel)
+    assert (report.findings, report.smoke) == ((), ())
+    assert report.exit_status is ExitStatus.INCOMPLETE
+
+
+def test_a_common_system_package_is_a_warning(smoke, package, host):
+    module = host.module("ext", links=[host.library("libodbc.so.99")])
+    report = smoke(package({"pkg/__init__.py": "from . import ext", f"pkg/ext{SUFFIX}": module}))
+    assert verdicts(report) == [("smoke-import", Severity.WARNING)]
+    assert report.smoke == ()
+
+
+def test_a_plug_in_may_take_symbols_from_its_host(smoke, package, host):
+    files = {
+        "pkg/__init__.py": "",
+        "pkg/libhost.so": host.library("libhost.so"),
+        "pkg/plugins/libplugin.so": host.library("libplugin.so", CALLS_HELPER),
+    }
+    assert smoke(package(files)).findings == ()
+
+
+def test_a_module_in_a_subpackage_with_an_optional_dependency_is_still_loaded(smoke, package, host):
+    files = {
+        "pkg/__init__.py": "",
+        "pkg/gui/__init__.py": "import absent_toolkit",
+        f"pkg/gui/ext{SUFFIX}": host.module("ext"),
+    }
+    report = smoke(package(files))
+    assert (report.findings, report.smoke[0].passed) == ((), 2)
+
+
+def test_stray_scripts_and_tests_are_not_imported(smoke, package):
+    strays = dict.fromkeys(("setup.py", "tests/__init__.py", "a b.py"), "raise SystemExit(1)")
+    report = smoke(package({"space/pkg/__init__.py": "", **strays}))
+    assert (report.findings, report.smoke[0].passed) == ((), 1)
+
+
+def test_a_broken_dependency_is_not_blamed_on_the_wheel(smoke, package):
+    dependency = package({"dep/__init__.py": "import its_own_requirement"}, name="dep")
+    wheel = package({"pkg/__init__.py": "import dep"}, requires=["dep"])
+    report = smoke(wheel, with_paths=(dependency,))
+    assert report.findings == ()
+    assert "dep/__init__.py, not the wheel's" in report.unchecked[0].reason.replace("\\", "/")
+
+
+def test_a_file_name_stays_text_in_a_reproducer(smoke, package, needing):
+    name = "lib'+exit(7)+\"{x}.so"
+    files = {"pkg/__init__.py": SWALLOW.format(name), f"pkg/{name}": needing("a.so", "libgone.so")}
+    (finding,) = smoke(package(files)).findings
+    code = compile(finding.details["reproducer"], "reproducer", "exec")
+    assert f"/pkg/{name}" in code.co_consts
+    assert "exit" not in code.co_names

@@ -1,0 +1,175 @@
+"""Ops defined in Python, for behaviour that needs torch but no compiler."""
+
+import json
+import sys
+
+import pytest
+
+from builddoctor.findings import ExitStatus, Severity
+from fixtures.smoke.projects import host_wheel
+
+pytestmark = [pytest.mark.usefixtures("needs_torch"), pytest.mark.xdist_group("python-ops")]
+PRELUDE = """
+import os, time, torch
+library = torch.library.Library({namespace!r}, "DEF")
+
+def op(schema, key="CPU"):
+    def register(function):
+        library.define(schema)
+        library.impl(schema.partition("(")[0], function, key)
+    return register
+"""
+OPS = """
+import dependency
+
+library.define("bare(Tensor x) -> Tensor")
+op("noise(Tensor x) -> Tensor")(lambda x: x + torch.rand_like(x.float()))
+op("own_noise(Tensor x) -> Tensor")(lambda x: torch.tensor([n > 127 for n in os.urandom(64)]))
+op("refusing(Tensor x) -> Tensor", "CompositeExplicitAutograd")(lambda x: x.cpu() + 1)
+op("in_place(Tensor(a!) x) -> Tensor(a!)")(lambda x: x.add_(x))
+op("view(Tensor(a) x) -> Tensor(a)")(lambda x: x.as_strided([2], [1]))
+op("implicit(Tensor x, int count) -> Tensor", "CompositeImplicitAutograd")(
+    lambda x, count: x.view(3, 7).mul_(count)
+)
+op("single(Tensor x) -> Tensor")(lambda x: x.contiguous().view(torch.float32).flatten()[
+    : x.numel()].view(x.shape).to(x.dtype).clone())
+
+@op("save(Tensor x, str path) -> ()")
+def _(x, path):
+    with open(path, "a") as file:
+        file.write("called")
+
+@op("hanging(Tensor x) -> Tensor")
+def _(x):
+    while not x.numel():
+        time.sleep(1)
+    return x.clone()
+"""
+EXAMPLES = """
+import sys, torch, pkg
+torch.ops.pkg.implicit(torch.ones(21), count=2)
+torch.ops.pkg.save(torch.ones(1), sys.argv[0] + ".log")
+try:
+    torch.ops.pkg.implicit(torch.ones(2), 2)
+except RuntimeError:
+    pass
+raise ValueError("the script's own fault")
+"""
+SHARDING = """
+from torch.distributed.tensor import Partial, Replicate, Shard
+from torch.distributed.tensor._ops.single_dim_strategy import (
+    _ShardingPlaceholder as S, register_single_dim_strategy,
+)
+from torch.distributed.tensor.experimental import register_sharding
+
+op("product(Tensor a, Tensor b) -> (Tensor, Tensor)")(lambda a, b: (a @ b, a.new_zeros(0)))
+op("square(Tensor x) -> Tensor")(lambda x: x * x)
+
+@register_sharding(torch.ops.pkg.product.default)
+def _(a, b):
+    return [([Partial(), Shard(0)], [Shard(1), Shard(0)]),
+            ([Partial(), Replicate()], [Partial(), Replicate()])]
+
+@register_single_dim_strategy(torch.ops.pkg.square.default)
+def _(op, args, kwargs):
+    return [[S(0), S(0)], [Partial(), Partial()]]
+"""
+
+
+def defining(source, namespace="pkg"):
+    return {f"{namespace}/__init__.py": PRELUDE.format(namespace=namespace) + source}
+
+
+@pytest.fixture(scope="module")
+def script(tmp_path_factory):
+    path = tmp_path_factory.mktemp("python-ops") / "examples.py"
+    path.write_text(EXAMPLES)
+    return path
+
+
+@pytest.fixture(scope="module")
+def report(smoke, script):
+    theirs = defining('library.define("theirs(Tensor x) -> Tensor")', "dependency")
+    dependency = host_wheel(script.parent, theirs, name="dependency")
+    wheel = host_wheel(script.parent, defining(OPS), requires=["torch", "dependency"])
+    return smoke(wheel, with_paths=(dependency,), examples=(script,), case_timeout=4)
+
+
+def about(report, op):
+    return [finding for finding in report.findings if finding.details.get("op") == f"pkg::{op}"]
+
+
+@pytest.mark.parametrize("op", ["noise", "own_noise", "refusing", "in_place", "view"])
+def test_sound_but_unusual_ops_pass(report, op):
+    assert about(report, op) == []
+    assert report.smoke[0].ops[f"pkg::{op}"] == "passed"
+
+
+def test_only_the_wheels_own_ops_are_listed(report):
+    assert {op.partition("::")[0] for op in report.smoke[0].ops} == {"pkg"}
+
+
+def test_a_hang_is_timed_out_and_the_run_goes_on(report):
+    (finding,) = about(report, "hanging")
+    assert finding.rule == "smoke-crash"
+    assert "gives no answer in 4 seconds with empty input" in finding.message
+
+
+def test_an_op_without_any_kernel_is_a_warning_unless_a_target_is_named(report):
+    (finding,) = about(report, "bare")
+    assert (finding.rule, finding.severity) == ("smoke-missing-kernel", Severity.WARNING)
+
+
+def test_a_kernel_that_misreads_another_dtype_is_found(report):
+    (finding,) = about(report, "single")
+    assert "in float64 disagrees with float32" in finding.message
+
+
+def test_a_composite_op_is_recorded_before_it_is_decomposed(report):
+    (finding,) = about(report, "implicit")
+    assert (finding.rule, finding.severity) == ("smoke-undeclared-mutation", Severity.ERROR)
+
+
+def test_a_call_with_a_path_is_not_replayed(report, script):
+    assert script.with_name("examples.py.log").read_text() == "called"
+    assert report.smoke[0].ops["pkg::save"] == "not exercised"
+
+
+def test_a_failing_example_script_is_never_a_pass(report):
+    (gap,) = [gap for gap in report.unchecked if gap.required]
+    assert gap.reason == "it raises ValueError: the script's own fault at line 9"
+
+
+def test_a_call_that_kills_the_example_script_is_replayed(smoke, package, tmp_path):
+    source = 'op("f(Tensor x) -> Tensor")(lambda x: os.abort() if len(x) == 9 else x + 1)'
+    (tmp_path / "e.py").write_text("import pkg, torch; torch.ops.pkg.f(torch.ones(9))")
+    report = smoke(package(defining(source)), examples=(tmp_path / "e.py",), devices=("cpu",))
+    (finding,) = report.findings
+    assert (finding.rule, finding.severity) == ("smoke-crash", Severity.ERROR)
+    assert "torch.full([9], 1.0" in finding.details["reproducer"]
+
+
+def test_each_kind_of_sharding_rule_is_read_and_empty_outputs_are_skipped(smoke, package):
+    report = smoke(package(defining(SHARDING)), devices=("cpu",))
+    (finding,) = report.findings
+    assert (finding.details["op"], finding.details["rule"]) == ("pkg::square", "P(sum) -> P(sum)")
+    assert not [gap for gap in report.unchecked if "pkg::" in gap.what]
+
+
+def test_a_wheel_that_breaks_one_of_torchs_kernels_is_blamed_for_that_alone(smoke, package):
+    source = """
+aten = torch.library.Library("aten", "IMPL")
+aten.impl("special_i1", lambda x: x.clone(), "CPU")
+"""
+    (finding,) = smoke(package(defining(source)), devices=("cpu",)).findings
+    assert finding.rule == "smoke-device"
+    assert "i0 and i1 on cpu is wrong: output 1" in finding.message
+
+
+def test_an_absent_device_is_exit_3_even_under_check(cli, package):
+    wheel = package({"pkg/__init__.py": "import torch"})
+    done = cli("check", wheel, "--python", sys.executable, "--device", "nil", "--format", "json")
+    report = json.loads(done.stdout)
+    assert done.returncode == ExitStatus.INCOMPLETE
+    assert report["smoke"] == []
+    assert any(gap["what"] == "device nil" for gap in report["unchecked"])
