@@ -18,8 +18,13 @@ from .protocol import FaultError, NotExercisedError, journal, summary
 from .variations import Sample, call_for
 
 # Each rank's part of `t`, such that neither rank alone holds the answer.
-SOME = "(torch.arange(t.numel()).reshape(t.shape) % 3 {} 0).to(t.device)"
-PARTS = {"P(sum)": "t * {}", "P(avg)": "t * 2 * {}", "P(min)": "t + {}", "P(max)": "t + -1 * {}"}
+SOME = "(torch.arange(t.numel()).reshape(t.shape) % 3 // 2).to(t)"
+PARTS = {
+    "P(sum)": ("t * (2 + {})", "t * (-1 - {})"),
+    "P(avg)": ("t * (3 + {})", "t * (-1 - {})"),
+    "P(min)": ("t + {}", "t + (1 - {})"),
+    "P(max)": ("t - {}", "t - (1 - {})"),
+}
 JOINS = {
     "R": "parts[1]",
     "P(sum)": "parts[0] + parts[1]",
@@ -62,7 +67,7 @@ def _part(item: Input, placement: str, rank: int) -> Input:
         return item._replace(layout=f"{item.layout}.chunk(2, {dim})[{rank}].contiguous()")
     if placement not in PARTS:
         raise NotExercisedError(f"an input of shape {list(shape)} cannot be made {placement}")
-    part = PARTS[placement].format(SOME.format(">" if rank else "=="))
+    part = PARTS[placement][rank].format(SOME)
     return item._replace(layout=f"(lambda t: {part})({item.layout})")
 
 
