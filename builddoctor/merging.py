@@ -84,8 +84,9 @@ def _relabelled(report: Report, known: dict[str, ArtifactSummary]) -> Report:
 
 def _is_settled(gap: Unchecked, merged: Report) -> bool:
     """Whether another machine has run the smoke tests that this one could not."""
-    if gap.what.startswith(UNPROVEN):
-        return _is_proven(merged, gap.artifact, gap.what.removeprefix(UNPROVEN))
+    for wording in (UNPROVEN, "device "):
+        if gap.what.startswith(wording):
+            return _is_proven(merged, gap.artifact, gap.what.removeprefix(wording))
     return gap.what == "smoke tests" and any(s.artifact == gap.artifact for s in merged.smoke)
 
 
