@@ -53,6 +53,7 @@ ARCH_WORDS = {
 }
 GPU_WORDS = frozenset({"cuda", "hip", "rocm", "cudnn", "miopen", "nccl"})
 WITH_GPU_TOOLKITS = ("x86_64-linux", "aarch64-linux", "x86_64-windows")
+OTHER_CXX_LIBRARIES = ("_LIBCPP_VERSION", "_LIBCPP_EXCEPTION", "__GLIBCXX__")
 VERSIONS = {"__GNUC__": "12", "__GLIBC__": "2", "_MSC_VER": "1930"}
 SPELLINGS = {"darwin": "macos", "osx": "macos", "macosx": "macos", "win": "windows"}
 SPELLINGS |= {"amd64": "x86_64", "x64": "x86_64", "arm": "armv7l", "armv7": "armv7l"}
@@ -128,7 +129,9 @@ class Target:
             own += ["_WIN64", "WIN64"] if self.os == "windows" else ["__LP64__", "_LP64"]
         if self.name == "aarch64-macos":
             own.append("__arm64__")
-        if self.os != "windows":
+        if self.os == "windows":
+            macros |= dict.fromkeys(OTHER_CXX_LIBRARIES)
+        else:
             macros["__WORDSIZE"] = str(8 * self.pointer_bytes)
             if self.pointer_bytes == 4:
                 del macros["__ILP32__"], macros["_ILP32"]  # it depends on the compiler

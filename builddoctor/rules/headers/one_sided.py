@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -37,6 +38,7 @@ EXPORT_MACRO_ONE_SIDED = Rule(
 )
 MOST_FILES_SEARCHED = 200
 MOST_USERS_READ = 10
+FEW_NAMES = 32
 
 
 @checks(EXPORT_MACRO_ONE_SIDED)
@@ -74,10 +76,10 @@ def _marked_in(tree: SourceTree, macros: frozenset[str], path: str) -> dict[str,
     from builddoctor.platforms.targets import WINDOWS
 
     data = tree.data(path)
-    if not any(name.encode() in data for name in macros):
+    if not _mentions(data.decode(errors="replace"), macros):
         return {}
     source = tree.source(path)
-    if not any(name in source.code for name in macros):
+    if not _mentions(source.code, macros):
         return {}
     reach = Reach(source, Environment(dict(WINDOWS.macros), closed=True))
     uses = defaultdict(list)
@@ -85,6 +87,13 @@ def _marked_in(tree: SourceTree, macros: frozenset[str], path: str) -> dict[str,
         if each.macro and each.needs_symbol and not each.is_system_call and reach.at(each.offset):
             uses[each.macro].append((each, source.location(path, each.offset)))
     return uses
+
+
+def _mentions(text: str, names: frozenset[str]) -> bool:
+    """A search for each name is faster than splitting into words, until the names are many."""
+    if len(names) <= FEW_NAMES:
+        return any(name in text for name in names)
+    return not names.isdisjoint(re.findall(r"\w+", text))
 
 
 def _finding(subject: Subject, macro: ExportMacro, exports: bool, uses: list[Use]) -> Finding:
