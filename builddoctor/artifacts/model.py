@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from builddoctor.platforms.tags import Tags
 
 
+WINDOWS_SITE = "lib/site-packages/"
+
+
 class Kind(enum.StrEnum):
     WHEEL = "wheel"
     SDIST = "sdist"
@@ -112,5 +115,7 @@ class Artifact:
         top, _, rest = member.name.partition("/")
         if self.kind is Kind.WHEEL and top.endswith(".data") and "/" in rest:
             scheme, _, path = rest.partition("/")
+            if scheme == "data" and path.lower().startswith(WINDOWS_SITE):
+                return "site", path[len(WINDOWS_SITE) :]
             return "site" if scheme in ("purelib", "platlib") else scheme, path
         return "site", member.name

@@ -74,6 +74,14 @@ class Image:
         for segment in reversed(self.segments):  # a later mapping replaces an earlier one
             if segment.address <= address < segment.address + segment.size:
                 return address - segment.address + segment.offset
+        # Whole pages are mapped, and files that `strip` has damaged get by on that.
+        for segment in self.segments:
+            if (
+                0
+                <= address - segment.address
+                < segment.size + -(segment.address + segment.size) % 4096
+            ):
+                return address - segment.address + segment.offset
         return None
 
     def offset(self, address: int, what: str) -> int:

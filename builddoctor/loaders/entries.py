@@ -14,7 +14,7 @@ from builddoctor.platforms.interpreter import extension_name
 PLUGIN_PATH = re.compile(r"(?i)plug-?ins?|addons?/|/qml/|providers?[/_]|drivers?/|backends?/")
 VARIANT = re.compile(
     r"(?<![a-z])(?:cpu|cuda|cu|gpu|rocm|hip|xpu|sm|gfx|avx|sse|neon|sve|mpich|openmpi|impi|msmpi"
-    r"|generic|nocublaslt)(?:\d+[a-z]?)?(?![a-z])|\d+"
+    r"|generic|nocublaslt)(?:\d+[a-z]?)?(?![a-z])|(?<=_)\d{2,3}[af](?![a-z])"
 )
 
 
@@ -37,12 +37,16 @@ def is_plugin(member: Member) -> bool:
     return PLUGIN_PATH.search("/" + member.name.partition("/")[2]) is not None
 
 
+def without_variant(name: str) -> str:
+    return re.sub(r"[-_.]+", "", VARIANT.sub("", name.lower()))
+
+
 def alternatives(members: Iterable[Member]) -> dict[Member, list[Member]]:
     """For each file, all the builds of it among which the package picks one, itself included.
 
-    They differ in name or directory only by a version or a backend: libx_cuda126, libx_rocm64.
+    They differ in name or directory only by a backend and its version: libx_cuda126, libx_rocm64.
     """
     families: defaultdict[str, list[Member]] = defaultdict(list)
     for member in members:
-        families[re.sub(r"[-_.]+", "", VARIANT.sub("", member.name.lower()))].append(member)
+        families[without_variant(member.name)].append(member)
     return {member: family for family in families.values() for member in family}

@@ -12,6 +12,7 @@ from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.artifacts.scan import LOADING_WORDS
 from builddoctor.errors import CannotCheckError, DamagedError
 from builddoctor.loaders import python_calls
+from builddoctor.loaders.entries import without_variant
 from builddoctor.loaders.python_calls import Call, Effect
 from builddoctor.loaders.site import File, Site
 from builddoctor.platforms.interpreter import extension_name
@@ -63,6 +64,25 @@ class PythonCode:
         search = re.compile(pattern.encode(errors="replace")).search
         return any(search(self._text(member)) for member in self._sources)
 
+    def wrapper_of(self, program: Member) -> Member | None:
+        """A script, or Python, that names a program and a library path for the environment."""
+        name = re.escape(program.basename.removesuffix(".exe")).encode(errors="replace")
+        named = re.compile(rb"""['"/]%s(?:\.exe)?['"\s]""" % name)
+        scripts = (
+            member
+            for member in self._artifact.members.values()
+            if member.name.endswith(".sh") or member.basename == program.basename
+            if not member.binaries
+        )
+        for member in (*scripts, *self._loaders):
+            if b"LIBRARY_PATH" in self._text(member) and named.search(self._text(member)):
+                return member
+        return None
+
+    def names(self, member: Member) -> bool:
+        """Whether any string names a file, with or without its suffixes."""
+        return self.mentions(rf"""['"/]{re.escape(member.basename.partition(".")[0])}['".]""")
+
     def imports(self, module: str) -> bool:
         """Whether any import statement names a module of this name."""
         name = re.escape(module)
@@ -78,6 +98,10 @@ class PythonCode:
                 continue
             leaves = {SEPARATORS.split(text)[-1] for text in call.strings}
             if any(leaf.rstrip(".") in spellings or stem(leaf) == short for leaf in leaves if leaf):
+                return member
+            # The start of a name that is completed with a version or a backend.
+            family = without_variant(short).rstrip("0123456789")
+            if family and family in {without_variant(stem(leaf)) for leaf in leaves}:
                 return member
             patterns = [leaf for leaf in leaves if "*" in leaf] or ["*"]
             if call.lists and not by_name and any(fnmatchcase(name, p) for p in patterns):

@@ -17,6 +17,7 @@ from builddoctor.loaders.musl import Musl
 from builddoctor.loaders.process import Edge, Process, Status
 from builddoctor.loaders.site import File, Site
 from builddoctor.loaders.windows import Windows
+from builddoctor.platforms import providers
 from builddoctor.platforms.systems import is_foreign, system_of
 from builddoctor.workers import Workers
 
@@ -105,23 +106,41 @@ class Simulation:
             return "only plug-ins are affected"
         return None
 
+    def is_extra(self, entry: Entry) -> bool:
+        """Whether it is a library that importing the package does not open, beside sound ones."""
+        if entry.role is not Role.LIBRARY or not self._sound:
+            return False
+        opener = self.code.opens(entry.process.root.file, by_name=True)
+        return opener is None or opener.basename != "__init__.py"
+
+    @functools.cached_property
+    def _sound(self) -> list[Entry]:
+        """Those that load into Python's process with nothing of theirs missing."""
+        return [
+            entry
+            for entry in self.entries
+            if entry.role is not Role.EXECUTABLE
+            if not any(
+                edge.status is Status.UNREACHABLE
+                or (edge.status is Status.MISSING and not providers.is_installable(edge.need.name))
+                for edge in self.own_edges(entry)
+            )
+        ]
+
     @functools.cached_property
     def _alternatives(self) -> dict[Member, list[Member]]:
         return alternatives(self.artifact.native)
 
     def entries_that_reach(self, library: Member) -> list[Entry]:
-        """Those that load a library into Python's process, with nothing of theirs missing."""
         return self._reaching.get(library, [])
 
     @functools.cached_property
     def _reaching(self) -> dict[Member, list[Entry]]:
         found: dict[Member, list[Entry]] = {}
-        for entry in self.entries:
-            broken = any(edge.status is Status.UNREACHABLE for edge in self.own_edges(entry))
-            if entry.role is not Role.EXECUTABLE and not broken:
-                for member in entry.process.images:
-                    if member is not entry.member:
-                        found.setdefault(member, []).append(entry)
+        for entry in self._sound:
+            for member in entry.process.images:
+                if member is not entry.member:
+                    found.setdefault(member, []).append(entry)
         return found
 
     def exporters(self, names: frozenset[str]) -> dict[str, File]:

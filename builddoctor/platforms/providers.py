@@ -170,7 +170,7 @@ PROVIDERS = (
         r"|egl|gl|glu|glx|opengl|glesv\d|glut|osmesa|fontconfig|freetype|harfbuzz|cairo[\w-]*"
         r"|(?:gtk|gdk|gio|gmodule|glib|gobject|gthread|gst|pango|atk)[\w.-]*|cups|nss\w*|nspr4"
         r"|smime3|pl[cd]s?4|pcsclite|aio|cap|selinux|speechd|brotli\w+|elf|dw"
-        r"|t(?:cl|k)\d[\d.t]*",
+        r"|keyutils|heif|t(?:cl|k)\d[\d.t]*",
     ),
 )
 # Importing torch also loads these for the whole process, so their symbols need no link.
@@ -209,6 +209,11 @@ def has_repair_hash(library: str) -> bool:
 def provider_of(library: str) -> Provider | None:
     name = stem(library)
     return next((item for item in PROVIDERS if re.fullmatch(item.libraries, name)), None)
+
+
+def is_installable(library: str) -> bool:
+    provider = provider_of(library)
+    return provider is not None and provider.source in (Source.PACKAGE, Source.REDISTRIBUTABLE)
 
 
 def is_redistributable(library: str) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,7 +11,6 @@ from builddoctor.binaries.facts import Format
 from builddoctor.findings import Finding, Severity, Unchecked
 from builddoctor.loaders.entries import Role
 from builddoctor.loaders.process import Edge, Status
-from builddoctor.loaders.python_calls import Effect
 from builddoctor.loaders.search_paths import entry_reaching, expand
 from builddoctor.loaders.simulation import Entry, Simulation
 from builddoctor.phrases import files, listing
@@ -31,7 +29,7 @@ LIBRARY_MISSING = Rule(
     explanation=(
         "It loads only where the library happens to be installed, such as on the build machine. "
         "It is a warning where users commonly install the library themselves (OpenMP, MPI, CUDA, "
-        "ODBC, FFmpeg), where only a plug-in or one of several alternative builds needs it, and "
+        "ODBC, FFmpeg), where only a plug-in, an extra or an alternative build needs it, and "
         "where it is delay-loaded; a weak library is a note. A library expected from a declared "
         "requirement or a GPU driver is listed as not checked."
     ),
@@ -150,6 +148,8 @@ def _missing_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterator[s
     on_windows = edge.source.binary.format is Format.PE and provider not in providers.TOOLKITS
     if installable and not (on_windows or name.startswith("/") or providers.has_repair_hash(name)):
         yield "it works only where users have installed it"
+    if provider is None and loaded.is_extra(entry):
+        yield "the rest of the package loads without it"
     outside = [place for place in edge.searched if place.startswith("/")]
     if loaded.site.on_disk and any(not loaded.site.is_inside(place) for place in outside):
         yield f"it may be in {listing(outside)}, which is not examined"
@@ -163,10 +163,10 @@ def _unreachable_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterat
     if entry.role is Role.EXECUTABLE:
         if metadata and entry.member.basename.removesuffix(".exe") in metadata.scripts:
             yield "the console script of that name may set the environment for it"
-        if source := loaded.code.adds_directory(edge.file, Effect.ENVIRONMENT):
-            program = re.escape(entry.member.basename.removesuffix(".exe"))
-            if loaded.code.mentions(rf"""['"/]{program}(?:\.exe)?['"]"""):
-                yield f"{source.name} may set the environment for it"
+        if wrapper := loaded.code.wrapper_of(entry.member):
+            yield f"{wrapper.name} may set the environment for it"
+        if edge.source.binary.format is Format.PE and loaded.code.names(entry.member):
+            yield "the Python that starts it may set PATH for it"
     elif not loaded.code.is_imported_with_package(entry.process.root.file):
         for other in loaded.entries_that_reach(edge.file.member):
             module = other.member.basename.partition(".")[0]

@@ -20,7 +20,7 @@ from fixtures.toolchain import LINUX, LINUX_32
 
 pytestmark = on_linux
 MUSL_LOADER = Path("/lib/ld-musl-x86_64.so.1")
-LAYOUTS, DIRECTORIES, NAMES = 150, ["a", "b", "a/c"], [f"lib{n}.so" for n in "wxyz"]
+LAYOUTS, DIRECTORIES, NAMES = 150, ["a", "b", "a/c"], [f"libpart_{n}.so" for n in "wxyz"]
 LIST_MAPS = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); print(open('/proc/self/maps').read())"
 
 

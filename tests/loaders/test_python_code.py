@@ -11,7 +11,7 @@ PRELOADS = [
     "ctypes.CDLL(os.path.join(here, 'lib', 'libcore.so'))",
     "for name in ['core']:\n    ctypes.cdll.LoadLibrary(f'{here}/lib/lib{name}.so')",
     "for path in glob.glob(here + '/lib/*.so'):\n    ctypes.CDLL(path)",
-    "def load(name):\n    return ctypes.CDLL(str(pathlib.Path(here, 'lib', name)))\nload('libcore.so')",
+    "def load(n):\n    return ctypes.CDLL(str(pathlib.Path(here, 'lib', n)))\nload('libcore.so')",
     "from ctypes import CDLL as open_library\nopen_library(here + '/lib/libcore.so')",
 ]
 NO_PRELOADS = [
@@ -65,7 +65,7 @@ def test_an_extension_that_is_imported_earlier_loads_the_library(cc, wheel, chec
     [
         ("os.add_dll_directory(os.path.join(here, 'lib'))", True),
         (
-            "dirs = []\ndirs.append(pathlib.Path(here) / 'lib')\n[os.add_dll_directory(d) for d in dirs]",
+            "x = []\nx.append(pathlib.Path(here) / 'lib')\n[os.add_dll_directory(d) for d in x]",
             True,
         ),
         ("ctypes.WinDLL(here + '\\\\lib\\\\CORE.DLL')", True),

@@ -23,7 +23,8 @@ def project(cc, target, built_against, shipped, use, **options):
 
 
 def function(mark, parameter="int"):
-    return f"namespace core {{ EXPORT int kept() {{ return 0; }} {mark} int add({parameter}) {{ return 1; }} }}"
+    kept = "EXPORT int kept() { return 0; }"
+    return f"namespace core {{ {kept} {mark} int add({parameter}) {{ return 1; }} }}"
 
 
 def caller(parameter="int"):

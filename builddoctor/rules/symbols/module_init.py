@@ -75,7 +75,7 @@ def _problem(
         return ": it defines the function, but hides it", Severity.ERROR
     if is_imported or (_creates_module(binary) and entry.role is Role.EXTENSION):
         return ", so it cannot be imported", Severity.ERROR
-    if entry.role is Role.EXTENSION and not code.calls:
+    if entry.role is Role.EXTENSION and not code.calls and not code.names(entry.member):
         return ", and no Python here opens it by path", Severity.ERROR
     return None
 

@@ -17,7 +17,9 @@ from builddoctor.rules.loading import simulation
 from builddoctor.rules.subject import Subject
 from builddoctor.rules.symbols import spelling
 
-C_LIBRARY = re.compile(r"lib(?:c|m|dl|rt|pthread|util|resolv|nsl|anl|mvec|atomic)\.|ld[-.6]|/")
+C_LIBRARY = re.compile(
+    r"lib(?:c|m|dl|rt|pthread|util|resolv|nsl|anl|mvec|atomic)\.|ld[-.6]|/usr/lib/libSystem"
+)
 # Reserved names are the C library's or the compiler's, but for these runtimes, which need a link.
 RESERVED = re.compile(
     r"_Unwind_|_ITM_|_Jv_|_ZGV[a-z]|dyld_|__(?!kmpc|cuda|hip|gxx_|dynamic_cast|\w+_MOD_|[atm]san_"
@@ -83,13 +85,13 @@ def _not_built_in(loaded: Simulation, unbound: Unbound, result: Triage) -> set[s
 
 def _sources(unbound: Unbound) -> list[tuple[Edge, Provider | None]]:
     """The libraries not examined that could hold more than the C library does."""
+    # In a flat namespace, even libSystem's symbols are not marked as its own.
+    any_counts = unbound.library or unbound.image.binary.flat_namespace
     return [
         (edge, providers.provider_of(edge.need.name))
         for edge in unbound.opaque
         if unbound.library or edge.status is not Status.INTERPRETER
-        if unbound.library
-        or edge.status is not Status.SYSTEM
-        or not C_LIBRARY.match(edge.need.name)
+        if any_counts or edge.status is not Status.SYSTEM or not C_LIBRARY.match(edge.need.name)
     ]
 
 
@@ -122,6 +124,14 @@ def _sort(
         for edge, known in sources if not is_torchs else ():
             if known is None or known.may_export(name):
                 suspects.excuses.setdefault(name, edge)
+                # Any library may keep a hidden copy of what an unknown one exports.
+                if (
+                    edge.status is not Status.SYSTEM
+                    and known is not TORCH
+                    and edge.source is unbound.image
+                ):
+                    suspects.names.discard(name)
+                    result.excuse(name, edge)
 
 
 def _has_torch(loaded: Simulation, unbound: Unbound) -> bool:
