@@ -9,7 +9,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -51,20 +50,21 @@ class Index:
         name = canonicalize_name(requirement.name)
         if requirement.url:
             raise CannotCheckError("it is required by URL; download it and pass it with --with")
-        version = self._choose(name, requirement)
+        # For the newest, pip chooses, so that the user's own constraints hold.
+        wanted = (
+            f"=={self._lowest_version(name, requirement)}"
+            if self._lowest
+            else requirement.specifier
+        )
         target = hashlib.sha256(" ".join(self._target).encode()).hexdigest()[:12]
-        home = cache_directory() / "wheels" / f"{name}-{version}-{target}"
-        if not any(home.glob("*.whl")):
-            home.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=home.parent) as partial:
-                self._pip("download", "--no-deps", "--dest", partial, f"{name}=={version}")
-                for wheel in Path(partial).glob("*.whl"):
-                    wheel.replace(home / wheel.name)
-        for wheel in home.glob("*.whl"):
-            return wheel
-        raise CannotCheckError(f"pip saved no wheel of {name} {version}")
+        home = cache_directory() / "wheels" / f"{name}-{target}"
+        home.mkdir(parents=True, exist_ok=True)
+        said = self._pip("download", "--no-deps", "--dest", str(home), f"{name}{wanted}")
+        if saved := re.search(r"(?m)(?:Saved|already downloaded) .*[/\\](.+\.whl)$", said):
+            return home / saved[1]
+        raise CannotCheckError(f"pip saved no wheel of {name}")
 
-    def _choose(self, name: str, requirement: Requirement) -> Version:
+    def _lowest_version(self, name: str, requirement: Requirement) -> Version:
         listed = re.search(
             r"Available versions: (.*)", self._pip("index", "versions", "--pre", name)
         )
@@ -75,7 +75,7 @@ class Index:
         allowed = list(requirement.specifier.filter(versions))
         if not allowed:
             raise CannotCheckError(f"the index has no such wheel of {name} for this platform")
-        return min(allowed) if self._lowest else max(allowed)
+        return min(allowed)
 
     def _pip(self, *arguments: str) -> str:
         program = [sys.executable, "-m", "pip"] if importlib.util.find_spec("pip") else []
@@ -98,7 +98,7 @@ class Index:
                 line for line in done.stderr.splitlines() if re.match("ERROR|.*Retrying", line)
             ]
             raise CannotCheckError(
-                f"pip says: {' '.join(lines[-2:]) or done.stderr.strip()[-300:]}"
+                f"pip says: {' '.join(lines[:1] + lines[1:][-1:]) or done.stderr.strip()[-300:]}"
             )
         return done.stdout
 

@@ -29,7 +29,17 @@ IN_MEMORY_BYTES = 48 * limits.MIB
 HEAD_BYTES = 64
 UNTIMED_SOURCE_BYTES = 64 << 10
 # Python that may change where libraries are found. It is parsed only if a library goes missing.
-LOADING_WORDS = (b"DLL", b"dll", b"oad_library", b"oadLibrary", b"dlopen", b"RTLD_GLOBAL")
+LOADING_WORDS = (
+    b"DLL",
+    b"dll",
+    b"oad_library",
+    b"oadLibrary",
+    b"dlopen",
+    b"RTLD_GLOBAL",
+    b'PATH"]',
+    b"PATH']",
+    b"LIBRARY_PATH",
+)
 
 
 class Request(NamedTuple):

@@ -9,6 +9,19 @@ LONGEST_NAME = 8192
 BRACKETS = re.compile(r"operator\s*(?:\(\)|<=>|<<=?|>>=?|->\*?|[<>]=?)|[<>()]")
 SPECIAL = re.compile(r"^(?:vtable|VTT|typeinfo name|typeinfo|guard variable|.*thunk) (?:for|to) ")
 
+# MSVC writes a function that returns a function pointer inside the pointer's own brackets.
+RETURNS_POINTER = re.compile(r"^.*?\(__\w+ \* ?(?=__\w+ )")
+ABBREVIATIONS = (
+    (
+        re.compile(
+            r"\b(?:class|struct|enum|public:|protected:|private:|__cdecl) |__(?:1|ndk1|cxx11)::"
+        ),
+        "",
+    ),
+    (re.compile(r"basic_string<char, std::char_traits<char>, std::allocator<char> ?>"), "string"),
+    (re.compile(r", std::allocator<[^<>]*> ?"), ""),
+)
+
 
 def is_mangled(symbol: str) -> bool:
     return symbol.startswith(("_Z", "?"))
@@ -27,9 +40,17 @@ def demangle(symbol: str) -> str:
         return symbol
 
 
+def readable(symbol: str) -> str:
+    """Demangled, with the standard library's types as people write them."""
+    text = demangle(symbol)
+    for pattern, short in ABBREVIATIONS:
+        text = pattern.sub(short, text)
+    return text
+
+
 def qualified_name(symbol: str) -> str:
     """`at::TensorBase::data_ptr`: no return type, template arguments or parameters."""
-    text = re.sub(r"\[abi:\w+\]", "", SPECIAL.sub("", demangle(symbol)))
+    text = re.sub(r"\[abi:\w+\]", "", SPECIAL.sub("", RETURNS_POINTER.sub("", demangle(symbol))))
     outside, depth, start = [], 0, 0
     for match in BRACKETS.finditer(text):
         if match[0] in "<(":

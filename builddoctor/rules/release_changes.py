@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from builddoctor.artifacts.model import Artifact, Kind, Member
 from builddoctor.binaries.facts import Format
-from builddoctor.binaries.names import demangle
+from builddoctor.binaries.names import readable
 from builddoctor.findings import Finding, Severity
 from builddoctor.loaders.entries import Role, role_of
 from builddoctor.loaders.process import Edge, Status
@@ -122,7 +122,9 @@ def exports(subject: Subject) -> Iterator[Finding]:
             for n in before - after
             if n[0] != "#" and n not in ("_init", "_fini", "_end", "_edata", "__bss_start")
         ]
-        if gone := sorted(demangle(name) for name in gone if not providers.CXX_RUNTIME.owns(name)):
+        if gone := sorted(
+            {readable(name) for name in gone if not providers.CXX_RUNTIME.owns(name)}
+        ):
             severity = Severity.NOTE if _is_private(old) else Severity.ERROR
             if role_of(old, old.binaries[0]) is Role.EXTENSION:
                 lost_module = any(name.startswith("PyInit_") for name in gone)

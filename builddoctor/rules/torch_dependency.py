@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from builddoctor.artifacts import requirements
 from builddoctor.artifacts.model import Artifact, Member
-from builddoctor.binaries.names import demangle
+from builddoctor.binaries.names import readable
 from builddoctor.findings import Finding, Severity
 from builddoctor.phrases import count, files, listing
 from builddoctor.platforms import providers
@@ -97,7 +97,7 @@ def torch_is_pinned(subject: Subject) -> Iterator[Finding]:
             f"C++ ABI, but torch{specifier} allows more than one minor version",
             unstable,
             key="unstable",
-            details={"requirement": f"torch{specifier}", "example": demangle(symbols[0])},
+            details={"requirement": f"torch{specifier}", "example": readable(symbols[0])},
         )
     elif stable and not unstable:
         yield TORCH_PIN_TOO_LOOSE.finding(

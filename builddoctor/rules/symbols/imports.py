@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from builddoctor.binaries.facts import Format
-from builddoctor.binaries.names import demangle, qualified_name
+from builddoctor.binaries.names import qualified_name, readable
 from builddoctor.findings import Finding, Severity, Unchecked
 from builddoctor.loaders.binding import MissingVersion
 from builddoctor.loaders.entries import Role
@@ -137,9 +137,9 @@ def _finding(subject: Subject, cause: Cause, source: str, group: list[Diagnosis]
     problem, fix, more = _explain(cause, source, group)
     details = {
         "library": source or None,
-        "symbols": [demangle(symbol) for symbol in reversed(symbols)],
+        "symbols": [readable(symbol) for symbol in reversed(symbols)],
         "mangled": list(reversed(symbols)),
-        "nearest": {demangle(s): demangle(d.twin.symbol) for s, d in symbols.items() if d.twin},
+        "nearest": {readable(s): readable(d.twin.symbol) for s, d in symbols.items() if d.twin},
     }
     return RULES.get(cause, SYMBOL_MISSING).finding(
         subject,
@@ -162,10 +162,10 @@ def _explain(
         return _explain_hidden(source, group)
     if cause is Cause.INTEGER:
         has = (
-            f"{source} has {demangle(twin.symbol)}" if twin else "libtorch has it only for int64_t"
+            f"{source} has {readable(twin.symbol)}" if twin else "libtorch has it only for int64_t"
         )
         return (
-            f"as {demangle(first.symbol)}; {has} (int64_t is {spelling.int64_type(binary)})",
+            f"as {readable(first.symbol)}; {has} (int64_t is {spelling.int64_type(binary)})",
             None,
             {},
         )
@@ -184,8 +184,8 @@ def _explain(
         fix = 'Declare it extern "C" on both sides, or on neither'
         return f"which {source} exports with other linkage, as {twin.symbol}", fix, {}
     if source:
-        nearest = f"; the nearest is {demangle(twin.symbol)}" if twin else ""
-        fix = f"Build against the {source} that users will have, or require one that fits"
+        nearest = f"; the nearest is {readable(twin.symbol)}" if twin else ""
+        fix = "Build against the version that users will have, or require only versions that fit"
         return f"which {source} does not export{nearest}", fix, {}
     if providers.CXX_RUNTIME.owns(first.symbol):
         return "but links no C++ runtime", "Link with the C++ compiler, or add -lstdc++", {}
@@ -250,7 +250,7 @@ def _missing_versions(subject: Subject, missing: Iterable[MissingVersion]) -> It
             details={
                 "library": library,
                 "versions": versions,
-                "symbols": sorted({demangle(name) for g in imported for name in g.names.all}),
+                "symbols": sorted({readable(name) for g in imported for name in g.names.all}),
             },
         )
 
