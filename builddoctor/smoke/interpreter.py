@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import sys
+import sysconfig
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import Distribution
 from pathlib import Path
 
-import packaging
+from packaging import tags
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -34,9 +36,35 @@ class Interpreter:
     prefix: str
     search_path: list[str]
     scheme: dict[str, str]
-    tags: list[str]
-    markers: dict[str, str]
     extension_suffixes: list[str]
+    platform: str
+    is_64_bit: bool
+    # Those that may differ from this process's.
+    markers: dict[str, str]
+
+    @cached_property
+    def tags(self) -> list[str]:
+        """The wheel tags that it accepts, best first."""
+        version = tuple(map(int, self.markers["python_version"].split(".")))
+        implementation = self.markers["implementation_name"]
+        name = tags.INTERPRETER_SHORT_NAMES.get(implementation, implementation)
+        python, platforms = f"{name}{version[0]}{version[1]}", self._platforms()
+        if name == "cp":
+            flags = re.search(r"(?:cpython-|cp)\d+([a-z]*)", " ".join(self.extension_suffixes))
+            own = tags.cpython_tags(version, [python + (flags[1] if flags else "")], platforms)
+        else:
+            abi = "_".join(self.extension_suffixes[0].split(".")[1].split("-")[:2])
+            own = tags.generic_tags(python, [abi], platforms)
+        return [str(tag) for tag in (*own, *tags.compatible_tags(version, python, platforms))]
+
+    def _platforms(self) -> list[str]:
+        """It runs on this machine, so only its processor mode can differ from ours."""
+        if sys.platform == "darwin":
+            return list(tags.mac_platforms(arch=self.markers["platform_machine"]))
+        if (self.platform, self.is_64_bit) == (sysconfig.get_platform(), sys.maxsize > 2**32):
+            return list(tags.platform_tags())
+        own = re.sub(r"[-.]", "_", self.platform)
+        return [own if self.is_64_bit else own.replace("x86_64", "i686")]
 
     @cached_property
     def installed(self) -> dict[str, Path]:
@@ -49,7 +77,7 @@ class Interpreter:
         if wheel.tags is None or wheel.tags.expanded.isdisjoint(self.tags):
             return f"its tags do not fit {self.executable} ({self.tags[0]})"
         needed = wheel.metadata.requires_python if wheel.metadata else None
-        if needed and not _admits(needed, version.rstrip("+")):
+        if needed and not _admits(needed, version):
             return f"it requires Python {needed}, and {self.executable} is {version}"
         return None
 
@@ -137,7 +165,7 @@ def locate(python: str | None) -> str:
 
 
 def probe(executable: str, cwd: Path, variables: Mapping[str, str]) -> Interpreter:
-    command = [executable, "-B", WORKER, "probe", os.path.dirname(packaging.__file__)]
+    command = [executable, "-B", WORKER, "probe"]
     try:
         done = processes.run(command, cwd, variables, limits.PROBE_SECONDS)
     except OSError as error:

@@ -8,8 +8,11 @@ INSTALL_SECONDS = 3600
 START_SECONDS = 120
 # Compilation and example scripts get this many case timeouts.
 SLOW_FACTOR = 10
-# A search for valid input gives up on an op after this many crashes.
+# A search for valid input is cut short after this long, and gives up after this many crashes.
+SEARCH_SECONDS = 10
 CRASHES_EACH_SEARCH = 2
+# Until then, every case runs in a spawned worker.
+DEATHS_BEFORE_BRANCHING = 4
 # A case may use this share of the memory that is free, up to the limits below.
 MEMORY_SHARE = 1 / 16
 LARGEST_CORE_CASE = 4 * MIB

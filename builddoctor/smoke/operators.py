@@ -79,10 +79,10 @@ class Exercise:
 
     def _search(self, home: Device) -> list[int] | None:
         supervisor, avoid = self.trial.supervisor, self.crashing_guesses
+        seconds = min(supervisor.seconds, limits.SEARCH_SECONDS)
         while len(avoid) < limits.CRASHES_EACH_SEARCH:
-            reply = supervisor.ask(
-                "guessing.search", op=self.op.name, device=home.target, avoid=avoid
-            )
+            arguments = {"op": self.op.name, "device": home.target, "avoid": avoid}
+            reply = supervisor.ask("guessing.search", seconds, **arguments)
             choice = reply.journal.get("choice")
             if reply.passed:
                 return list(reply.value)
@@ -90,11 +90,15 @@ class Exercise:
                 self._record(reply, home, ["plain"])
                 return None
             avoid.append(choice)
+            if self.statuses.get(home.name) == FAILED:
+                continue
             # The worker is new, so this is the confirmation.
             sample = {"choice": choice, "home": home.target, "on_cpu": home is CPU}
-            if not self._has_failed(home) and self._run(sample, home, ["plain"]).passed:
-                supervisor.unconfirmed.append(reply)
+            again = self._run(sample, home, ["plain"])
+            if again.passed:
                 return list(choice)
+            if again.death and again.death.status is None:
+                break
         return None
 
     def _fits(self, sample: Sample, device: Device) -> bool:
@@ -103,9 +107,6 @@ class Exercise:
             return True
         self.refusals[device.name] = "its input is too large for the memory that is free"
         return False
-
-    def _has_failed(self, device: Device) -> bool:
-        return self.statuses.get(device.name) == FAILED
 
     def run(self) -> None:
         self.find_samples()

@@ -148,7 +148,9 @@ def _run_kernels(trial: Trial, state: imports.Imported, *, all_loaded: bool) -> 
     for core in cores:
         core.run_kernels()
     if tests_ops:
-        _run_ops(trial, state, chosen, all_loaded=all_loaded)
+        on_host = all(device.kind in ("cpu", "meta") for device in survey.devices)
+        can_fork = on_host and sys.platform == "linux"
+        _run_ops(trial, state, chosen, all_loaded=all_loaded, can_fork=can_fork)
     for core in cores if trial.options.deep else ():
         if core.device.kind != "meta":
             core.run_opinfo()
@@ -173,7 +175,7 @@ def _choose(trial: Trial, survey: Survey) -> list[Device]:
 
 
 def _run_ops(
-    trial: Trial, state: imports.Imported, chosen: list[Device], *, all_loaded: bool
+    trial: Trial, state: imports.Imported, chosen: list[Device], *, all_loaded: bool, can_fork: bool
 ) -> None:
     supervisor = trial.supervisor
     calls = examples.record(trial, state) if trial.options.examples else {}
@@ -185,6 +187,7 @@ def _run_ops(
     present = {device.kind for device in chosen} | {"cpu", "meta"}
     own = [op for op in ops if op.member]
     Registrations(trial, own, all_loaded=all_loaded, fallback=listed["fallback"]).check(present)
+    supervisor.may_branch = can_fork
     # Guesses come last, since they are the likelier to corrupt memory.
     for op in sorted(
         (op for op in ops if op.schema and chosen), key=lambda op: op.name not in calls
@@ -196,6 +199,8 @@ def _run_ops(
             exercise.find_samples()
         if op.name in rules:
             exercise.check_sharding(rules[op.name])
+    supervisor.may_branch = False
+    supervisor.restart()
 
 
 def _report_unconfirmed(trial: Trial) -> None:

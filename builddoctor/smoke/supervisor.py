@@ -19,6 +19,7 @@ from builddoctor.smoke.environment import Environment
 from builddoctor.smoke.interpreter import WORKER
 
 Request = tuple[str, dict[str, Any]]
+BRANCH: Request = ("branch", {})
 BACKTRACE = re.compile(
     r'Fatal Python|(?:Current t|T)hread 0x|File "|Extension modules|frame #|<no Py'
 )
@@ -62,6 +63,8 @@ class Worker:
     def __init__(self, environment: Environment, setup: list[Request]) -> None:
         self.environment = environment
         self.cases = 0
+        self.branches = BRANCH in setup
+        self.is_stopped = False
         self.unanswered = len(setup)
         self._log = tempfile.TemporaryFile(dir=environment.scratch)  # noqa: SIM115
         self._messages: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
@@ -108,6 +111,10 @@ class Worker:
                 message = None
             if message is None:
                 break
+            if "died" in message:
+                self.cases = 0
+                death = Death(message["died"], seconds, self._last_words(logged))
+                return Reply(death=death, journal=journal)
             if "journal" not in message:
                 return Reply(**message, journal=journal)
             # A library that loads during a call must not displace the call.
@@ -118,6 +125,7 @@ class Worker:
         except subprocess.TimeoutExpired:
             status = None
         self._child.end()
+        self.is_stopped = True
         return Reply(death=Death(status, seconds, self._last_words(logged)), journal=journal)
 
     def _log_size(self) -> int:
@@ -151,6 +159,10 @@ class Supervisor:
         self.setup: list[Request] = []
         # Deaths that did not happen again when their case was run alone.
         self.unconfirmed: list[Reply] = []
+        # Whether new workers may run their cases in forks of themselves, once crashes are many.
+        self.may_branch = False
+        self._deaths = 0
+        self._just_hung = False
         self._workers: list[Worker] = []
 
     def __enter__(self) -> Self:
@@ -175,9 +187,16 @@ class Supervisor:
             spare.unanswered += 1
 
     @property
+    def _should_branch(self) -> bool:
+        """A hang may be the fork's own doing, so it is confirmed without one."""
+        is_worth_it = self._deaths >= limits.DEATHS_BEFORE_BRANCHING
+        return self.may_branch and is_worth_it and not self._just_hung
+
+    @property
     def worker(self) -> Worker:
         if not self._workers:
-            self._workers.append(Worker(self.environment, self.setup))
+            branch = [BRANCH] if self._should_branch else []
+            self._workers.append(Worker(self.environment, [*self.setup, *branch]))
         worker = self._workers[0]
         while worker.unanswered:
             worker.unanswered -= 1
@@ -193,7 +212,11 @@ class Supervisor:
         worker.cases += 1
         worker.send(action, arguments)
         reply = worker.receive(seconds or self.seconds)
-        if reply.death or reply.poisoned:
+        if self._just_hung and reply.death is None:
+            self.may_branch = False
+        self._just_hung = bool(reply.death and reply.death.status is None and worker.branches)
+        self._deaths += reply.death is not None
+        if worker.is_stopped or reply.poisoned:
             self._retire()
         return reply
 
@@ -201,10 +224,10 @@ class Supervisor:
         """A death counts only if it happens in a worker that has run nothing else."""
         alone = self.worker.cases == 0
         reply = self.ask(action, seconds, **arguments)
-        if reply.death is None or alone:
+        if reply.death is None or (alone and not self._just_hung):
             return reply
         # The second will be wanted if the first dies too, and can start meanwhile.
-        while len(self._workers) < 2:
+        while len(self._workers) < 2 and not self._should_branch and not self._just_hung:
             self._workers.append(Worker(self.environment, self.setup))
         again = self.ask(action, seconds, **arguments)
         if again.death is None:

@@ -173,3 +173,27 @@ def test_an_absent_device_is_exit_3_even_under_check(cli, package):
     assert done.returncode == ExitStatus.INCOMPLETE
     assert report["smoke"] == []
     assert any(gap["what"] == "device nil" for gap in report["unchecked"])
+
+
+def test_every_one_of_many_crashes_is_found_under_its_own_op(smoke, package):
+    source = """
+for number in range(8):
+    op(f"f{number}(Tensor x) -> Tensor")(
+        lambda x, dies=number != 6: os.abort() if dies and not x.numel() else x.clone()
+    )
+"""
+    report = smoke(package(defining(source)), devices=("cpu",))
+    crashed = [finding.details["op"] for finding in report.findings]
+    assert crashed == [f"pkg::f{number}" for number in (0, 1, 2, 3, 4, 5, 7)]
+    assert report.smoke[0].ops["pkg::f6"] == "passed"
+
+
+def test_a_crash_that_needs_an_earlier_case_is_not_blamed_on_the_later(smoke, package):
+    source = """
+damage = []
+op("a(Tensor x) -> Tensor")(lambda x: (damage.append(1), x.clone())[1])
+op("b(Tensor x) -> Tensor")(lambda x: os.abort() if damage and not x.numel() else x.clone())
+"""
+    report = smoke(package(defining(source)), devices=("cpu",))
+    assert report.findings == ()
+    assert "a crash that does not repeat" in [gap.what for gap in report.unchecked]

@@ -1,28 +1,30 @@
-"""Print what an interpreter is, and what it can install."""
+"""Print what an interpreter is, and where its packages are."""
 
 from __future__ import annotations
 
-import importlib
 import importlib.machinery
 import json
+import platform
 import sys
 import sysconfig
 
-from .start import load_package
 
-
-def main(packaging_directory: str) -> None:
-    # A start-up hook may have imported the environment's own copy, of any age.
-    for name in [name for name in sys.modules if name.partition(".")[0] == "packaging"]:
-        del sys.modules[name]
-    load_package("packaging", packaging_directory)
+def main() -> None:
     facts = {
         "executable": sys.executable,
         "prefix": sys.prefix,
         "search_path": sys.path,
         "scheme": sysconfig.get_paths(),
-        "tags": [str(tag) for tag in importlib.import_module("packaging.tags").sys_tags()],
-        "markers": importlib.import_module("packaging.markers").default_environment(),
         "extension_suffixes": importlib.machinery.EXTENSION_SUFFIXES,
+        "platform": sysconfig.get_platform(),
+        "is_64_bit": sys.maxsize > 2**32,
+        "markers": {
+            "implementation_name": sys.implementation.name,
+            "implementation_version": ".".join(map(str, sys.implementation.version[:3])),
+            "platform_machine": platform.machine(),
+            "platform_python_implementation": platform.python_implementation(),
+            "python_full_version": platform.python_version().rstrip("+"),
+            "python_version": ".".join(platform.python_version_tuple()[:2]),
+        },
     }
     print("\n" + json.dumps(facts))

@@ -11,9 +11,11 @@ import signal
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from typing import Any, TextIO
 
+from .branching import Branch
 from .protocol import Channel, FaultError, NotExercisedError, send
 
 NO_ERROR_DIALOGS = 0x8003
@@ -30,10 +32,20 @@ def main(bytecode_directory: str) -> None:
     _keep_bytecode_in(bytecode_directory)
     waiting: queue.SimpleQueue[str] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, waiting), daemon=True).start()
+    respond: Callable[[str], None] = _respond
     while True:
-        request = json.loads(waiting.get())
-        reply = _answer(request["action"], request["arguments"])
-        send(**reply, poisoned=Channel.poisoned)
+        line = waiting.get()
+        if json.loads(line)["action"] == "branch":
+            respond = Branch(_respond).forward
+            send(value=None)
+        else:
+            respond(line)
+
+
+def _respond(line: str) -> None:
+    request = json.loads(line)
+    reply = _answer(request["action"], request["arguments"])
+    send(**reply, poisoned=Channel.poisoned)
 
 
 def _answer(action: str, arguments: dict[str, Any]) -> dict[str, Any]:
