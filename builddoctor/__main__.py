@@ -1,3 +1,3 @@
-from builddoctor.cli.main import run
+from builddoctor.cli.start import run
 
 run()

@@ -5,14 +5,16 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-import tempfile
+import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
 from builddoctor.artifacts import inputs, scheduling
 from builddoctor.artifacts.model import Artifact, Kind
+from builddoctor.artifacts.storage import file_digest
 from builddoctor.errors import CannotCheckError, UsageError
 from builddoctor.options import Options
 from builddoctor.rules.subject import Subject
@@ -34,9 +36,14 @@ class Session(contextlib.ExitStack):
         # Entered first so that it is left last, when no worker has a file open in it.
         self._files = self.enter_context(contextlib.ExitStack())
         self.workers = self.enter_context(Workers(self.options.jobs))
+        hashers, stop = self.enter_context(ThreadPoolExecutor(1)), threading.Event()
+        self.callback(stop.set)
+        self._digest = functools.cache(lambda path: hashers.submit(file_digest, path, stop))
         return self
 
     def _make_scratch(self) -> Path:
+        import tempfile
+
         directory = tempfile.TemporaryDirectory(prefix="builddoctor-", ignore_cleanup_errors=True)
         return Path(self._files.enter_context(directory))
 
@@ -46,16 +53,21 @@ class Session(contextlib.ExitStack):
         """Scanned artifacts. Later ones are being scanned while the caller judges each."""
         given = self._given_companions()
         queue: collections.deque[Started] = collections.deque()
-        for artifact in inputs.open_all(labels, self.scratch):
+        for artifact in inputs.open_all(self._hashing(labels), self.scratch):
             scan = scheduling.scan_everything(artifact, self.workers, sources=sources)
-            digest = None
-            if artifact.kind is not Kind.DIRECTORY:
-                digest = self.workers.submit(scheduling.file_digest, str(artifact.path))
+            digest = None if artifact.kind is Kind.DIRECTORY else self._digest(artifact.label)
             queue.append((artifact, scan, digest))
             if len(queue) > 2 * self.workers.jobs:
                 yield self._finish(queue.popleft(), given, selected)
         while queue:
             yield self._finish(queue.popleft(), given, selected)
+
+    def _hashing(self, labels: Iterable[str]) -> Iterator[str]:
+        """Hashing holds no lock, so it runs while the list of members is being read."""
+        for label in labels:
+            if os.path.isfile(label):
+                self._digest(label)
+            yield label
 
     def _finish(self, started: Started, given: list[Artifact], selected: frozenset[str]) -> Subject:
         artifact, scan, digest = started

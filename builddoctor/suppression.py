@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from builddoctor.baseline import Baseline
 from builddoctor.findings import Finding, Location, Suppressed
 from builddoctor.options import Ignore, Options
 from builddoctor.rules.configuration import stale_ignore
@@ -16,7 +15,11 @@ class Suppressor:
     def __init__(self, options: Options, selected: frozenset[str]) -> None:
         self._options = options
         self._selected = selected
-        self._baseline = Baseline.read(options.baseline) if options.baseline else None
+        self._baseline = None
+        if options.baseline:
+            from builddoctor.baseline import Baseline
+
+            self._baseline = Baseline.read(options.baseline)
         self._used: set[Ignore] = set()
         self._suppressed: list[Suppressed] = []
 

@@ -6,7 +6,6 @@ multiprocessing would re-import the caller's main module and lose a whole pool w
 from __future__ import annotations
 
 import contextlib
-import faulthandler
 import os
 import pickle
 import signal
@@ -14,18 +13,17 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ParamSpec, Self, TypeVar
 
 from builddoctor import limits
 from builddoctor.errors import CannotCheckError
+from builddoctor.spawning import new_worker
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# -S skips site-packages' start-up hooks; the parent's sys.path is passed instead.
-BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from builddoctor.workers import serve; serve()"
 MOST_JOBS_BY_DEFAULT = 8
 
 
@@ -37,43 +35,6 @@ def usable_cores() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-@contextlib.contextmanager
-def deadline(seconds: float) -> Iterator[None]:
-    """End this worker if the block overruns. The timer needs no GIL, so it stops native code."""
-    if not _Served.active:
-        yield
-        return
-    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
-    try:
-        yield
-    finally:
-        faulthandler.cancel_dump_traceback_later()
-
-
-class _Served:
-    active = False
-
-
-def serve() -> None:
-    """Answer calls from standard input until the parent closes it."""
-    _Served.active = True
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a library that prints must not corrupt the replies
-    while True:
-        try:
-            function, args, kwargs = pickle.load(sys.stdin.buffer)
-        except EOFError:
-            os._exit(0)
-        reply: tuple[object, Exception | None]
-        try:
-            reply = (function(*args, **kwargs), None)
-        except Exception as error:
-            reply = (None, error)
-        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
-        replies.flush()
 
 
 class Workers:
@@ -109,14 +70,7 @@ class Workers:
                 raise WorkerLostError("the run was stopped")
             if self._idle:
                 return self._idle.pop()
-            # An editable install may be found through an import hook rather than sys.path.
-            home = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-            process = subprocess.Popen(
-                [sys.executable, "-S", "-c", BOOTSTRAP, *sys.path, home],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-            )
+            process = new_worker()
             self._started.append(process)
             return process
 

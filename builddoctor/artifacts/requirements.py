@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from builddoctor.artifacts.model import Artifact
 from builddoctor.platforms.tags import Tags
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 # For a wheel that names no Python version. Any supported one would do.
 DEFAULT_PYTHON = (3, 12)
@@ -72,7 +74,7 @@ def applicable(
 def _holds(requirement: Requirement, environment: dict[str, str]) -> bool:
     try:
         return requirement.marker is None or requirement.marker.evaluate(environment)
-    except (UndefinedComparison, UndefinedEnvironmentName, ValueError, KeyError):
+    except (ValueError, KeyError):  # an undefined name or comparison
         return True
 
 

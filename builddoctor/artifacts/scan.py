@@ -10,7 +10,6 @@ import contextlib
 import hashlib
 import io
 import itertools
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -20,7 +19,7 @@ from builddoctor.binaries import parsing
 from builddoctor.binaries.facts import Binary
 from builddoctor.cxx import filenames
 from builddoctor.errors import CannotCheckError, DamagedError, LimitError
-from builddoctor.workers import deadline
+from builddoctor.serving import deadline
 
 if TYPE_CHECKING:
     from builddoctor.cxx.facts import Survey
@@ -31,14 +30,12 @@ UNTIMED_SOURCE_BYTES = 64 << 10
 # Python that may change where libraries are found. It is parsed only if a library goes missing.
 LOADING_WORDS = (
     b"DLL",
-    b"dll",
-    b"oad_library",
-    b"oadLibrary",
+    b"_dll_dir",
+    b"LoadLibrary",
+    b"load_library",
     b"dlopen",
     b"RTLD_GLOBAL",
-    b'PATH"]',
-    b"PATH']",
-    b"LIBRARY_PATH",
+    b"PATH",
 )
 
 
@@ -173,6 +170,8 @@ def _seekable(
         memory.writelines(source)
         yield memory
     else:
+        import tempfile
+
         with contextlib.ExitStack() as stack:
             try:
                 spill = stack.enter_context(tempfile.TemporaryFile(buffering=0))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 
@@ -60,11 +59,6 @@ def scan_now(members: Iterable[Member], workers: Workers) -> None:
     """Scan those of a `--with` artifact's members that turn out to be needed."""
     fresh = [member for member in dict.fromkeys(members) if member.contents is None]
     Scan(((member, Request(member.name, member.storage)) for member in fresh), workers).wait()
-
-
-def file_digest(path: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _batches(jobs: Iterable[Job]) -> Iterator[list[Job]]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 import struct
-import zipfile
+import threading
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
@@ -18,6 +20,7 @@ except ImportError:  # isal has wheels for x86-64 and arm64 only
 CHUNK_BYTES = 256 << 10
 LOCAL_HEADER = struct.Struct("<4s22xHH")
 ENCRYPTED = 0x1
+STORED, DEFLATED, BZIP2, LZMA = 0, 8, 12, 14
 METHOD_NAMES = {9: "Deflate64", 12: "bzip2", 14: "LZMA", 93: "Zstandard", 95: "XZ", 99: "AES"}
 
 
@@ -46,6 +49,16 @@ def read_whole(storage: Storage) -> bytes:
         return b"".join(chunks(storage, file))
 
 
+def file_digest(path: str, stop: threading.Event) -> str:
+    hasher = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:
+        # Large steps, because each one waits for the busy main thread to let go of the GIL.
+        block = memoryview(bytearray(min(16 * limits.MIB, os.path.getsize(path) + 1)))
+        while not stop.is_set() and (size := file.readinto(block)):
+            hasher.update(block[:size])
+    return hasher.hexdigest()
+
+
 def chunks(storage: Storage, file: BinaryIO) -> Iterator[bytes]:
     """Stream a member from `file`, the open `storage.path`, checking its size and CRC."""
     if isinstance(storage, OnDisk):
@@ -67,11 +80,11 @@ def chunks(storage: Storage, file: BinaryIO) -> Iterator[bytes]:
 def _decoded(entry: InZip, file: BinaryIO) -> Iterator[bytes]:
     if entry.flags & ENCRYPTED:
         raise DamagedError("it is encrypted")
-    if entry.method == zipfile.ZIP_STORED:
+    if entry.method == STORED:
         return _raw(entry, file)
-    if entry.method == zipfile.ZIP_DEFLATED:
+    if entry.method == DEFLATED:
         return _inflated(_raw(entry, file))
-    if entry.method in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+    if entry.method in (BZIP2, LZMA):
         return _unpacked(entry.method, _raw(entry, file))
     method = METHOD_NAMES.get(entry.method, f"method {entry.method}")
     raise DamagedError(f"it is compressed with {method}, which pip cannot read")
@@ -120,7 +133,7 @@ def _unpacked(method: int, source: Iterator[bytes]) -> Iterator[bytes]:
 
     unpacker: bz2.BZ2Decompressor | lzma.LZMADecompressor = bz2.BZ2Decompressor()
     pending = next(source, b"")
-    if method == zipfile.ZIP_LZMA:
+    if method == LZMA:
         # Zip's header is four bytes and the properties; the .lzma one adds an unknown size.
         unpacker = lzma.LZMADecompressor(lzma.FORMAT_ALONE, memlimit=256 * limits.MIB)
         pending = pending[4:9] + b"\xff" * 8 + pending[9:]

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import re
-from email.message import Message
-from email.parser import HeaderParser
+from collections import defaultdict
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import InvalidVersion, Version
 
@@ -102,13 +100,21 @@ def _read(wheel: Artifact, basename: str) -> bytes | None:
         return None  # the scan reports it, with every other such member
 
 
-def _read_headers(wheel: Artifact, basename: str) -> Message | None:
+def _read_headers(wheel: Artifact, basename: str) -> dict[str, list[str]] | None:
+    """Each field's values. The email package takes longer to import than a small wheel to check."""
     data = _read(wheel, basename)
     if data is None:
         return None
     # The description follows the first blank line, and can be long.
-    headers = re.split(rb"\r?\n\r?\n", data, maxsplit=1)[0]
-    return HeaderParser().parsestr(headers.decode(errors="replace"))
+    text = re.split(rb"\r?\n\r?\n", data, maxsplit=1)[0].decode(errors="replace")
+    fields = defaultdict(list)
+    for key, value in re.findall(r"(?m)^([\w-]++):(.*+(?:\n[ \t].*+)*+)", text):
+        fields[key.lower()].append(" ".join(value.split()))
+    return fields
+
+
+def _first(headers: dict[str, list[str]], key: str) -> str:
+    return "".join(headers[key][:1])
 
 
 def _read_wheel_file(wheel: Artifact) -> None:
@@ -116,10 +122,10 @@ def _read_wheel_file(wheel: Artifact) -> None:
     if headers is None:
         return
     place = f"{wheel.dist_info}/WHEEL"
-    version = str(headers.get("Wheel-Version", "")).strip()
+    version = _first(headers, "wheel-version")
     if not re.fullmatch(r"1(\.\d+)*", version):
         _fault(wheel, f"WHEEL has Wheel-Version '{version}'; installers need 1.x", place)
-    declared = (Tags.from_filename(f"x-0-{tag.strip()}") for tag in headers.get_all("Tag", []))
+    declared = (Tags.from_filename(f"x-0-{tag}") for tag in headers["tag"])
     tags = {tag for group in declared if group for tag in group.expanded}
     if wheel.tags and tags != wheel.tags.expanded:
         # pip goes by the file name, so this installs; `pip check` and uv then object.
@@ -137,7 +143,7 @@ def _read_metadata(wheel: Artifact, name: str, version: str) -> None:
     if headers is None:
         return
     place = f"{wheel.dist_info}/METADATA"
-    own_name, own_version = (str(headers.get(key, "")).strip() for key in ("Name", "Version"))
+    own_name, own_version = _first(headers, "name"), _first(headers, "version")
     if wheel.tags and canonicalize_name(own_name) != canonicalize_name(name):
         _fault(wheel, f"METADATA has Name '{own_name}' but the file name says {name}", place)
     if wheel.tags and _comparable(own_version) != _comparable(version):
@@ -146,16 +152,19 @@ def _read_metadata(wheel: Artifact, name: str, version: str) -> None:
         message = f"METADATA has Version '{own_version}' but the file name says {version}"
         _fault(wheel, message, place, fatal=fatal)
     requirements = []
-    for line in headers.get_all("Requires-Dist", []):
-        try:
-            requirements.append(Requirement(" ".join(line.split())))
-        except (InvalidRequirement, RecursionError):
-            _fault(wheel, f"METADATA has a Requires-Dist that pip rejects: {line[:200]}", place)
+    if lines := headers["requires-dist"]:
+        from packaging.requirements import InvalidRequirement, Requirement
+
+        for line in lines:
+            try:
+                requirements.append(Requirement(line))
+            except (InvalidRequirement, RecursionError):
+                _fault(wheel, f"METADATA has a Requires-Dist that pip rejects: {line[:200]}", place)
     wheel.metadata = Metadata(
         canonicalize_name(name),
         own_version or version,
         tuple(requirements),
-        headers.get("Requires-Python"),
+        _first(headers, "requires-python") or None,
         _script_names(wheel),
     )
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import itertools
+import sys
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 from builddoctor import limits
 from builddoctor.binaries.elf_image import Image
-from builddoctor.binaries.facts import Imports, Names
+from builddoctor.binaries.facts import Imports, Names, TableNames
 from builddoctor.binaries.window import StringTable
 from builddoctor.errors import DamagedError
 
@@ -18,7 +21,12 @@ DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFF
 STB_LOCAL, STB_GLOBAL = 0, 1
 STV_INTERNAL, STV_HIDDEN = 1, 2
 VERSION_INDEX, NOT_DEFAULT = 0x7FFF, 0x8000
-VER_FLG_BASE, VER_FLG_WEAK = 1, 2
+VER_FLG_WEAK = 2
+# For each value of a byte, whether it passes.
+NONZERO = bytes(value > 0 for value in range(256))
+GLOBAL = bytes(info >> 4 == STB_GLOBAL for info in range(256))
+NOT_LOCAL = bytes(info >> 4 != STB_LOCAL for info in range(256))
+VISIBLE = bytes(other & 3 not in (STV_INTERNAL, STV_HIDDEN) for other in range(256))
 
 
 class VersionNeed(NamedTuple):
@@ -88,32 +96,60 @@ def dynamic_symbols(
     if DT_SYMTAB not in image.dynamic:
         return Symbols()
     count = _symbol_count(image)
-    offset = image.offset(image.dynamic[DT_SYMTAB], "the symbol table")
-    rows = image.file.table(_symbol_layout(image), offset, count, "the symbol table")
-    versions: Iterable[tuple[int, ...]] = itertools.repeat((0,), count)
+    limits.require_within(count, limits.TABLE_ENTRIES, "entries in the symbol table")
+    size = _symbol_bytes(image)
+    table = _read(image, DT_SYMTAB, count * size, "the symbol table")
+    versions = array("H", bytes(2 * count))
     if DT_VERSYM in image.dynamic:
-        offset = image.offset(image.dynamic[DT_VERSYM], "the version table")
-        versions = image.file.table(image.order + "H", offset, count, "the version table")
-
-    imports: defaultdict[VersionNeed | None, list[str]] = defaultdict(list)
-    exports, non_default, versioned = list[str](), set[str](), []
-    for (name, info, other, section), (version,) in zip(rows, versions, strict=True):
-        binding = info >> 4
-        if not name or binding == STB_LOCAL:
-            continue
-        if not section:
-            if binding == STB_GLOBAL:
-                imports[needs.get(version & VERSION_INDEX)].append(strings[name])
-        elif other & 3 not in (STV_INTERNAL, STV_HIDDEN):
-            (non_default.add if version & NOT_DEFAULT else exports.append)(strings[name])
-            if version > 1 and version & VERSION_INDEX in defined:
-                versioned.append(f"{strings[name]}@{defined[version & VERSION_INDEX]}")
-    groups = tuple(
-        Imports(need.library if need else None, need.version if need else None, Names(names))
-        for need, names in imports.items()
+        versions = _numbers(image, "H", _read(image, DT_VERSYM, 2 * count, "the version table"))
+    # Whole columns are sliced out and combined as masks, a byte a symbol, without a loop.
+    names = _numbers(image, "I", table)[:: size // 4]
+    info, other, low, high = (
+        table[at + (12 if image.bits == 32 else 4) :: size] for at in range(4)
     )
-    only_old = sorted(non_default.difference(exports)) if non_default else []
-    return Symbols(groups, Names(exports + only_old), Names(only_old), Names(versioned))
+    is_defined = _mask(low, NONZERO) | _mask(high, NONZERO)
+    exported = (is_defined & _mask(info, NOT_LOCAL) & _mask(other, VISIBLE)).to_bytes(count)
+    imported = (~is_defined & _mask(info, GLOBAL)).to_bytes(count)
+
+    imports: defaultdict[VersionNeed | None, list[int]] = defaultdict(list)
+    for name, version in zip(compress(names, imported), compress(versions, imported), strict=True):
+        if name:
+            imports[needs.get(version & VERSION_INDEX)].append(name)
+    groups = tuple(
+        Imports(
+            need.library if need else None, need.version if need else None, Names(strings.many(at))
+        )
+        for need, at in imports.items()
+    )
+    offsets = array("I", compress(names, exported))
+    if not strings.holds(offsets):
+        raise DamagedError("a name lies outside its string table")
+    if not defined:
+        return Symbols(groups, TableNames(strings, offsets))
+    pairs = list(zip(strings.many(offsets), compress(versions, exported), strict=True))
+    defaults = {name for name, version in pairs if not version & NOT_DEFAULT}
+    versioned = (
+        f"{name}@{defined[version & VERSION_INDEX]}"
+        for name, version in pairs
+        if version > 1 and version & VERSION_INDEX in defined
+    )
+    only_old = Names(name for name, _ in pairs if name not in defaults)
+    return Symbols(groups, Names(name for name, _ in pairs), only_old, Names(versioned))
+
+
+def _read(image: Image, tag: int, size: int, what: str) -> bytes:
+    return image.file.read(image.offset(image.dynamic[tag], what), size, what)
+
+
+def _numbers(image: Image, code: str, data: bytes) -> array[int]:
+    numbers = array(code, data)
+    if (image.order == "<") != (sys.byteorder == "little"):
+        numbers.byteswap()
+    return numbers
+
+
+def _mask(column: bytes, test: bytes) -> int:
+    return int.from_bytes(column.translate(test))
 
 
 def all_definitions(image: Image) -> Iterator[str]:

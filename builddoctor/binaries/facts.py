@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from builddoctor.binaries.window import StringTable
 
 # In place of a version: a Mach-O import of a weak definition, which any loaded image may supply.
 ANY_IMAGE = "<weak definition>"
@@ -35,8 +39,22 @@ class Names:
         return [prefix + rest.partition("\0")[0] for rest in padded.split(f"\0{prefix}")[1:]]
 
 
-@dataclass(frozen=True)
-class Need:
+class TableNames(Names):
+    """Names that are still offsets into a string table: cutting them out is the costly part."""
+
+    def __init__(self, table: StringTable, offsets: Sequence[int]) -> None:
+        self._table, self._offsets = table, offsets
+
+    @cached_property
+    def all(self) -> frozenset[str]:
+        return frozenset(self._table.many(self._offsets))
+
+    def starting_with(self, prefix: str) -> list[str]:
+        found = set(self._table.offsets_of(prefix))
+        return self._table.many(sorted(found.intersection(self._offsets))) if found else []
+
+
+class Need(NamedTuple):
     """A library that a binary names. An optional one is weak (Mach-O) or delay-loaded (PE)."""
 
     name: str
@@ -44,8 +62,7 @@ class Need:
     reexported: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Imports:
+class Imports(NamedTuple):
     """The symbols that a binary requires from one place. Weak references are left out.
 
     `library` is None where the loader searches a whole scope. Mach-O names lose their leading
@@ -57,8 +74,7 @@ class Imports:
     names: Names
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(NamedTuple):
     """A loadable ELF segment."""
 
     offset: int
@@ -67,8 +83,7 @@ class Segment:
     alignment: int
 
 
-@dataclass(frozen=True, order=True)
-class GpuCode:
+class GpuCode(NamedTuple):
     """One architecture's code: `sass` or `ptx` for `sm_90a`, or `hip` for `gfx90a:xnack-`."""
 
     kind: str
@@ -144,6 +159,9 @@ def python_modules(exports: Names) -> tuple[str, ...]:
         "HPyInit_",
         "_cffi_pypyinit_",
     )
+    candidates = [
+        name for start in ("Py", "HPyInit_", "_cffi_pypy") for name in exports.starting_with(start)
+    ]
     return tuple(
-        name.removeprefix(prefix) for prefix in prefixes for name in exports.starting_with(prefix)
+        name.removeprefix(p) for p in prefixes for name in candidates if name.startswith(p)
     )

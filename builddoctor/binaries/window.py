@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import io
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from builddoctor import limits
 from builddoctor.errors import DamagedError
+
+NAMES_PER_STEP = 32
 
 
 @dataclass(frozen=True)
@@ -85,11 +88,32 @@ class StringTable:
         end = self._text.find("\0", offset) if offset < len(self._text) else -1
         if end < 0:
             raise DamagedError("a name lies outside its string table")
-        self._budget -= end - offset
-        if self._budget < 0:
-            raise DamagedError("its names overlap far more than any linker's would")
+        self._spend(end - offset)
         name = self._text[offset:end]
         return name if name.isascii() else decode_name(name.encode("latin-1"))
+
+    def many(self, offsets: Sequence[int]) -> list[str]:
+        """As indexing does, but several times faster."""
+        text, find = self._text, self._text.find
+        if not (text.isascii() and self.holds(offsets)):
+            return [self[offset] for offset in offsets]
+        names = []
+        for first in range(0, len(offsets), NAMES_PER_STEP):
+            step = [text[at : find("\0", at)] for at in offsets[first : first + NAMES_PER_STEP]]
+            self._spend(sum(map(len, step)))
+            names += step
+        return names
+
+    def holds(self, offsets: Sequence[int]) -> bool:
+        return max(offsets, default=-1) <= self._text.rfind("\0")
+
+    def offsets_of(self, prefix: str) -> Iterator[int]:
+        return (match.start() for match in re.finditer(re.escape(prefix), self._text))
+
+    def _spend(self, characters: int) -> None:
+        self._budget -= characters
+        if self._budget < 0:
+            raise DamagedError("its names overlap far more than any linker's would")
 
 
 def decode_name(name: str | bytes) -> str:

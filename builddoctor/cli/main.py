@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import io
 import os
-import signal
 import sys
 from typing import NoReturn
 
@@ -106,13 +104,3 @@ def main() -> None:
     Exit status: 0 passed, 1 failed, 2 wrong usage or configuration,
     3 something that was asked for could not be checked.
     """
-
-
-def run() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    # A cancelled CI job must clean up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Paths are expanded later, and the globs given to --external must stay as they are.
-    main(prog_name="builddoctor", windows_expand_args=False)

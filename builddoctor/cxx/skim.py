@@ -20,5 +20,5 @@ def includes(data: bytes) -> str:
 
 def macro_words(data: bytes) -> str:
     """The names of its macros, and the words that their bodies start with."""
-    definitions = SHORT_DEFINITION.findall(data)
+    definitions = SHORT_DEFINITION.findall(data) if b"define" in data else []
     return b" ".join(set(WORD.findall(b" ".join(definitions)))).decode() if definitions else ""

@@ -30,7 +30,7 @@ LONGEST_BODY = 20_000
 
 
 def may_have_operator(data: bytes) -> bool:
-    return OPERATOR.search(data) is not None
+    return b"<<" in data and OPERATOR.search(data) is not None
 
 
 def suspects(path: str, source: Source) -> tuple[StreamSuspect, ...]:

@@ -28,7 +28,7 @@ BEFORE_LONG, AFTER_LONG = 60, 30
 def finders_for(data: bytes) -> list[Finder]:
     """The searches that could find something in these bytes: none, for most files."""
     finders = list(_finders_of_long(data)) if b"long" in data else []
-    if any(_shifts_a_long(data, match.start()) for match in SHIFT.finditer(data)):
+    if b"<<" in data and any(_shifts_a_long(data, match.start()) for match in SHIFT.finditer(data)):
         finders.append(width_uses.shifts)
     if b"%" in data and LONG_FORMAT.search(data):
         finders.append(width_uses.formats)

@@ -26,6 +26,9 @@ class Glibc(Process):
 
     def _directories(self, image: Image, entries: tuple[str, ...]) -> Iterator[Place]:
         for entry in entries:
+            if "LIB" not in entry and "PLATFORM" not in entry:
+                yield from directories(self.site, image, [entry])
+                continue
             spellings = dict.fromkeys(self._substituted(entry, lib) for lib in LIB_DIRECTORIES)
             yield from directories(self.site, image, spellings)
 

@@ -20,10 +20,11 @@ from builddoctor.workers import Workers
 # Where wheels are taken to be installed. No real search path can spell it.
 PREFIX = "/\0/\0/\0/<prefix>"
 WHEEL_SITE = f"{PREFIX}/lib/python3/site-packages"
+INCLUDE = f"{PREFIX}/include"
 VERSIONED_LIB = re.compile(r"(?<=/lib/python3)\.\d+t?(?=/|$)")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class File:
     """A member where it is installed. A file that merely lies nearby on disk has no `artifact`."""
 
@@ -55,31 +56,36 @@ class Site:
         self.packages = _import_root(artifact) if self.on_disk else WHEEL_SITE
         self.root = _root(artifact) if self.on_disk else PREFIX
         self._files: dict[str, File] = {}
-        self._folded: dict[str, File] = {}
         self._named: defaultdict[str, list[File]] = defaultdict(list)
         self._directories: set[str] = set()
         self._make_directory(self.packages)
         self._make_directory(f"{PREFIX}/bin")
         self._resolved: dict[str, str | None] = {}
-        self.own = {member: self._place(artifact, member) for member in artifact.members.values()}
+        self._shown: dict[str, str] = {}
+        self.own = {file.member: file for file in self._place(artifact)}
         for companion in companions:
-            for member in companion.members.values():
-                self._place(companion, member)
+            self._place(companion)
         self._by_real_path = {
             file.member.storage.path: file for file in self.own.values() if self.on_disk
         }
 
-    def _place(self, artifact: Artifact, member: Member) -> File:
-        scheme, path = artifact.scheme_path(member)
-        base = {"site": self.packages, "scripts": f"{PREFIX}/bin", "data": PREFIX}.get(scheme)
+    def _place(self, artifact: Artifact) -> list[File]:
+        bases = {"site": self.packages, "scripts": f"{PREFIX}/bin", "data": PREFIX}
         if artifact.kind is not Kind.WHEEL:
-            base = self.packages + _root(artifact).removeprefix(_import_root(artifact))
-        file = File(_unversioned(f"{base or PREFIX + '/include'}/{path}"), member, artifact)
-        self._files.setdefault(file.path, file)
-        self._folded.setdefault(file.path.lower(), file)
-        self._named[file.name.lower()].append(file)
-        self._make_directory(file.directory)
-        return file
+            bases["site"] += _root(artifact).removeprefix(_import_root(artifact))
+        placed = []
+        for member in artifact.members.values():
+            scheme, below = artifact.scheme_path(member)
+            path = f"{bases.get(scheme, INCLUDE)}/{below}"
+            placed.append(
+                file := File(path if scheme == "site" else _unversioned(path), member, artifact)
+            )
+            directory, _, name = file.path.rpartition("/")
+            self._files.setdefault(file.path, file)
+            self._named[name.lower()].append(file)
+            if directory not in self._directories:
+                self._make_directory(directory)
+        return placed
 
     def _make_directory(self, directory: str) -> None:
         while directory and directory not in self._directories:
@@ -108,7 +114,8 @@ class Site:
         directory = self.directory(parent)
         file = self._files.get(f"{directory}/{name}")
         if file is None and fold_case:
-            file = self._folded.get(posixpath.normpath(path).lower())
+            folded = posixpath.normpath(path).lower()
+            file = next((item for item in self.named(name) if item.path.lower() == folded), None)
         if file is None and directory is not None and self.on_disk:
             return self._from_disk(f"{directory}/{name}")
         return file
@@ -146,6 +153,11 @@ class Site:
 
     def show(self, path: str) -> str:
         """A path as reports give it: relative to site-packages, or to the directory given."""
+        if path not in self._shown:
+            self._shown[path] = self._show(path)
+        return self._shown[path]
+
+    def _show(self, path: str) -> str:
         base = self.root if self.on_disk else self.packages
         plain = posixpath.normpath(path)
         if not self.on_disk and not f"{plain}/".startswith(f"{base}/"):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from builddoctor.artifacts import requirements
@@ -19,6 +20,10 @@ from builddoctor.platforms.providers import TORCH
 from builddoctor.rules.catalogue import Rule, checks
 from builddoctor.rules.loading import simulation
 from builddoctor.rules.subject import Subject
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+    from packaging.specifiers import SpecifierSet
 
 DEPENDENCY_UNDECLARED = Rule(
     name="dependency-undeclared",
@@ -86,7 +91,7 @@ def torch_is_pinned(subject: Subject) -> Iterator[Finding]:
     links = _torch_links(subject)
     if not links or not (declared := _on_torch(subject.artifact)):
         return
-    specifier = SpecifierSet(",".join(filter(None, (str(item.specifier) for item in declared))))
+    specifier = functools.reduce(operator.and_, (item.specifier for item in declared))
     unstable = {m.name: found for m in links if (found := _imports(m, providers.TORCH_CXX_SYMBOLS))}
     stable = [member.name for member in links if _imports(member, providers.TORCH_STABLE_SYMBOLS)]
     if unstable and _minor_versions_allowed(specifier) > 1:

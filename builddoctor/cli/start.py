@@ -1,0 +1,34 @@
+"""The console script."""
+
+import contextlib
+import gc
+import io
+import signal
+import sys
+
+from builddoctor import spawning
+
+READ_ARTIFACTS = {"check", "rpath", "exports", "abi", "headers", "smoke", "tree", "diff", "fix"}
+
+
+def run() -> None:
+    # Importing and judging make many lasting objects, which collections would only walk again.
+    gc.set_threshold(200_000)
+    if READ_ARTIFACTS.intersection(sys.argv[1:2]) and not {"-h", "--help"}.intersection(sys.argv):
+        with contextlib.suppress(OSError):  # reported when a worker is really needed
+            spawning.start_early()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # A cancelled CI job must clean up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        from builddoctor.cli.main import main
+
+        # Paths are expanded later, and the globs given to --external must stay as they are.
+        main(prog_name="builddoctor", windows_expand_args=False)
+    except KeyboardInterrupt:
+        sys.stderr.write("builddoctor: interrupted\n")
+        sys.exit(130)
+    finally:
+        gc.freeze()  # or the interpreter would collect everything once more on its way out
