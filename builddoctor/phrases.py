@@ -29,5 +29,7 @@ def nearest(word: str, known: Iterable[str]) -> str:
     """A suggestion to append to a message about a misspelt name, if one is close."""
     import difflib
 
-    close = difflib.get_close_matches(word.lower().replace("_", "-"), list(known), 1, 0.5)
+    typed, names = word.lower().replace("_", "-"), list(known)
+    reordered = [name for name in names if sorted(name.split("-")) == sorted(typed.split("-"))]
+    close = reordered or difflib.get_close_matches(typed, names, 1, 0.5)
     return f"; did you mean '{close[0]}'?" if close else ""

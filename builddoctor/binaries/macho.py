@@ -57,7 +57,10 @@ class Slice:
 
 
 def parse(file: Window) -> tuple[Binary, ...]:
-    return tuple(map(_facts, slices(file)))
+    try:
+        return tuple(map(_facts, slices(file)))
+    except UnicodeDecodeError as error:
+        raise DamagedError("a path in its load commands is not UTF-8") from error
 
 
 def all_definitions(file: Window, arch: str) -> Iterator[str]:

@@ -1,0 +1,105 @@
+"""The parsers written here, each as a function of bytes, with valid inputs to start from.
+
+A target may raise only the errors in `EXPECTED`, which end in a message.
+"""
+
+import io
+import tempfile
+from pathlib import Path
+
+from builddoctor.artifacts import record, scan
+from builddoctor.artifacts.wheel import open_wheel
+from builddoctor.binaries import cuda, hip, macho_symbols, names, parsing, signature
+from builddoctor.binaries.facts import Need
+from builddoctor.binaries.window import Window
+from builddoctor.cxx import declarations, expressions, survey
+from builddoctor.cxx.source import Source
+from builddoctor.errors import DamagedError, LimitError
+from builddoctor.loaders import python_calls
+from builddoctor.platforms.targets import TARGETS as PLATFORMS
+from fixtures import gpu, toolchain
+from fixtures.headers import int64, streams
+from fixtures.projects import extension_path, with_library
+from fixtures.wheels import make_wheel, record_for
+
+EXPECTED = (DamagedError, LimitError)
+
+
+def window(data):
+    return Window.over(io.BytesIO(data))
+
+
+def binary(data):
+    if parsing.has_binary_magic(data):
+        for found in parsing.parse(io.BytesIO(data)):
+            parsing.defined_symbols(io.BytesIO(data), found.arch, found.exports.all)
+
+
+def archive(data):
+    with tempfile.TemporaryDirectory() as directory:
+        path = Path(directory, "pkg-1.0-cp311-cp311-linux_x86_64.whl")
+        path.write_bytes(data)
+        members = open_wheel(path, path.name).members.values()
+        for contents in scan.scan_batch(
+            [scan.Request(m.name, m.storage, "sha256") for m in members]
+        ):
+            assert "internal fault" not in (contents.skipped or "")
+
+
+def source(data):
+    survey.survey("a.h", data, PLATFORMS.values())
+    list(declarations.declared_in(Source(data), frozenset(["API"])))
+
+
+TARGETS = {
+    "elf": binary,
+    "macho": binary,
+    "pe": binary,
+    "export-trie": lambda data: macho_symbols.walk_exports(data, [Need("a")]),
+    "signature": lambda data: signature.find_fault(window(data), 0, len(data)),
+    "fatbin": lambda data: cuda.list_code(window(data)),
+    "offload-bundle": lambda data: hip.list_code(window(data)),
+    "symbol-name": lambda data: names.qualified_name(data.decode(errors="replace")),
+    "source": source,
+    "condition": lambda data: expressions.evaluate(
+        data.decode("latin-1"), expressions.Environment()
+    ),
+    "python": python_calls.loading_calls,
+    "record": record.parse,
+    "archive": archive,
+}
+
+
+def seeds(cc):
+    """For each target, small valid inputs."""
+
+    def built(*targets):
+        return [with_library(cc, t)[extension_path(t)] for t in targets]
+
+    elf, macho = (
+        built(toolchain.LINUX, toolchain.LINUX_32),
+        built(toolchain.MACOS, toolchain.MACOS_INTEL),
+    )
+    signed = macho[0].read_bytes()
+    wheel = make_wheel(cc.root, {"pkg/a.py": "a = 1\n" * 9}, requires=["torch>=2; os_name=='nt'"])
+    snippets = (int64.HEALTHY, int64.REJECTED, streams.GUARDED, streams.HEALTHY)
+    return {
+        "elf": [path.read_bytes() for path in elf],
+        "macho": [signed, toolchain.universal(*macho)],
+        "pe": [path.read_bytes() for path in built(toolchain.WINDOWS)],
+        "export-trie": [b"\0\1_a\0\6\4\x08\1b\0\0"],
+        "signature": [signed[signed.index(b"\xfa\xde\x0c\xc0") :] + bytes(1 << 16)],
+        "fatbin": [gpu.fatbin("sm_90a", "compute_80")],
+        "offload-bundle": [gpu.bundle("gfx942", compressed_as=form) for form in (None, 2, 3)],
+        "symbol-name": [b"_ZNK2at10TensorBase8data_ptrIlEEPT_v", b"?add@core@@YAHH@Z"],
+        "source": [str(text).encode() for group in snippets for text in _texts(group)],
+        "condition": [b"defined(A) && (B << 2) >= 0x10UL ? sizeof(long) == 8 : !C"],
+        "python": [b"import ctypes\nfor n in ['a']:\n    ctypes.CDLL(f'lib{n}.so')\n"],
+        "record": [record_for({"a,b.py": b""}, "pkg-1.0.dist-info")],
+        "archive": [wheel.read_bytes()],
+    }
+
+
+def _texts(group):
+    for item in group.values() if isinstance(group, dict) else group:
+        yield from [item] if isinstance(item, str) else (x for x in item if isinstance(x, str))
