@@ -26,6 +26,7 @@ REGISTERS = re.compile(
     rb"\bregister_(?:sharding|op_strategy|single_dim_(?:op_)?strategy|prop_rule|fake|kernel)\("
     rb"|\b(?:custom_op|triton_op|impl_abstract|library\.(?:Library|define|impl))\("
 )
+LIBRARY_NAME = re.compile(rb"""["']lib([\w+-]+)""")
 VARIANT_WORDS = re.compile(
     r"cpu|gpu|cuda|cu(?=\d)|rocm|hip|xpu|mps|metal|sm(?=_?\d)\w+|gfx\w+|avx\w*|sse\w*|neon|sve"
     r"|generic|nocublaslt|mpich|openmpi|impi|msmpi|[\d_.-]+"
@@ -109,7 +110,10 @@ class Contents:
             return False
         if library in self.shipped:
             return True
-        return library in self.needed and not (
+        is_wanted = library in self.needed or (
+            providers.stem(library) in self._named_libraries and not providers.provider_of(library)
+        )
+        return is_wanted and not (
             library.startswith("libpython") or self.is_systems_to_supply(library)
         )
 
@@ -185,6 +189,12 @@ class Contents:
     @cached_property
     def _sources(self) -> dict[str, bytes]:
         return {path: _text(member) for path, member in self.site.items() if path.endswith(".py")}
+
+    @cached_property
+    def _named_libraries(self) -> set[str]:
+        """Those that its Python code may load by name."""
+        names = (name for text in self._sources.values() for name in LIBRARY_NAME.findall(text))
+        return {name.decode().lower() for name in names}
 
     def mentions(self, text: str) -> bool:
         """Whether its Python code holds the word, and so may load that library itself."""

@@ -21,7 +21,7 @@ class Core:
         self.tally = trial.results.devices[device.name]
         # The member that provides this device's kernels, if the wheel does.
         self.provider = survey.backend_member if device.kind == survey.backend.lower() else None
-        if trial.contents.is_torch:
+        if trial.contents.is_torch and device.kind != survey.backend.lower():
             self.provider = trial.contents.member_of("torch._C")
         self.overrides = OVERRIDE_WARNING in trial.supervisor.worker.log
 

@@ -57,6 +57,9 @@ def import_packages(trial: Trial) -> Imported:
     if contents.needs_torch and not state.has_torch and not state.blocked:
         _put_torch_first(trial)
         import_torch(trial, state)
+        entries = (item for item in contents.binaries if not contents.is_dependency(item))
+        if not all(map(contents.links_torch, entries)):
+            state.blocked = None  # torch serves only a part of it
     return state
 
 

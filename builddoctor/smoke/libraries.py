@@ -33,6 +33,9 @@ class Libraries:
             if PYTHON_SPECIFIC.search(member.name) and not member.name.endswith(specific):
                 trial.results.gap(member.basename, "built for another version of Python")
                 del self.modules[member]
+            elif self.contents.links_torch(member) and not state.has_torch:
+                trial.results.gap(member.basename, "in need of torch, which is not installed here")
+                del self.modules[member]
         self.swallowed = {member for member in self.modules if state.loads.get(member.name)}
         self.loaded = {m for m in self.modules if state.loads.get(m.name, "") is None}
         self.failures: dict[Member, Failure] = {}

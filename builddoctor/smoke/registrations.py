@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from builddoctor.findings import Severity
 from builddoctor.phrases import listing
-from builddoctor.smoke.devices import dispatch_key, kind_of
+from builddoctor.smoke.devices import DISPATCH_KEYS, dispatch_key, kind_of
 from builddoctor.smoke.results import Fault, Topic, certainty
 from builddoctor.smoke.trial import Trial
 
@@ -21,7 +21,7 @@ COMPOSITE = frozenset(
         "CompositeImplicitAutograd",
     )
 )
-# A kernel under these is reached on every backend too, though it claims nothing for any.
+# These wrap a backend's kernel; in an op that has none, they may be the implementation.
 WRAPPERS = frozenset(("Autograd", "BackendSelect"))
 MISSPELT_RATIO = 0.8
 # Past this many, ops that lack the same kernel are taken to have one cause.
@@ -49,10 +49,19 @@ class Op:
     def is_universal_on(self, device: str) -> bool:
         return self.claim is not None and dispatch_key(device) not in self.kernels
 
+    @property
+    def is_implemented(self) -> bool:
+        return any(key != "Meta" and "Autocast" not in key for key in self.kernels)
+
     def runs_on(self, device: str) -> bool:
-        key = dispatch_key(device)
-        generic = not (COMPOSITE | WRAPPERS).isdisjoint(self.kernels)
-        return generic or any(name.endswith(key) for name in self.kernels if "Autocast" not in name)
+        served = {
+            backend
+            for backend in (*DISPATCH_KEYS.values(), "PrivateUse1")
+            for key in self.kernels
+            if key.endswith(backend) and "Autocast" not in key
+        }
+        only_wrappers = served <= {"Meta"} and not WRAPPERS.isdisjoint(self.kernels)
+        return bool(self.claim) or only_wrappers or dispatch_key(device) in served
 
 
 class Registrations:
@@ -66,11 +75,11 @@ class Registrations:
         meant = [self._misspelt(op) for op in self.dangling]
         rest = [op for op in self.defined if op not in meant]
         targets = self._targets()
-        bare = [op for op in rest if not op.kernels]
+        bare = [op for op in rest if not op.is_implemented]
         self._report(bare, "no kernel at all", None, certainty(bool(targets)))
         for kind in targets:
             lacking = [
-                op for op in rest if op.kernels and op.takes_tensors and not op.runs_on(kind)
+                op for op in rest if op.is_implemented and op.takes_tensors and not op.runs_on(kind)
             ]
             # A backend's fallback may run the CPU kernel instead.
             is_certain = not (self.fallback and dispatch_key(kind) == "PrivateUse1")

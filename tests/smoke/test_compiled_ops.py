@@ -167,6 +167,16 @@ def test_a_faulty_backend_is_not_blamed_on_an_extension(smoke, projects):
     assert any("min and max with indices on toy:0" in gap.what for gap in report.unchecked)
 
 
+def test_deep_adds_compilation_and_opinfo_samples(smoke, projects):
+    pytest.importorskip("expecttest")
+    report = smoke(projects.backend(faulty=True), deep=True, devices=("cpu", "toy"))
+    sampled = [item for item in report.findings if "OpInfo" in item.message]
+    assert [item.details["case"].split()[0] for item in sampled] == ["min.reduction_with_dim"]
+    assert on(report, "toy:0").passed > 500
+    assert not [gap for gap in report.unchecked if "torch.compile on cpu" in gap.what]
+    assert "OpInfo samples on cpu" in [gap.what for gap in report.unchecked]
+
+
 def test_devices_lists_a_renamed_backend(cli, toy, tmp_path):
     with zipfile.ZipFile(toy) as archive:
         archive.extractall(tmp_path / "site")

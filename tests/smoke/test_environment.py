@@ -112,6 +112,27 @@ def test_the_callers_library_path_hides_no_fault(smoke, package, host, monkeypat
     assert (supplied.findings, supplied.smoke[0].passed) == ((), 2)
 
 
+def test_nor_does_it_supply_a_library_that_is_loaded_by_name(smoke, package, host, monkeypatch):
+    inherited = os.environ.get("LD_LIBRARY_PATH", "")
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{host.library('libbuilt.so').parent}:{inherited}")
+    wheel = package({"pkg/__init__.py": "import ctypes; ctypes.CDLL('libbuilt.so')"})
+    (finding,) = smoke(wheel).findings
+    assert finding.details["library"] == "libbuilt.so"
+
+
+def test_a_library_for_torch_does_not_stop_the_others_where_torch_is_absent(
+    smoke, package, host, user
+):
+    binding = host.library("libbinding.so", links=[host.library("libtorch_cpu.so")])
+    files = {"pkg/__init__.py": "", "pkg/libbinding.so": binding}
+    alone = smoke(package(files), python=str(user.root))
+    assert (alone.findings, alone.exit_status) == ((), ExitStatus.INCOMPLETE)
+    files[f"pkg/ext{SUFFIX}"] = host.module("ext")
+    report = smoke(package(files), python=str(user.root))
+    assert (report.findings, report.smoke[0].passed) == ((), 2)
+    assert [gap.what for gap in report.unchecked] == ["libbinding.so"]
+
+
 def test_fresh_shows_a_dependency_that_was_never_declared(smoke, package, user, monkeypatch):
     dependency = package({"dep/__init__.py": ""}, name="dep")
     monkeypatch.setenv("PIP_NO_INDEX", "1")

@@ -11,7 +11,7 @@ from fixtures.smoke.projects import host_wheel
 pytestmark = [pytest.mark.usefixtures("needs_torch"), pytest.mark.xdist_group("python-ops")]
 PRELUDE = """
 import os, time, torch
-library = torch.library.Library({namespace!r}, "DEF")
+library = torch.library.Library({namespace!r}, "FRAGMENT")
 
 def op(schema, key="CPU"):
     def register(function):
@@ -164,6 +164,21 @@ aten.impl("special_i1", lambda x: x.clone(), "CPU")
     (finding,) = smoke(package(defining(source)), devices=("cpu",)).findings
     assert finding.rule == "smoke-device"
     assert "i0 and i1 on cpu is wrong: output 1" in finding.message
+
+
+def test_autograd_and_fake_kernels_do_not_stand_in_for_a_real_one(smoke, package):
+    source = """
+@torch.library.custom_op("pkg::on_cpu", mutates_args=(), device_types="cpu")
+def on_cpu(x: torch.Tensor) -> torch.Tensor:
+    return x + 1
+
+op("fake_only(Tensor x) -> Tensor", "Meta")(lambda x: x.clone())
+"""
+    report = smoke(package(defining(source)), devices=("cpu",), target_devices=("toy",))
+    assert [finding.message.partition(",")[0] for finding in report.findings] == [
+        "pkg::fake_only has no kernel at all",
+        "pkg::on_cpu has no kernel for toy",
+    ]
 
 
 def test_an_absent_device_is_exit_3_even_under_check(cli, package):

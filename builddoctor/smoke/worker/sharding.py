@@ -99,6 +99,9 @@ def check(op: str, sample: Sample, inputs: list[str], outputs: list[str]) -> Non
     device = sample["home"]
     base = Baseline(call_for(op, sample), device)
     calls = [_local_call(base.call, inputs, rank) for rank in range(sharding_rules.RANKS)]
+    shapes = [[item.build("cpu").shape for item in call.inputs] for call in calls]
+    if "P(avg)" in outputs and shapes[0] != shapes[1]:
+        raise NotExercisedError("an average holds only for shards of equal size")
     results = [call.run(device).outputs for call in calls]
     returned = sum(label.startswith("output") for label, _ in base.result.labels)
     wrong, compared = {}, False

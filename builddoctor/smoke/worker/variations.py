@@ -66,7 +66,7 @@ def run(op: str, sample: Sample, device: str, variation: list[str], universal: b
     if kind == "meta":
         _meta(call_for(op, sample), sample, universal)
     elif kind == "plain":
-        _plain(call_for(op, sample), device, universal)
+        _plain(call_for(op, sample), device, universal, is_valid=sample["on_cpu"])
     elif kind == "device":
         reference = _baseline(op, key, "cpu")
         result = reference.call.run(device)
@@ -79,11 +79,17 @@ def run(op: str, sample: Sample, device: str, variation: list[str], universal: b
         CHECKS[kind](_baseline(op, key, device), *parameters)
 
 
-def _plain(call: Call, device: str, universal: bool) -> Any:
+def _plain(call: Call, device: str, universal: bool, *, is_valid: bool = False) -> Any:
     try:
         return call.run(device)
     except RefusedError as refusal:
-        if universal and device != "cpu" and errors.WRONG_BACKEND.search(str(refusal)):
+        # An assertion is no clean refusal, but it shows a false claim only on valid input.
+        asserted = is_valid and "INTERNAL ASSERT FAILED" in str(refusal)
+        if (
+            universal
+            and device != "cpu"
+            and (asserted or errors.WRONG_BACKEND.search(str(refusal)))
+        ):
             raise FaultError("claim", f"fails with {refusal}", call.code(device)) from refusal
         raise
 
@@ -103,7 +109,7 @@ def meta_without_sample(op: str, universal: bool, avoid: list[list[int]]) -> Non
 
 
 def _meta(call: Call, sample: Sample, universal: bool) -> None:
-    result = _plain(call, "meta", universal)
+    result = _plain(call, "meta", universal, is_valid=True)
     real = _baseline(call.name, json.dumps(sample), sample["home"])
     if len(result.outputs) != len(real.outputs):
         real.require_same(call, "meta", result, "result", "is wrong on meta: {}")
