@@ -45,7 +45,7 @@ def project(cc, tmp_path):
 
 
 @on_linux
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_commands_pass(page, cli, project):
     for line in commands(page):
         done = cli(*shlex.split(line, comments=True)[1:], cwd=project)

@@ -22,10 +22,9 @@ class Dyld(Process):
     folds_case = True
 
     def places(self, image: Image, name: str) -> Iterator[Place]:
-        if name.startswith(("/", "@loader_path", "@executable_path")):
+        if not name.startswith("@rpath/"):
             yield from self._directories(image, [name])
             return
-        # Since macOS 12, any other relative name is sought as if it started with @rpath.
         for holder in ancestry(image):
             entries = holder.binary.search_path
             yield from below(self._directories(holder, entries), name.removeprefix("@rpath/"))

@@ -160,6 +160,11 @@ def _unreachable_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterat
     metadata = loaded.artifact.metadata
     if providers.is_redistributable(edge.need.name):
         yield "it loads only where Microsoft's redistributable is installed"
+    binary = edge.source.binary
+    if binary.format is Format.MACHO and "/" not in edge.need.name:
+        entries = (expand(item, edge.source.file, binary) for item in binary.search_path)
+        if edge.file.directory in (loaded.site.directory(path) for path in entries if path):
+            yield "a bare name means the working directory, though dyld may try LC_RPATH too"
     if entry.role is Role.EXECUTABLE:
         if metadata and entry.member.basename.removesuffix(".exe") in metadata.scripts:
             yield "the console script of that name may set the environment for it"
