@@ -19,11 +19,16 @@ class Core:
     def __init__(self, trial: Trial, survey: Survey, device: Device) -> None:
         self.trial, self.survey, self.device = trial, survey, device
         self.tally = trial.results.devices[device.name]
-        # The member that provides this device's kernels, if the wheel does.
-        self.provider = survey.backend_member if device.kind == survey.backend.lower() else None
-        if trial.contents.is_torch and device.kind != survey.backend.lower():
-            self.provider = trial.contents.member_of("torch._C")
+        self.provider = self._provider()
         self.overrides = OVERRIDE_WARNING in trial.supervisor.worker.log
+
+    def _provider(self) -> str | None:
+        """The member that provides this device's kernels, if the wheel does."""
+        contents = self.trial.contents
+        if self.device.kind != self.survey.backend.lower():
+            return contents.member_of("torch._C") if contents.is_torch else None
+        entry_points = f"{contents.wheel.dist_info}/entry_points.txt"
+        return self.survey.backend_member or (entry_points if contents.is_autoloaded else None)
 
     def run_kernels(self) -> None:
         trial, device = self.trial, self.device

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from builddoctor.smoke import limits
+from builddoctor.findings import Severity
+from builddoctor.smoke import limits, wording
 from builddoctor.smoke.devices import Device
 from builddoctor.smoke.examples import Recordings
 from builddoctor.smoke.registrations import Op
@@ -15,30 +15,11 @@ from builddoctor.smoke.supervisor import Reply
 from builddoctor.smoke.trial import Trial
 
 Sample = dict[str, Any]
-PASSED, FAILED, NOT_EXERCISED, NO_KERNEL = "passed", "failed", "not exercised", "no kernel"
-OUT_STATES = {"contents": "is not zeroed", "dtype": "has another dtype"}
+PASSED, WARNING, FAILED = "passed", "warning", "failed"
+NOT_EXERCISED, NO_KERNEL = "not exercised", "no kernel"
 GUESSES_FAIL = "no guessed input is accepted; record a call with --examples"
 TAKES_PATH = "a file path is never invented, nor a call with one replayed"
-LONGEST_REFUSAL = 140
 CPU = Device("cpu", "cpu")
-
-
-def _circumstance(variation: Sequence[str]) -> str:
-    match variation:
-        case ["dtype", dtype]:
-            return f" with {dtype} input"
-        case ["strides", name, layout]:
-            return f" when `{name}` is {layout}"
-        case ["out", name, state]:
-            return f" when `{name}` {OUT_STATES.get(state, f'is {state}')}"
-        case ["empty"]:
-            return " with empty input"
-    return ""
-
-
-def _brief(refusal: str) -> str:
-    text = re.sub(r"(?<![\w.])/(?:[^/\s]+/)+", "", refusal)
-    return text if len(text) <= LONGEST_REFUSAL else f"{text[:LONGEST_REFUSAL].rstrip()}..."
 
 
 class Exercise:
@@ -53,8 +34,11 @@ class Exercise:
         self.why_no_sample = GUESSES_FAIL if self.is_guessed else "no recorded call can be replayed"
         self.samples: list[Sample] = []
 
-    def find_samples(self) -> None:
-        """Each has a home: a real device on which the call succeeds, the CPU if possible."""
+    def find_samples(self, functional: Sequence[Sample]) -> None:
+        """Each has a home: a real device on which the call succeeds, the CPU if possible.
+
+        An `out` variant starts from the samples of its functional form, whose results size it.
+        """
         real = [CPU, *(device for device in self.devices if device.kind not in ("cpu", "meta"))]
         homes = [device for device in real if self.op.runs_on(device.name)]
         if self.op.takes_path:
@@ -65,7 +49,9 @@ class Exercise:
             for entry in self.recorded:
                 self._house({"file": entry["file"], "size": entry["size"]}, homes)
         else:
-            for home in homes:
+            for sample in functional:
+                self._house({"choice": sample["choice"], "of": self.op.functional}, homes)
+            for home in () if self.samples or self.statuses else homes:
                 if (choice := self._search(home)) is not None:
                     self._house({"choice": choice}, [home])
                     break
@@ -90,7 +76,7 @@ class Exercise:
                 self._record(reply, home, ["plain"])
                 return None
             avoid.append(choice)
-            if self.statuses.get(home.name) == FAILED:
+            if home.name in self.statuses:
                 continue
             # The worker is new, so this is the confirmation.
             sample = {"choice": choice, "home": home.target, "on_cpu": home is CPU}
@@ -109,7 +95,6 @@ class Exercise:
         return False
 
     def run(self) -> None:
-        self.find_samples()
         for device in self.devices:
             self.trial.progress(f"{device.name}: {self.op.name}")
             if not self.op.runs_on(device.name):
@@ -129,10 +114,10 @@ class Exercise:
         idle = [name for name in self.statuses if self.statuses[name] == NOT_EXERCISED]
         if idle and not self.samples:
             refusal = next((why for name, why in self.refusals.items() if name != "meta"), "")
-            self.trial.results.gap(self.op.name, self.why_no_sample, _brief(refusal))
+            self.trial.results.gap(self.op.name, self.why_no_sample, wording.brief(refusal))
             return
         for name in idle:
-            refusal = _brief(self.refusals.get(name, ""))
+            refusal = wording.brief(self.refusals.get(name, ""))
             self.trial.results.gap(self.op.name, f"the call does not run on {name}", refusal)
 
     def _vary(self, device: Device) -> None:
@@ -208,6 +193,9 @@ class Exercise:
                 elif not reply.passed:
                     wrong.add(rule)
                     self._record(reply, home, ["sharding", rule], member=member)
+                    table = trial.results.devices.get(home.name)
+                    if table and name in table.ops:
+                        table.ops[name] = self.statuses[home.name]
 
     def _record(
         self,
@@ -230,7 +218,6 @@ class Exercise:
             where = reply.journal.get("device", device.target) if reply.death else device.target
             device = next((item for item in (device, *self.devices) if item.target == where), CPU)
             fault = reply.fault or self._as_fault(reply, device, variation)
-            self.statuses[device.name] = FAILED
             self._add(fault, device, variation, is_guessed or self.is_guessed, member or op.member)
 
     def _as_fault(self, reply: Reply, device: Device, variation: list[str]) -> dict[str, Any]:
@@ -240,7 +227,7 @@ class Exercise:
         spared_by_cpu = device.kind == "meta" or any(item["on_cpu"] for item in self.samples)
         if unvaried and spared_by_cpu and self.op.is_universal_on(device.name):
             topic = Topic.CLAIM
-        text = f"{reply.death}{_circumstance(variation)}"
+        text = f"{reply.death}{wording.circumstance(variation)}"
         return {"topic": topic, "text": text, "code": reply.journal["code"], "details": {}}
 
     def _add(
@@ -261,6 +248,9 @@ class Exercise:
             message = f"{op.name} {text}"
         elif topic is Topic.CLAIM:
             message = f"{op.name} claims every backend ({op.claim}), but on {device.name} it {text}"
+        severity = certainty(is_fact and not fault.get("doubtful"))
+        if self.statuses.get(device.name) != FAILED:
+            self.statuses[device.name] = FAILED if severity is Severity.ERROR else WARNING
         if not is_fact:
             message += "; the input was guessed"
         trial.results.faults.append(
@@ -269,7 +259,7 @@ class Exercise:
                 " ".join([op.name, *(variation if topic is Topic.SHARDING else variation[:1])])
                 if topic in (Topic.RESULT, Topic.SHARDING)
                 else op.name,
-                certainty(is_fact and not fault.get("doubtful")),
+                severity,
                 message,
                 (member or trial.contents.member_of("torch._C"),),
                 device.name,

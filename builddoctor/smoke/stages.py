@@ -27,7 +27,7 @@ from builddoctor.smoke.contents import HOST_FORMAT, Contents
 from builddoctor.smoke.core import Core
 from builddoctor.smoke.devices import Device, Survey
 from builddoctor.smoke.libraries import Libraries
-from builddoctor.smoke.operators import Exercise
+from builddoctor.smoke.operators import Exercise, Sample
 from builddoctor.smoke.registrations import Op, Registrations
 from builddoctor.smoke.results import CannotRunError, Results, Tally, Topic
 from builddoctor.smoke.supervisor import Supervisor
@@ -137,6 +137,8 @@ def _run_kernels(trial: Trial, state: imports.Imported, *, all_loaded: bool) -> 
     tests_ops = not ABOUT_OPS.isdisjoint(trial.topics)
     if tests_ops and not trial.contents.is_torch:
         examples.import_for_ops(trial, state, list(trial.contents.registering_modules()))
+    # First, since a script may import the module that sets a backend up.
+    calls = examples.record(trial, state) if tests_ops and trial.options.examples else {}
     survey = Survey.of(supervisor.value("hardware.survey", trial.first_time_seconds))
     chosen = _choose(trial, survey)
     for device in chosen:
@@ -150,7 +152,7 @@ def _run_kernels(trial: Trial, state: imports.Imported, *, all_loaded: bool) -> 
     if tests_ops:
         on_host = all(device.kind in ("cpu", "meta") for device in survey.devices)
         can_fork = on_host and sys.platform == "linux"
-        _run_ops(trial, state, chosen, all_loaded=all_loaded, can_fork=can_fork)
+        _run_ops(trial, calls, chosen, all_loaded=all_loaded, can_fork=can_fork)
     for core in cores if trial.options.deep else ():
         if core.device.kind != "meta":
             core.run_opinfo()
@@ -175,10 +177,14 @@ def _choose(trial: Trial, survey: Survey) -> list[Device]:
 
 
 def _run_ops(
-    trial: Trial, state: imports.Imported, chosen: list[Device], *, all_loaded: bool, can_fork: bool
+    trial: Trial,
+    calls: examples.Recordings,
+    chosen: list[Device],
+    *,
+    all_loaded: bool,
+    can_fork: bool,
 ) -> None:
     supervisor = trial.supervisor
-    calls = examples.record(trial, state) if trial.options.examples else {}
     has_rules = Topic.SHARDING in trial.topics and not trial.contents.is_torch
     rules: dict[str, str] = supervisor.value("sharding_rules.discover") if has_rules else {}
     also = [*rules, *(calls if trial.contents.is_torch else ())]
@@ -188,15 +194,16 @@ def _run_ops(
     own = [op for op in ops if op.member]
     Registrations(trial, own, all_loaded=all_loaded, fallback=listed["fallback"]).check(present)
     supervisor.may_branch = can_fork
+    samples: dict[str | None, list[Sample]] = {}
     # Guesses come last, since they are the likelier to corrupt memory.
     for op in sorted(
         (op for op in ops if op.schema and chosen), key=lambda op: op.name not in calls
     ):
         exercise = Exercise(trial, op, chosen, calls)
+        exercise.find_samples(samples.get(op.functional, ()))
+        samples[op.name] = exercise.samples
         if op.member or trial.contents.is_torch:
             exercise.run()
-        else:
-            exercise.find_samples()
         if op.name in rules:
             exercise.check_sharding(rules[op.name])
     supervisor.may_branch = False

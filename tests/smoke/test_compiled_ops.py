@@ -85,7 +85,7 @@ def test_nothing_else_is_found(recorded):
 def test_the_table_shows_each_op_on_each_device(recorded):
     assert [result.device for result in recorded.smoke] == ["cpu", "meta", "toy:0"]
     rows = {op: [result.ops[op] for result in recorded.smoke] for op in on(recorded, "cpu").ops}
-    assert rows["planted::row_min"] == ["passed", "passed", "passed"]
+    assert rows["planted::row_min"] == ["failed", "passed", "passed"]
     assert rows["planted::bad_device"] == ["passed", "no kernel", "failed"]
     assert rows["planted::picky"] == ["passed", "no kernel", "no kernel"]
     assert all(op.startswith("planted::") for op in rows)
@@ -105,6 +105,7 @@ def test_guessed_input_finds_the_same_faults_but_only_facts_are_errors(guessed):
     assert set(by_op(guessed)) == expected
     errors = {item.rule for item in guessed.findings if item.severity is Severity.ERROR}
     assert errors == {"smoke-dispatch-claim", "smoke-missing-kernel"}
+    assert on(guessed, "cpu").ops["planted::aborting"] == "warning"
     assert (on(guessed, "cpu").failed, on(guessed, "meta").failed) == (1, 1)
 
 

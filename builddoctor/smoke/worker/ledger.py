@@ -109,8 +109,9 @@ class Ledger:
             if member:
                 self.ops.update(dict.fromkeys(set(names) - self._known, member))
             self._known = set(names)
-        if not self._backend_seen and core._dispatch_has_kernel_for_dispatch_key(
-            "aten::empty.memory_format", "PrivateUse1"
+        if not self._backend_seen and (
+            core._get_privateuse1_backend_name() != "privateuseone"
+            or core._dispatch_has_kernel_for_dispatch_key("aten::empty_strided", "PrivateUse1")
         ):
             self._backend_seen, self.backend_member = True, member
 

@@ -30,7 +30,7 @@ ALLOCATES = re.compile(r"empty|alloc|workspace|(?:^|_|::)new_")
 
 def call_for(op: str, sample: Sample) -> Call:
     if "choice" in sample:
-        call = space_of(op).call(sample["choice"])
+        call = space_of(sample.get("of", op)).call(sample["choice"])
     else:
         from .recording import read
 
