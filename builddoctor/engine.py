@@ -46,7 +46,9 @@ def run(
     verdict = _Verdict(options)
     sources = any("headers" in all_rules()[name].families for name in verdict.selected)
     with Session(options, progress) as session:
-        for subject in session.subjects(labels, verdict.selected, sources=sources):
+        for subject in session.subjects(
+            labels, verdict.selected, sources=sources, meanwhile=_check_sources
+        ):
             verdict.judge(subject)
             if inspect:
                 inspect(subject)
@@ -143,16 +145,30 @@ def _gaps(subject: Subject) -> Iterator[Unchecked]:
         yield subject.unchecked(listing(names, 10), reason, required=True)
 
 
-def _run_checks(subject: Subject) -> Iterator[Outcome]:
-    wanted = [
+def _wanted_checks(subject: Subject) -> list[Check]:
+    return [
         check
         for check in all_checks()
         if any(rule.name in subject.selected for rule in check.rules)
         if subject.previous or "diff" not in check.rules[0].families
     ]
+
+
+def _check_sources(subject: Subject) -> None:
+    subject.shared(_outcomes_from_sources)
+
+
+def _outcomes_from_sources(subject: Subject) -> list[Outcome]:
+    wanted = (check for check in _wanted_checks(subject) if check.sources_only)
+    return [outcome for check in wanted for outcome in _run_check(check, subject)]
+
+
+def _run_checks(subject: Subject) -> Iterator[Outcome]:
+    wanted = _wanted_checks(subject)
     subject.progress(f"Checking {subject.artifact.path.name}")
+    yield from subject.shared(_outcomes_from_sources)
     for check in wanted:
-        if not check.executes_code:
+        if not (check.executes_code or check.sources_only):
             yield from _run_check(check, subject)
     executing = [check for check in wanted if check.executes_code]
     if executing and subject.artifact.kind is not Kind.SDIST:

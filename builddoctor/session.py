@@ -15,7 +15,7 @@ from typing import Self
 from builddoctor.artifacts import inputs, scheduling
 from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.artifacts.storage import file_digest
-from builddoctor.errors import CannotCheckError, UsageError
+from builddoctor.errors import UsageError
 from builddoctor.options import Options
 from builddoctor.rules.subject import Subject
 from builddoctor.workers import Workers
@@ -48,9 +48,17 @@ class Session(contextlib.ExitStack):
         return Path(self._files.enter_context(directory))
 
     def subjects(
-        self, labels: Iterable[str], selected: frozenset[str], *, sources: bool = False
+        self,
+        labels: Iterable[str],
+        selected: frozenset[str],
+        *,
+        sources: bool = False,
+        meanwhile: Callable[[Subject], None] | None = None,
     ) -> Iterator[Subject]:
-        """Scanned artifacts. Later ones are being scanned while the caller judges each."""
+        """Scanned artifacts. Later ones are being scanned while the caller judges each.
+
+        `meanwhile` is given each as soon as its sources are scanned.
+        """
         given = self._given_companions()
         queue: collections.deque[Started] = collections.deque()
         for artifact in inputs.open_all(self._hashing(labels), self.scratch):
@@ -58,9 +66,9 @@ class Session(contextlib.ExitStack):
             digest = None if artifact.kind is Kind.DIRECTORY else self._digest(artifact.label)
             queue.append((artifact, scan, digest))
             if len(queue) > 2 * self.workers.jobs:
-                yield self._finish(queue.popleft(), given, selected)
+                yield self._finish(queue.popleft(), given, selected, meanwhile)
         while queue:
-            yield self._finish(queue.popleft(), given, selected)
+            yield self._finish(queue.popleft(), given, selected, meanwhile)
 
     def _hashing(self, labels: Iterable[str]) -> Iterator[str]:
         """Hashing holds no lock, so it runs while the list of members is being read."""
@@ -69,21 +77,29 @@ class Session(contextlib.ExitStack):
                 self._digest(label)
             yield label
 
-    def _finish(self, started: Started, given: list[Artifact], selected: frozenset[str]) -> Subject:
+    def _finish(
+        self,
+        started: Started,
+        given: list[Artifact],
+        selected: frozenset[str],
+        meanwhile: Callable[[Subject], None] | None,
+    ) -> Subject:
         artifact, scan, digest = started
         self.progress(f"Reading {artifact.path.name}")
+        companions = tuple(other for other in given if _installs_beside(artifact, other))
+        subject = Subject(artifact, companions, self.options, selected, self.workers, self.progress)
+        if meanwhile and not self.options.with_deps:
+            scan.wait_for_sources()
+            meanwhile(subject)
         scan.wait()
         try:
             artifact.sha256 = digest.result() if digest else None
-        except (OSError, CannotCheckError) as error:
+        except OSError as error:
             if not artifact.gaps:
                 artifact.gaps.append(("its SHA-256", str(error)))
-        companions = [other for other in given if _installs_beside(artifact, other)]
         if self.options.with_deps and artifact.kind is Kind.WHEEL and artifact.native:
-            companions += self._downloaded(artifact, companions)
-        return Subject(
-            artifact, tuple(companions), self.options, selected, self.workers, self.progress
-        )
+            subject.companions += tuple(self._downloaded(artifact, list(companions)))
+        return subject
 
     def _given_companions(self) -> list[Artifact]:
         companions = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import stat
 import struct
 import zipfile
@@ -13,9 +12,10 @@ from builddoctor.artifacts.identify import describe
 from builddoctor.artifacts.model import Artifact, Defect, Member
 from builddoctor.artifacts.storage import METHOD_NAMES, InZip
 from builddoctor.errors import DamagedError
+from builddoctor.patterns import lazy
 
-ESCAPING = re.compile(r"^[/\\]|^[A-Za-z]:|(?:^|[/\\])\.\.(?:[/\\]|$)")
-CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+ESCAPING = lazy(r"^[/\\]|^[A-Za-z]:|(?:^|[/\\])\.\.(?:[/\\]|$)")
+CONTROL = lazy(r"[\x00-\x1f\x7f]")
 END_RECORDS_BYTES = (64 << 10) + 128
 
 

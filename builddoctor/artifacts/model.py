@@ -6,7 +6,7 @@ import enum
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from builddoctor.artifacts.storage import Storage, read_whole
 
@@ -51,8 +51,7 @@ class Member:
         return read_whole(self.storage)
 
 
-@dataclass(frozen=True)
-class Metadata:
+class Metadata(NamedTuple):
     """What a distribution declares. `name` is normalised."""
 
     name: str
@@ -62,8 +61,7 @@ class Metadata:
     scripts: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
-class Defect:
+class Defect(NamedTuple):
     """Something wrong with the container or its metadata, found while opening it."""
 
     topic: str

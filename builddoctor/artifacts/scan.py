@@ -17,7 +17,6 @@ from builddoctor import limits
 from builddoctor.artifacts import storage as stored
 from builddoctor.binaries import parsing
 from builddoctor.binaries.facts import Binary
-from builddoctor.cxx import filenames
 from builddoctor.errors import CannotCheckError, DamagedError, LimitError
 from builddoctor.serving import deadline
 
@@ -28,15 +27,7 @@ IN_MEMORY_BYTES = 48 * limits.MIB
 HEAD_BYTES = 64
 UNTIMED_SOURCE_BYTES = 64 << 10
 # Python that may change where libraries are found. It is parsed only if a library goes missing.
-LOADING_WORDS = (
-    b"DLL",
-    b"_dll_dir",
-    b"LoadLibrary",
-    b"load_library",
-    b"dlopen",
-    b"RTLD_GLOBAL",
-    b"PATH",
-)
+LOADING_WORDS = (b"ctypes", b"_dll_directory", b"load_library", b"dlopen", b"PATH")
 
 
 class Request(NamedTuple):
@@ -44,7 +35,7 @@ class Request(NamedTuple):
     storage: stored.Storage
     # The hashlib name that RECORD uses for it, if it is to be verified.
     algorithm: str | None = None
-    # Whether to read C and C++ sources, and Python's loading code.
+    # Whether it is to be read as a C or C++ source, and for Python's loading code.
     sources: bool = False
     python: bool = False
     binaries: bool = True
@@ -138,7 +129,7 @@ def _read_other(request: Request, first: bytes, source: Iterable[bytes]) -> Cont
         return Contents(may_load_libraries=found)
     if parsing.is_named_like_binary(request.name):
         return Contents(head=first[:HEAD_BYTES])
-    if request.sources and filenames.is_source(request.name):
+    if request.sources:
         return _survey(request, source)
     return Contents()
 

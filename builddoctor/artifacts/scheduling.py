@@ -9,6 +9,7 @@ from builddoctor import limits
 from builddoctor.artifacts import record
 from builddoctor.artifacts.model import Artifact, Kind, Member
 from builddoctor.artifacts.scan import Contents, Request, scan_batch
+from builddoctor.cxx.filenames import is_source
 from builddoctor.workers import WorkerLostError, Workers
 
 # Small enough to keep the cores level, large enough that messages cost nothing.
@@ -17,6 +18,7 @@ BATCH_BYTES = 8 * limits.MIB
 MEMBER_OVERHEAD_BYTES = 16 << 10
 
 Job = tuple[Member, Request]
+Pending = tuple[list[Job], Future[list[Contents]]]
 
 
 class Scan:
@@ -24,20 +26,35 @@ class Scan:
 
     def __init__(self, jobs: Iterable[Job], workers: Workers) -> None:
         self._workers = workers
-        self._pending = [(batch, self._submit(batch)) for batch in _batches(jobs)]
+        # The largest first: one huge library sets the time for the whole wheel.
+        ordered = sorted(jobs, key=lambda job: job[1].storage.size, reverse=True)
+        others = [job for job in ordered if not job[1].sources]
+        self._others = self._start(others[: workers.jobs - 1])
+        self._sources = self._start([job for job in ordered if job[1].sources])
+        self._others += self._start(others[workers.jobs - 1 :])
+
+    def _start(self, jobs: list[Job]) -> list[Pending]:
+        return [(batch, self._submit(batch)) for batch in _batches(jobs)]
 
     def _submit(self, batch: list[Job]) -> Future[list[Contents]]:
         return self._workers.submit(scan_batch, [request for _, request in batch])
 
+    def wait_for_sources(self) -> None:
+        self._collect(self._sources)
+
     def wait(self) -> None:
-        while self._pending:
-            batch, future = self._pending.pop()
+        self._collect(self._sources)
+        self._collect(self._others)
+
+    def _collect(self, pending: list[Pending]) -> None:
+        while pending:
+            batch, future = pending.pop()
             try:
                 results = future.result()
             except WorkerLostError as error:
                 if len(batch) > 1:  # halve it until the culprit is alone
                     halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
-                    self._pending += [(half, self._submit(half)) for half in halves]
+                    pending += [(half, self._submit(half)) for half in halves]
                     continue
                 results = [Contents(skipped=str(error))]
             for (member, _), contents in zip(batch, results, strict=True):
@@ -50,7 +67,9 @@ def scan_everything(artifact: Artifact, workers: Workers, *, sources: bool) -> S
     jobs = []
     for name, member in artifact.members.items():
         algorithm = record.algorithm_of(entries.get(name))
-        request = Request(name, member.storage, algorithm, sources, python=built, binaries=built)
+        request = Request(
+            name, member.storage, algorithm, sources and is_source(name), built, built
+        )
         jobs.append((member, request))
     return Scan(jobs, workers)
 
@@ -62,10 +81,9 @@ def scan_now(members: Iterable[Member], workers: Workers) -> None:
 
 
 def _batches(jobs: Iterable[Job]) -> Iterator[list[Job]]:
-    """The largest first: one huge library sets the time for the whole wheel."""
     batch: list[Job] = []
     cost = 0
-    for job in sorted(jobs, key=lambda job: -job[0].storage.size):
+    for job in jobs:
         batch.append(job)
         cost += job[0].storage.size + MEMBER_OVERHEAD_BYTES
         if cost >= BATCH_BYTES:

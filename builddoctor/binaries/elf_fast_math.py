@@ -8,18 +8,19 @@ from collections.abc import Iterator
 
 from builddoctor import limits
 from builddoctor.binaries.elf_image import Image
+from builddoctor.patterns import lazy
 
 DT_RELA, DT_RELASZ, DT_INIT_ARRAY, DT_INIT_ARRAYSZ = 7, 8, 25, 27
 CONSTRUCTOR_BYTES = 48
 # The constructor is matched by its instructions, as most wheels are stripped.
 SIGNATURES = {
     # endbr64; stmxcsr; or 0x8040 into it; ldmxcsr
-    "EM_X86_64": re.compile(
+    "EM_X86_64": lazy(
         rb"(?:\xf3\x0f\x1e\xfa)?.{0,4}\x0f\xae[\x5c\x5d].{2,10}\x40\x80\0\0.{0,8}\x0f\xae[\x54\x55]",
         re.DOTALL,
     ),
     # bti c; mov 0x1000000 into a register; msr fpcr
-    "EM_AARCH64": re.compile(
+    "EM_AARCH64": lazy(
         rb"(?:\x5f\x24\x03\xd5)?[\x00-\x1f]\x20\xa0[\x52\xd2][\x00-\x1f]\x44\x1b\xd5"
     ),
 }

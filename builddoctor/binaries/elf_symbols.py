@@ -126,15 +126,19 @@ def dynamic_symbols(
         raise DamagedError("a name lies outside its string table")
     if not defined:
         return Symbols(groups, TableNames(strings, offsets))
-    pairs = list(zip(strings.many(offsets), compress(versions, exported), strict=True))
-    defaults = {name for name, version in pairs if not version & NOT_DEFAULT}
+    numbers = list(compress(versions, exported))
+    marked = [pair for pair in zip(offsets, numbers, strict=True) if pair[1] > 1]
     versioned = (
-        f"{name}@{defined[version & VERSION_INDEX]}"
-        for name, version in pairs
-        if version > 1 and version & VERSION_INDEX in defined
+        f"{strings[at]}@{defined[n & VERSION_INDEX]}"
+        for at, n in marked
+        if n & VERSION_INDEX in defined
     )
-    only_old = Names(name for name, _ in pairs if name not in defaults)
-    return Symbols(groups, Names(name for name, _ in pairs), only_old, Names(versioned))
+    only_old = {strings[at] for at, number in marked if number & NOT_DEFAULT}
+    if only_old:
+        only_old -= set(
+            strings.many([at for at, n in zip(offsets, numbers, strict=True) if n < NOT_DEFAULT])
+        )
+    return Symbols(groups, TableNames(strings, offsets), Names(only_old), Names(versioned))
 
 
 def _read(image: Image, tag: int, size: int, what: str) -> bytes:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import io
-import re
 import zlib
 
 from builddoctor import limits
 from builddoctor.binaries.facts import GpuCode
 from builddoctor.binaries.window import Window, decode_name
 from builddoctor.errors import DamagedError
+from builddoctor.patterns import lazy
 
 PLAIN_MAGIC, COMPRESSED_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
 ZLIB, ZSTD = 0, 1
@@ -18,7 +18,7 @@ SIZE_FIELDS = {1: (None, 20), 2: ("<I", 24), 3: ("<Q", 32)}
 # The entry list comes first in a bundle; a zstd block must be whole to be read.
 LIST_BYTES, COMPRESSED_PREFIX_BYTES = 32 << 10, 256 << 10
 WHAT = "a HIP offload bundle"
-TARGET = re.compile(r"hip\w*-(?:amdgcn|spirv64)-amd-amdhsa-\w*-+((?:gfx|amdgcnspirv)[\w:+-]*)")
+TARGET = lazy(r"hip\w*-(?:amdgcn|spirv64)-amd-amdhsa-\w*-+((?:gfx|amdgcnspirv)[\w:+-]*)")
 
 
 def list_code(section: Window | None) -> list[GpuCode]:

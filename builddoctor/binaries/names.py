@@ -5,21 +5,21 @@ from __future__ import annotations
 import functools
 import re
 
+from builddoctor.patterns import lazy
+
 LONGEST_NAME = 8192
-BRACKETS = re.compile(r"operator\s*(?:\(\)|<=>|<<=?|>>=?|->\*?|[<>]=?)|[<>()]")
-SPECIAL = re.compile(r"^(?:vtable|VTT|typeinfo name|typeinfo|guard variable|.*thunk) (?:for|to) ")
+BRACKETS = lazy(r"operator\s*(?:\(\)|<=>|<<=?|>>=?|->\*?|[<>]=?)|[<>()]")
+SPECIAL = lazy(r"^(?:vtable|VTT|typeinfo name|typeinfo|guard variable|.*thunk) (?:for|to) ")
 
 # MSVC writes a function that returns a function pointer inside the pointer's own brackets.
-RETURNS_POINTER = re.compile(r"^.*?\(__\w+ \* ?(?=__\w+ )")
+RETURNS_POINTER = lazy(r"^.*?\(__\w+ \* ?(?=__\w+ )")
 ABBREVIATIONS = (
     (
-        re.compile(
-            r"\b(?:class|struct|enum|public:|protected:|private:|__cdecl) |__(?:1|ndk1|cxx11)::"
-        ),
+        lazy(r"\b(?:class|struct|enum|public:|protected:|private:|__cdecl) |__(?:1|ndk1|cxx11)::"),
         "",
     ),
-    (re.compile(r"basic_string<char, std::char_traits<char>, std::allocator<char> ?>"), "string"),
-    (re.compile(r", std::allocator<[^<>]*> ?"), ""),
+    (lazy(r"basic_string<char, std::char_traits<char>, std::allocator<char> ?>"), "string"),
+    (lazy(r", std::allocator<[^<>]*> ?"), ""),
 )
 
 

@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 from builddoctor.binaries.facts import Binary
 from builddoctor.binaries.window import Window
+from builddoctor.patterns import lazy
 
 ELF_MAGIC = b"\x7fELF"
 PE_MAGIC = b"MZ"
@@ -14,7 +15,7 @@ THIN_MACHO_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
 FAT_MACHO_MAGICS = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
 # A Java class starts like a fat file, with its version, 45 or more, for the slice count.
 FIRST_JAVA_VERSION = 45
-BINARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib|exe)$", re.IGNORECASE)
+BINARY_NAME = lazy(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib|exe)$", re.IGNORECASE)
 
 
 def is_named_like_binary(name: str) -> bool:

@@ -6,8 +6,7 @@ import io
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from builddoctor import limits
 from builddoctor.errors import DamagedError
@@ -15,8 +14,7 @@ from builddoctor.errors import DamagedError
 NAMES_PER_STEP = 32
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     """`what`, in each method, names the structure for the message if it is out of bounds."""
 
     stream: BinaryIO

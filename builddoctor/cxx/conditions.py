@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Iterable
 
 from builddoctor.cxx.expressions import Environment, evaluate
 from builddoctor.cxx.source import ALTERNATIVES, DEFINITION, OPENERS, Branch, Directive, Source
+from builddoctor.patterns import lazy
 
-NAME = re.compile(r"\b(?!defined\b)[A-Za-z_]\w*+")
+NAME = lazy(r"\b(?!defined\b)[A-Za-z_]\w*+")
 # The arms before a branch matter too, but a switch is never the twentieth `#elif`.
 MOST_EARLIER_ARMS = 16
 

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from builddoctor.cxx import declarators, lexer, outline
 from builddoctor.cxx.source import Source
+from builddoctor.patterns import lazy
 
 # For a header whose macros are defined in files that are not at hand.
-EXPORT_LIKE = re.compile(
+EXPORT_LIKE = lazy(
     r"(?<![A-Z])(?:API|EXPORTS?|EXPORTED|IMPORT|DLL|PUBLIC|EXTERN|DECL|DECLSPEC|VISIBLE)(?![A-Z])"
     r"|API$|EXPORT$"
 )
 NO_SYMBOL = frozenset({"inline", "constexpr", "consteval", "__inline", "__forceinline"})
-TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>|\[abi:\w+\]")
-SYSTEM_CONVENTION = re.compile(r"WINAPI|NTAPI|APIENTRY|stdcall|STDCALL")
+TEMPLATE_ARGUMENTS = lazy(r"<[^<>]*>|\[abi:\w+\]")
+SYSTEM_CONVENTION = lazy(r"WINAPI|NTAPI|APIENTRY|stdcall|STDCALL")
 
 
 class Declared(NamedTuple):

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-ERROR = re.compile(r"^([^\n]{1,1000}?):(\d+):(?:\d+:)? (?:fatal )?error: ([^\n]*)", re.MULTILINE)
-NOT_FOUND = re.compile(r"'([^']+)' file not found|(\S+): No such file or directory")
+from builddoctor.patterns import lazy
+
+ERROR = lazy(r"^([^\n]{1,1000}?):(\d+):(?:\d+:)? (?:fatal )?error: ([^\n]*)", re.MULTILINE)
+NOT_FOUND = lazy(r"'([^']+)' file not found|(\S+): No such file or directory")
 
 
 class Diagnostic(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from builddoctor.cxx.conditions import Reach, names_tested
 from builddoctor.cxx.expressions import Environment
 from builddoctor.cxx.source import Branch, Source
 from builddoctor.findings import Location
+from builddoctor.patterns import lazy
 
 EXPORT, IMPORT, VISIBLE, UNKNOWN = "export", "import", "visible", "unknown"
 # The attributes, and the wrappers for them that widely used libraries define for their users.
@@ -20,8 +20,8 @@ MARKS = {"dllexport": EXPORT, "__dllexport__": EXPORT, "visibility": VISIBLE}
 MARKS |= {"dllimport": IMPORT, "__dllimport__": IMPORT, "__visibility__": VISIBLE}
 MARKS |= dict.fromkeys(("C10_EXPORT", "BOOST_SYMBOL_EXPORT", "Q_DECL_EXPORT"), EXPORT)
 MARKS |= dict.fromkeys(("C10_IMPORT", "BOOST_SYMBOL_IMPORT", "Q_DECL_IMPORT"), IMPORT)
-WORD = re.compile(r"[A-Za-z_]\w*+")
-HIDING = re.compile(r'"(?:hidden|internal)"')
+WORD = lazy(r"[A-Za-z_]\w*+")
+HIDING = lazy(r'"(?:hidden|internal)"')
 MOST_WORDS = 8
 # Real chains, from an attribute through helpers to the macro in use, have two or three links.
 MOST_LINKS = 6

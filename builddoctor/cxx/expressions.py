@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from builddoctor import limits
 from builddoctor.cxx import lexer
+from builddoctor.patterns import lazy
 
 Value = int | None
-NUMBER = re.compile(r"(0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|\d{1,22})([uUlL]{0,3})")
-PLAIN_TEST = re.compile(r"(!?)defined\((\w++)\)")
+NUMBER = lazy(r"(0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|\d{1,22})([uUlL]{0,3})")
+PLAIN_TEST = lazy(r"(!?)defined\((\w++)\)")
 INTEGER_WORDS = frozenset({"signed", "unsigned", "char", "short", "int", "long"})
 SAME_TYPE_TESTS = ("is_same", "is_same_v", "same_as", "__is_same", "__builtin_types_compatible_p")
 WORD_OPERATORS = {"and": "&&", "or": "||", "not": "!", "not_eq": "!="}

@@ -7,10 +7,12 @@ import itertools
 import re
 from collections.abc import Sequence
 
+from builddoctor.patterns import lazy
+
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-CONTINUATION = re.compile(r"\\[ \t]*\n")
+CONTINUATION = lazy(r"\\[ \t]*\n")
 # Each alternative starts with a literal, which lets the engine skip everything else quickly.
-COMMENT_OR_LITERAL = re.compile(
+COMMENT_OR_LITERAL = lazy(
     r"""//[^\n]*+
       | /\*.*?(?:\*/|\Z)
       | "(?:(?<=\bR")|(?<=\b[uUL]R")|(?<=\bu8R"))([^\s()\\"]{0,16})\(.*?(?:\)\1"|\Z)
@@ -19,7 +21,7 @@ COMMENT_OR_LITERAL = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-TOKEN = re.compile(r"""\d[\w.']*|\w+|"[ ]*"|'[ ]*'|::|->|<<|>>|[<>=!]=|&&|\|\||\S""")
+TOKEN = lazy(r"""\d[\w.']*|\w+|"[ ]*"|'[ ]*'|::|->|<<|>>|[<>=!]=|&&|\|\||\S""")
 BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
 

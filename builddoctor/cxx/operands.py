@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import bisect
-import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from builddoctor.cxx import lexer
 from builddoctor.cxx.source import Source
+from builddoctor.patterns import lazy
 
 # How far back a variable's declaration is sought, and how long a call may be.
 LOOK_BACK = 6000
@@ -21,8 +21,8 @@ CONTAINERS = ("vector", "array", "span", "ArrayRef", "SmallVector", "array_t", "
 TENSOR_POINTERS = ("data_ptr", "const_data_ptr", "mutable_data_ptr")
 QUALIFIERS = ("const", "volatile", "std", "::", "&", "__restrict", "__restrict__", "restrict")
 NOT_TYPES = frozenset({"return", "else", "case", "delete", "throw", "sizeof", "do", "goto"})
-DECLARATOR = re.compile(r"(?<=[\s*&>,])([A-Za-z_]\w*+)(?=\s*+[=;,:)(\[{])")
-BOUNDARY = re.compile(r"[{}();]")
+DECLARATOR = lazy(r"(?<=[\s*&>,])([A-Za-z_]\w*+)(?=\s*+[=;,:)(\[{])")
+BOUNDARY = lazy(r"[{}();]")
 
 
 def call_arguments(source: Source, opening: int) -> tuple[list[str], int] | None:

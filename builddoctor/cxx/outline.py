@@ -9,21 +9,22 @@ from typing import NamedTuple
 from builddoctor import limits
 from builddoctor.cxx import declarators
 from builddoctor.cxx.source import ALTERNATIVES, OPENERS, Source
+from builddoctor.patterns import lazy
 
-BOUNDARY = re.compile(r"[{};#]")
-BOUNDARY_IN_BODY = re.compile(r"[{}#]")
-NAMESPACE = re.compile(r"\b(inline\s++)?namespace\b([^=]*+)$")
-NAMESPACE_NAME = re.compile(
+BOUNDARY = lazy(r"[{};#]")
+BOUNDARY_IN_BODY = lazy(r"[{}#]")
+NAMESPACE = lazy(r"\b(inline\s++)?namespace\b([^=]*+)$")
+NAMESPACE_NAME = lazy(
     r"[\s#]*+(?:\[\[[^\]]*+\]\]\s*+)?((?:\w++(?:\s*+::\s*+)?)?(?:(?<=:)[\w:]++)?)"
 )
-C_LINKAGE = re.compile(r'\bextern\s*+"[ ]*+"[\s#]*+$')
-CLASS_KEY = re.compile(r"\b(?:class|struct|union)\b")
+C_LINKAGE = lazy(r'\bextern\s*+"[ ]*+"[\s#]*+$')
+CLASS_KEY = lazy(r"\b(?:class|struct|union)\b")
 # What stands before a statement: an access label, or a macro call on a line of its own.
-LEAD = re.compile(
+LEAD = lazy(
     r"[\s#]*+(?:(?:public|private|protected)\s*+:(?!:)"
     r"|([A-Z][A-Z0-9_]{2,}+[ ]*+\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\))[ \t]*+(?=\n|\Z))"
 )
-BLANK = re.compile(r"[\s#]*+")
+BLANK = lazy(r"[\s#]*+")
 LONGEST_HEAD = 8192
 
 

@@ -6,11 +6,11 @@ files to read properly, never as evidence.
 
 from __future__ import annotations
 
-import re
+from builddoctor.patterns import lazy
 
-INCLUDE = re.compile(rb'\n[ \t]*+#[ \t]*+include[ \t]*+([<"][^>"\n]{1,300}+(?=[>"])|[A-Z_])')
-SHORT_DEFINITION = re.compile(rb"define[ \t]++(\w++(?:\([\w ,.]*+\))?+(?:[^\n\\]|\\\n){0,160}+)")
-WORD = re.compile(rb"[A-Za-z_]\w*+")
+INCLUDE = lazy(rb'\n[ \t]*+#[ \t]*+include[ \t]*+([<"][^>"\n]{1,300}+(?=[>"])|[A-Z_])')
+SHORT_DEFINITION = lazy(rb"define[ \t]++(\w++(?:\([\w ,.]*+\))?+(?:[^\n\\]|\\\n){0,160}+)")
+WORD = lazy(rb"[A-Za-z_]\w*+")
 
 
 def includes(data: bytes) -> str:

@@ -14,13 +14,14 @@ from typing import NamedTuple
 from builddoctor import limits
 from builddoctor.cxx import lexer
 from builddoctor.findings import Location
+from builddoctor.patterns import lazy
 
 # A newline is put before the text, so that every directive follows one.
-DIRECTIVE = re.compile(r"\n[ \t\f\v]*+#[ \t]*+(\w*+)([^\n]*+)")
-DEFINITION = re.compile(r"(\w+)(?:\(([^)]*)\))?(.*)")
-NOT_DEFINED = re.compile(r"!\s*+defined[\s(]++(\w++)[\s)]*+")
-INCLUDED_NAME = re.compile(r'<[^>]+>|"[^"]+"')
-NOT_BLANK = re.compile(r"[^\s#]")
+DIRECTIVE = lazy(r"\n[ \t\f\v]*+#[ \t]*+(\w*+)([^\n]*+)")
+DEFINITION = lazy(r"(\w+)(?:\(([^)]*)\))?(.*)")
+NOT_DEFINED = lazy(r"!\s*+defined[\s(]++(\w++)[\s)]*+")
+INCLUDED_NAME = lazy(r'<[^>]+>|"[^"]+"')
+NOT_BLANK = lazy(r"[^\s#]")
 OPENERS = ("if", "ifdef", "ifndef")
 ALTERNATIVES = ("elif", "elifdef", "elifndef", "else")
 EXCERPT_CHARACTERS = 160

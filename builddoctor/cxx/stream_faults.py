@@ -14,18 +14,19 @@ from builddoctor.cxx.expressions import Environment
 from builddoctor.cxx.facts import StreamFault, StreamSuspect
 from builddoctor.cxx.source import Directive, Source
 from builddoctor.cxx.streams import StreamOperator, Streams
+from builddoctor.patterns import lazy
 
-OPERATOR = re.compile(rb"operator\s*+<<")
-OPERATOR_IN_CODE = re.compile(r"operator\s*+<<\s*+\(")
+OPERATOR = lazy(rb"operator\s*+<<")
+OPERATOR_IN_CODE = lazy(r"operator\s*+<<\s*+\(")
 # Under these no output stream exists, or no compiler is reading.
-NO_STREAMS = re.compile(
+NO_STREAMS = lazy(
     r"^__(?:cplusplus|cpp_|has_|CUDA|HIP|SYCL|METAL|OPENCL|NVCC)|RTC|SWIG|DOXYGEN|_DEVICE_|^true$"
 )
-VISIBLY_SHARED = re.compile(r"\b(?:inline|template|friend|static)\b")
-PLAIN_EXPORT = re.compile(r"(?:API|EXPORT|DLL|DECL|PUBLIC)$")
+VISIBLY_SHARED = lazy(r"\b(?:inline|template|friend|static)\b")
+PLAIN_EXPORT = lazy(r"(?:API|EXPORT|DLL|DECL|PUBLIC)$")
 BUILT_IN = r"(?:bool|char|short|int|long|unsigned|float|double|u?int\d++_t|size_t)"
-BUILT_IN_VARIABLE = re.compile(rf"\b{BUILT_IN}[\s*&]++(\w++)(?:\s*+,\s*+(\w++))?")
-BUILT_IN_NAME = re.compile(BUILT_IN)
+BUILT_IN_VARIABLE = lazy(rf"\b{BUILT_IN}[\s*&]++(\w++)(?:\s*+,\s*+(\w++))?")
+BUILT_IN_NAME = lazy(BUILT_IN)
 LONGEST_BODY = 20_000
 
 

@@ -16,14 +16,15 @@ from builddoctor.cxx.facts import Assumption
 from builddoctor.cxx.operands import EXACT_64
 from builddoctor.cxx.source import Source
 from builddoctor.cxx.width_model import Aliases, Suspect
+from builddoctor.patterns import lazy
 
 # `long` as a parameter or as an argument of a template or a macro, and not in a cast or a sizeof.
-LONG_IN_SIGNATURE = re.compile(
+LONG_IN_SIGNATURE = lazy(
     r"(?:,|<(?<!cast<)|operator\s|\((?<![(,]\()(?<![-=+*&|,?:]\s\()(?<!sizeof\()(?<!return \())"
     r"\s*+(?:(?:const|unsigned|signed)\s++)*+long\b(?!\s++double)"
 )
 # Constraints and SFINAE are how code lets such overloads coexist.
-CONSTRAINT = re.compile(r"requires|enable_if|REQUIRES|ENABLE_IF|TEMPLATE")
+CONSTRAINT = lazy(r"requires|enable_if|REQUIRES|ENABLE_IF|TEMPLATE")
 PLACEHOLDER = "<64>"
 QUALIFIERS = ("const", "volatile", "&", "&&")
 # More rivals than this for one signature are a generated table, which a compiler has seen.

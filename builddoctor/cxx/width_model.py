@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -14,15 +13,16 @@ from builddoctor.cxx.conditions import Reach, names_tested
 from builddoctor.cxx.expressions import Environment, type_spelling
 from builddoctor.cxx.facts import Assumption
 from builddoctor.cxx.source import Source
+from builddoctor.patterns import lazy
 
-ALIAS = re.compile(
+ALIAS = lazy(
     r"using\s++(?P<name>\w++)\s*+=(?P<type>[^;{}]{1,200}+);"
     r"|typedef\s(?P<both>[^;{}]{1,200}+);"
 )
-TEMPLATE_PARAMETER = re.compile(r"(?:typename|class)\s++(\w++)\s*+[,>=]")
+TEMPLATE_PARAMETER = lazy(r"(?:typename|class)\s++(\w++)\s*+[,>=]")
 # Build options that say nothing of the platform, so that any target may have them on or off.
-FEATURE = re.compile(r"CUDA|ROCM|(?<![A-Z])(?:HIP|GPU)|OPENMP|DEBUG|^(?:WITH|ENABLE)_")
-ABOUT_WIDTHS = re.compile(r"LONG|INT|32|64")
+FEATURE = lazy(r"CUDA|ROCM|(?<![A-Z])(?:HIP|GPU)|OPENMP|DEBUG|^(?:WITH|ENABLE)_")
+ABOUT_WIDTHS = lazy(r"LONG|INT|32|64")
 
 
 class TargetModel(Protocol):

@@ -12,35 +12,36 @@ from builddoctor.cxx.facts import Assumption
 from builddoctor.cxx.operands import EXACT_64, Operands, call_arguments, leading_operand
 from builddoctor.cxx.source import Source
 from builddoctor.cxx.width_model import Aliases, Suspect, long_is_narrow
+from builddoctor.patterns import lazy
 
 LONGS = frozenset({"long", "unsigned long"})
 WIDE_BUILT_INS = LONGS | {"long long", "unsigned long long"}
-ASSERTION = re.compile(r"(?:tatic_assert|TATIC_ASSERT|BUILD_ASSERT)(?:_MSG)?\s*+\(")
+ASSERTION = lazy(r"(?:tatic_assert|TATIC_ASSERT|BUILD_ASSERT)(?:_MSG)?\s*+\(")
 INTEGER = r"(?:(?:const|signed|unsigned|long|int)\b\s*+){1,5}+"
-ACCESSOR = re.compile(
+ACCESSOR = lazy(
     r"\b((?:const_|mutable_)?data_ptr|item|data|(?:generic_)?(?:packed_)?accessor(?:32|64)?"
     rf"|(?:Generic)?(?:Packed)?TensorAccessor(?:32|64)?)\s*+<\s*+({INTEGER}|\w++\s*+)[,>]"
 )
-POINTER = re.compile(
+POINTER = lazy(
     rf"(?:\(|_cast\s*+<)\s*+(?P<cast>{INTEGER})\*\s*+(?:\)|>(?=\s*+\())"
     rf"|\b(?P<variable>{INTEGER})\*\s*+(?:const\s++)?\w++\s*+="
 )
-SHIFTED = re.compile(
+SHIFTED = lazy(
     r"(?:(?<![\w.])\d\w{0,20}?(?<![lL])[uU]?[lL][uU]?"
     r"|\(\s*+(?:unsigned\s++)?long\s*+(?:int\s*+)?\)\s*+\d++"
     r"|(?:static_cast\s*+<\s*+(?:unsigned\s++)?long\s*+(?:int\s*+)?>|\blong)\s*+\(\s*+\d++\s*+\))"
     r"\s*+\Z"
 )
-SHIFT = re.compile(r"<<\s*+(\w++|\([^();{}]{1,60}+\))(?!\s*+[-+*/%(\[.:])")
+SHIFT = lazy(r"<<\s*+(\w++|\([^();{}]{1,60}+\))(?!\s*+[-+*/%(\[.:])")
 # Code that asks how wide `long` is before it relies on it.
-WIDTH_TEST = re.compile(r"sizeof\s*+\(\s*+(?:unsigned\s++)?long|LONG_(?:MAX|BIT)|SIZEOF_LONG")
+WIDTH_TEST = lazy(r"sizeof\s*+\(\s*+(?:unsigned\s++)?long|LONG_(?:MAX|BIT)|SIZEOF_LONG")
 WIDTH_TEST_REACH = 400
-LONG_CONVERSION = re.compile(r"%[-+ #0-9.*]{0,12}+l[diuxXo]")
-CONVERSION = re.compile(r"%([-+ #0-9.*']{0,12}+)(hh|ll|[hljztLq]|I64|)([a-zA-Z%\[])")
-FORMATTER = re.compile(r"(?i:print|scanf|format|log|err|warn|debug|trace|fail)\w{0,30}+\s*+\(")
+LONG_CONVERSION = lazy(r"%[-+ #0-9.*]{0,12}+l[diuxXo]")
+CONVERSION = lazy(r"%([-+ #0-9.*']{0,12}+)(hh|ll|[hljztLq]|I64|)([a-zA-Z%\[])")
+FORMATTER = lazy(r"(?i:print|scanf|format|log|err|warn|debug|trace|fail)\w{0,30}+\s*+\(")
 FORMAT_REACH = 600
 # These take each argument's real type, whatever the format says.
-TYPE_SAFE = re.compile(r"(?:(?:absl|fmt|tfm|tinyformat|folly)::\w*|Str(?:Append|eam)?Format)\Z")
+TYPE_SAFE = lazy(r"(?:(?:absl|fmt|tfm|tinyformat|folly)::\w*|Str(?:Append|eam)?Format)\Z")
 
 
 def assertions(source: Source, aliases: Aliases) -> Iterator[Suspect]:

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 
 from builddoctor.cxx import width_collisions, width_uses
 from builddoctor.cxx.facts import WidthFault
 from builddoctor.cxx.source import Source
 from builddoctor.cxx.width_model import Aliases, Suspect, TargetModel, View
+from builddoctor.patterns import lazy
 
 Finder = Callable[[Source, Aliases], Iterator[Suspect]]
 
 # Those for whole files start with a literal, which is found at the speed of a substring search.
-LONG = re.compile(rb"long\b")
-LONG_FORMAT = re.compile(rb"%[-+ #0-9.*]{0,12}+l[diuxXo]")
-SHIFT = re.compile(rb"<<[\s(]*+(?:[3-6]\d\b|0[xX][23]|[A-Z][A-Z_]{2}|\d\d?\s*+[*+])")
-ASSERTION = re.compile(rb"_(?:assert|ASSERT)(?:_MSG)?\s*+\([^;\"]{0,400}?long\b")
-ALIAS_OF_LONG = re.compile(rb"(?:using\s++\w++\s*+=|typedef)\s*+(?:unsigned\s++)?long\b")
-SHIFTED_LONG = re.compile(rb"(?:[0-9a-fA-F][uU]?[lL][uU]?|long[\s\w>]*+[()][\s\d)]++)\s*+\Z")
-ACCESSOR = re.compile(rb"(?:ptr|item|data|ccessor\d*+)\s*+<[\w\s]{0,30}long")
-POINTER = re.compile(rb"long(?<!long long)(?:\s++(?:int|unsigned|const))*+\s*+\*")
-SIGNATURE = re.compile(width_collisions.LONG_IN_SIGNATURE.pattern.encode())
+LONG = lazy(rb"long\b")
+LONG_FORMAT = lazy(rb"%[-+ #0-9.*]{0,12}+l[diuxXo]")
+SHIFT = lazy(rb"<<[\s(]*+(?:[3-6]\d\b|0[xX][23]|[A-Z][A-Z_]{2}|\d\d?\s*+[*+])")
+ASSERTION = lazy(rb"_(?:assert|ASSERT)(?:_MSG)?\s*+\([^;\"]{0,400}?long\b")
+ALIAS_OF_LONG = lazy(rb"(?:using\s++\w++\s*+=|typedef)\s*+(?:unsigned\s++)?long\b")
+SHIFTED_LONG = lazy(rb"(?:[0-9a-fA-F][uU]?[lL][uU]?|long[\s\w>]*+[()][\s\d)]++)\s*+\Z")
+ACCESSOR = lazy(rb"(?:ptr|item|data|ccessor\d*+)\s*+<[\w\s]{0,30}long")
+POINTER = lazy(rb"long(?<!long long)(?:\s++(?:int|unsigned|const))*+\s*+\*")
+SIGNATURE = lazy(width_collisions.LONG_IN_SIGNATURE.pattern.encode())
 BEFORE_LONG, AFTER_LONG = 60, 30
 
 

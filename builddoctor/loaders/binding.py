@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from builddoctor.binaries.facts import ANY_IMAGE, Binary, Format, Imports
 from builddoctor.loaders.process import Edge, Image, Process, Status
@@ -14,8 +14,7 @@ from builddoctor.loaders.site import File
 MOST_FORWARDS = 16
 
 
-@dataclass(frozen=True, eq=False)
-class Unbound:
+class Unbound(NamedTuple):
     """Imports that no examined image in their scope exports.
 
     `opaque` are the libraries in that scope whose exports are not known.
@@ -31,8 +30,7 @@ class Unbound:
     version: str | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class MissingVersion:
+class MissingVersion(NamedTuple):
     entry: Entry
     image: Image
     library: str

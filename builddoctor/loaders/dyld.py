@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Iterator
 
@@ -10,10 +9,11 @@ from builddoctor.binaries.facts import Binary
 from builddoctor.loaders.process import Image, Place, Process
 from builddoctor.loaders.search_paths import MACHO_PROGRAM, ancestry, below, directories
 from builddoctor.loaders.site import File
+from builddoctor.patterns import lazy
 from builddoctor.platforms.systems import APPLE_DIRECTORIES
 
 # An LC_RPATH of /usr/lib reaches these, and not whatever else the binary needs.
-APPLE_LIBRARY = re.compile(
+APPLE_LIBRARY = lazy(
     r"@rpath/(?:lib(?:swift|System|objc|c\+\+|z\.|bz2|iconv|xml2|sqlite3|curl|ncurses)|.*\.framework/)"
 )
 

@@ -9,10 +9,11 @@ from collections.abc import Iterable
 
 from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary
+from builddoctor.patterns import lazy
 from builddoctor.platforms.interpreter import extension_name
 
-PLUGIN_PATH = re.compile(r"(?i)plug-?ins?|addons?/|/qml/|providers?[/_]|drivers?/|backends?/")
-VARIANT = re.compile(
+PLUGIN_PATH = lazy(r"(?i)plug-?ins?|addons?/|/qml/|providers?[/_]|drivers?/|backends?/")
+VARIANT = lazy(
     r"(?<![a-z])(?:cpu|cuda|cu|gpu|rocm|hip|xpu|sm|gfx|avx|sse|neon|sve|mpich|openmpi|impi|msmpi"
     r"|generic|nocublaslt)(?:\d+[a-z]?)?(?![a-z])|(?<=_)\d{2,3}[af](?![a-z])"
 )

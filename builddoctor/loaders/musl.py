@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from builddoctor.binaries.facts import Binary
 from builddoctor.loaders.process import Image, Place, Process
 from builddoctor.loaders.search_paths import ancestry, below, directories
 from builddoctor.loaders.site import File
+from builddoctor.patterns import lazy
 from builddoctor.platforms.systems import MUSL_ITSELF
 
-OTHER_TOKEN = re.compile(r"\$(?!ORIGIN|\{ORIGIN\})")
+OTHER_TOKEN = lazy(r"\$(?!ORIGIN|\{ORIGIN\})")
 
 
 def discards(entries: tuple[str, ...]) -> bool:

@@ -15,11 +15,12 @@ from builddoctor.loaders import python_calls
 from builddoctor.loaders.entries import without_variant
 from builddoctor.loaders.python_calls import Call, Effect
 from builddoctor.loaders.site import File, Site
+from builddoctor.patterns import lazy
 from builddoctor.platforms.interpreter import extension_name
 from builddoctor.platforms.providers import stem
 
 MOST_IMPORT_DEPTH = 50
-SEPARATORS = re.compile(r"[/\\]")
+SEPARATORS = lazy(r"[/\\]")
 OWN_PLACE = {"__file__", "__path__", "__spec__", "files"}
 
 

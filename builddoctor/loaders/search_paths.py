@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders.process import Image, Place
 from builddoctor.loaders.site import File, Site, relative
+from builddoctor.patterns import lazy
 
-ELF_ORIGIN = re.compile(r"\$ORIGIN(?!\w)|\$\{ORIGIN\}")
-MACHO_ORIGIN = re.compile(r"@loader_path(?=/|$)")
-MACHO_PROGRAM = re.compile(r"@executable_path(?=/|$)")
+ELF_ORIGIN = lazy(r"\$ORIGIN(?!\w)|\$\{ORIGIN\}")
+MACHO_ORIGIN = lazy(r"@loader_path(?=/|$)")
+MACHO_PROGRAM = lazy(r"@executable_path(?=/|$)")
 
 
 def expand(entry: str, file: File, binary: Binary) -> str | None:

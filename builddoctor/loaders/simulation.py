@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from builddoctor.artifacts.model import Artifact, Kind, Member
 from builddoctor.binaries.facts import Binary, Format
@@ -29,8 +29,7 @@ LOADERS: dict[tuple[Format, bool], type[Process]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Entry:
+class Entry(NamedTuple):
     member: Member
     role: Role
     process: Process

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import os
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,13 +14,14 @@ from builddoctor.artifacts import scheduling
 from builddoctor.artifacts.model import Artifact, Kind, Member
 from builddoctor.artifacts.storage import OnDisk
 from builddoctor.binaries.facts import Binary
+from builddoctor.patterns import lazy
 from builddoctor.workers import Workers
 
 # Where wheels are taken to be installed. No real search path can spell it.
 PREFIX = "/\0/\0/\0/<prefix>"
 WHEEL_SITE = f"{PREFIX}/lib/python3/site-packages"
 INCLUDE = f"{PREFIX}/include"
-VERSIONED_LIB = re.compile(r"(?<=/lib/python3)\.\d+t?(?=/|$)")
+VERSIONED_LIB = lazy(r"(?<=/lib/python3)\.\d+t?(?=/|$)")
 
 
 @dataclass(eq=False, slots=True)

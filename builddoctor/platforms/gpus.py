@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from builddoctor.binaries.facts import GpuCode
 from builddoctor.errors import UsageError
+from builddoctor.patterns import lazy
 
-NVIDIA = re.compile(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)([af]?)")
-AMD = re.compile(r"gfx\d{1,2}[0-9a-f]{2}(?::(?:xnack|sramecc)[+-])*")
+NVIDIA = lazy(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)([af]?)")
+AMD = lazy(r"gfx\d{1,2}[0-9a-f]{2}(?::(?:xnack|sramecc)[+-])*")
 # Compute capability 10.1, since renamed 11.0, is a family of its own.
 OWN_FAMILY = (10, 1)
 GENERIC = {
@@ -24,8 +25,7 @@ GENERIC = {
 }
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(NamedTuple):
     """A device: `sm_90`, or `gfx90a` with any features that it is known to have."""
 
     name: str

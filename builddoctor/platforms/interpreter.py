@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-import re
 from typing import NamedTuple
 
+from builddoctor.patterns import lazy
 from builddoctor.platforms.systems import listed
 from builddoctor.platforms.tags import Tags
 
-PYTHON_DLL = re.compile(r"python(?P<major>\d)(?P<minor>\d*)t?(?P<debug>_d)?\.dll|libpypy.*\.dll")
-LIBPYTHON = re.compile(r"(?:^|/)libpython\d[\w.]*\.(?:so[.\d]*|dylib)$|/Python3?T?\.framework/")
-PYTHON_SYMBOL = re.compile(r"_*(?:Py(?!Init_)[A-Z_]|HPy)")
-TAGGED_NAME = re.compile(
+PYTHON_DLL = lazy(r"python(?P<major>\d)(?P<minor>\d*)t?(?P<debug>_d)?\.dll|libpypy.*\.dll")
+LIBPYTHON = lazy(r"(?:^|/)libpython\d[\w.]*\.(?:so[.\d]*|dylib)$|/Python3?T?\.framework/")
+PYTHON_SYMBOL = lazy(r"_*(?:Py(?!Init_)[A-Z_]|HPy)")
+TAGGED_NAME = lazy(
     r"\.(?:(?:cpython-|cp)(?P<version>\d{2,3})(?P<flags>[a-z]*)(?:-(?P<platform>[\w-]+))?"
     r"|abi3t?(?:-[\w-]+)?|(?:pypy|graalpy|hpy)[\w-]*)\.(?:so|pyd)$"
 )

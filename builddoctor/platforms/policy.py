@@ -7,17 +7,17 @@ import importlib.util
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from builddoctor.errors import CannotCheckError
+from builddoctor.patterns import lazy
 
 FAMILIES = {"glibc": "manylinux", "musl": "musllinux", "bionic": "android"}
-NUMBERED = re.compile(r"(.+?)_(\d{1,9}(?:\.\d{1,9})*)")
+NUMBERED = lazy(r"(.+?)_(\d{1,9}(?:\.\d{1,9})*)")
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(NamedTuple):
     version: tuple[int, ...]
     libraries: frozenset[str]
     # For each architecture, the symbol versions that may be required: GLIBCXX_3.4.19.

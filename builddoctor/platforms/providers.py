@@ -6,11 +6,13 @@ import enum
 import functools
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
-SUFFIX = re.compile(r"(?:\.\d+)*\.(?:so|dylib|dll|pyd)(?:\.\w+)*$")
-REPAIR_HASH = re.compile(r"[-.][0-9a-f]{8,32}(?=\.|$)")
+from builddoctor.patterns import lazy
+
+SUFFIX = lazy(r"(?:\.\d+)*\.(?:so|dylib|dll|pyd)(?:\.\w+)*$")
+REPAIR_HASH = lazy(r"[-.][0-9a-f]{8,32}(?=\.|$)")
 
 
 class Source(enum.Enum):
@@ -21,8 +23,7 @@ class Source(enum.Enum):
     COMPILER = "a compiler's installation, which users do not have"
 
 
-@dataclass(frozen=True)
-class Provider:
+class Provider(NamedTuple):
     """`libraries` is a pattern for `stem`s; `distributions` are globs for those that bring them."""
 
     name: str
@@ -177,9 +178,9 @@ PROVIDERS = (
 GLOBAL_WITH_TORCH = (CUDA, ROCM, OPENMP)
 # Installed whole, from their vendors, on any operating system.
 TOOLKITS = (CUDA, ROCM, ONEAPI, MPI, JAVA, FFMPEG, CAPTURE)
-DEBUG_RUNTIME = re.compile(r"[a-z]+\d+(?:_\d|_threads)?u?d(?:_\w+)?|ucrtbased")
+DEBUG_RUNTIME = lazy(r"[a-z]+\d+(?:_\d|_threads)?u?d(?:_\w+)?|ucrtbased")
 # Loaded by many unrelated packages, which all get whichever copy came first.
-COMMON_RUNTIME = re.compile(
+COMMON_RUNTIME = lazy(
     r"lib(?:stdc\+\+|gcc_s|gomp|omp|iomp5|gfortran|quadmath|openblas|ssl|crypto|z|c\+\+|c\+\+abi)"
     r"(?:\.so(?:\.\d+){0,2}|(?:\.\d+)?\.dylib)"
     r"|(?:(?:msvcp|vcomp|concrt)140\w*|libiomp5md|libstdc\+\+-6|libgcc_s_\w+-1|libgomp-1)\.dll"

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import functools
-import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from builddoctor.binaries.facts import Binary, Format
+from builddoctor.patterns import lazy
 from builddoctor.platforms.policy import policy_for
 from builddoctor.platforms.tags import Platform, Tags
 
-DYNAMIC_LINKER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld(?:64)?\.so\.\d|linux-(?:vdso|gate)\.so\.1")
-MUSL_ITSELF = re.compile(r"lib(?:c|m|pthread|rt|dl|util|xnet)\.|ld-musl-")
-GLIBC_ITSELF = re.compile(r"lib(?:c|m)\.so\.6|libpthread\.so\.0|libdl\.so\.2|ld-linux")
+DYNAMIC_LINKER = lazy(r"ld-linux[\w-]*\.so\.\d|ld(?:64)?\.so\.\d|linux-(?:vdso|gate)\.so\.1")
+MUSL_ITSELF = lazy(r"lib(?:c|m|pthread|rt|dl|util|xnet)\.|ld-musl-")
+GLIBC_ITSELF = lazy(r"lib(?:c|m)\.so\.6|libpthread\.so\.0|libdl\.so\.2|ld-linux")
 APPLE_DIRECTORIES = ("/usr/lib/", "/System/")
-API_SET = re.compile(r"(?:api|ext)-[\w-]+\.dll")
+API_SET = lazy(r"(?:api|ext)-[\w-]+\.dll")
 # The kernel's page sizes differ between distributions for these; a file must suit the largest.
 LARGEST_PAGES = {"aarch64": 65536, "ppc64le": 65536, "ppc64": 65536, "loongarch64": 16384}
 SMALLEST_PAGE, ANDROID_PAGE = 4096, 16384
@@ -38,8 +38,7 @@ def words(name: str) -> frozenset[str]:
     return frozenset(word for line in listed(name) for word in line.split())
 
 
-@dataclass(frozen=True)
-class System:
+class System(NamedTuple):
     """Where one binary runs. `version` is the oldest libc that the tags admit."""
 
     format: Format

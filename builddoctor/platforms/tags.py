@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from builddoctor.binaries.facts import Format
 
@@ -27,8 +28,7 @@ MACOS_GROUPS = {"universal2": ("x86_64", "aarch64")} | dict.fromkeys(
 FORMATS = {"macos": Format.MACHO, "ios": Format.MACHO, "windows": Format.PE}
 
 
-@dataclass(frozen=True)
-class Platform:
+class Platform(NamedTuple):
     """One platform tag. `version` is the oldest libc or operating system that it admits."""
 
     tag: str

@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator
 
 from builddoctor.findings import Finding, Report
+from builddoctor.patterns import lazy
 from builddoctor.reports import wording
 from builddoctor.reports.wording import inert
 
 MOST_SHOWN = 10
 # What starts markup, and what GitHub turns into links, mentions or mathematics.
-MARKUP = re.compile(r"[\\`*\[\]<>&|~#$!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.")
+MARKUP = lazy(r"[\\`*\[\]<>&|~#$!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.")
 
 
 def render(report: Report) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from builddoctor.findings import ExitStatus, Finding, Location, Report, RuleSummary
+from builddoctor.patterns import lazy
 from builddoctor.reports import wording
 from builddoctor.reports.wording import inert
 from builddoctor.version import __version__
@@ -15,10 +16,10 @@ from builddoctor.version import __version__
 SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 LONGEST_DESCRIPTION, MOST_RELATED = 1024, 100
 # A changed URI reopens an alert, so what changes with each release is left out.
-RELEASE_PARTS = re.compile(
+RELEASE_PARTS = lazy(
     r"-\d[^/-]*(?=\.(?:data|dist-info)/)|-[0-9a-f]{8,32}(?=\.(?:so|dll|dylib))|(?<=\.so)(?:\.\d+)+$"
 )
-SDIST_TOP = re.compile(r"^[^/]+-\d[^/]*/")
+SDIST_TOP = lazy(r"^[^/]+-\d[^/]*/")
 
 
 def render(report: Report) -> str:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import textwrap
 from collections.abc import Iterator
 
 from builddoctor.findings import Finding, Report
+from builddoctor.patterns import lazy
 from builddoctor.phrases import count
 from builddoctor.reports import wording
 from builddoctor.reports.wording import inert
@@ -26,7 +26,7 @@ STYLES = {
 }
 WIDTH, MOST_SHOWN, INDENT = 100, 4, "    "
 # CI runners obey these when they appear in a log.
-RUNNER_COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#(?:vso|teamcity)?\[)")
+RUNNER_COMMAND = lazy(r"^(\s*):(?=:)|#(?=#(?:vso|teamcity)?\[)")
 
 
 def render(report: Report, *, verbose: bool = False) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -18,10 +17,11 @@ from builddoctor.findings import (
     SmokeResult,
     Unchecked,
 )
+from builddoctor.patterns import lazy
 from builddoctor.phrases import count, listing
 
 # Controls, line and direction changes, lone surrogates, and what XML cannot hold.
-UNPRINTABLE = re.compile(
+UNPRINTABLE = lazy(
     "[\x00-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 # How `merge` words a device on which a wheel has not passed.

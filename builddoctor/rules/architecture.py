@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -11,6 +10,7 @@ from builddoctor.binaries.facts import Binary, Format
 from builddoctor.findings import Finding, Severity
 from builddoctor.loaders.entries import Role, role_of
 from builddoctor.loaders.process import Status
+from builddoctor.patterns import lazy
 from builddoctor.phrases import files, listing
 from builddoctor.platforms.systems import EMULATED
 from builddoctor.platforms.tags import Platform
@@ -45,7 +45,7 @@ NATIVE_IN_PURE_WHEEL = Rule(
     example="array_record_module.so in a py310-none-any wheel.",
     cure="Give the wheel a platform tag (setuptools: declare ext_modules; hatch: infer_tag)",
 )
-NAMES_A_PLATFORM = re.compile(
+NAMES_A_PLATFORM = lazy(
     r"(?i)x86|x64|i[36]86|amd64|arm|aarch|ppc|s390|riscv|win|linux|mac|osx|darwin|(?<!\d)(?:32|64)\b"
 )
 

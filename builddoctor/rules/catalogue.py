@@ -6,15 +6,15 @@ import functools
 import hashlib
 import importlib
 import pkgutil
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import builddoctor.rules
 from builddoctor.errors import UsageError
 from builddoctor.findings import Finding, Location, Severity, SmokeResult, Unchecked
 from builddoctor.options import Options
+from builddoctor.patterns import lazy
 from builddoctor.phrases import nearest
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # Every command runs these: a damaged wheel must not pass because another family was asked for.
 ALWAYS = {"wheel", "configuration"}
 # What changes in a name from one release or interpreter to the next.
-VOLATILE = re.compile(
+VOLATILE = lazy(
     r"(?<=-)[0-9a-f]{8,32}(?=[.-])"
     r"|(?<=cpython-)\d+[a-z]*|(?<=[.-]cp)\d+t?|(?<=pypy)\d+-pp\d+"
     r"|(?<=-)\d[^/-]*(?=\.(?:data|dist-info)\b)"
@@ -86,12 +86,12 @@ class Rule:
         )
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     """A function that looks for the faults of one or more rules."""
 
     rules: tuple[Rule, ...]
     run: CheckFunction
+    sources_only: bool
 
     @property
     def executes_code(self) -> bool:
@@ -101,11 +101,14 @@ class Check:
 _CHECKS: list[Check] = []
 
 
-def checks(*rules: Rule) -> Callable[[CheckFunction], CheckFunction]:
-    """Register a function. It runs when any of `rules` is selected."""
+def checks(*rules: Rule, sources_only: bool = False) -> Callable[[CheckFunction], CheckFunction]:
+    """Register a function. It runs when any of `rules` is selected.
+
+    One that looks at C and C++ sources only may run while binaries are still being scanned.
+    """
 
     def register(function: CheckFunction) -> CheckFunction:
-        _CHECKS.append(Check(rules, function))
+        _CHECKS.append(Check(rules, function, sources_only))
         return function
 
     return register

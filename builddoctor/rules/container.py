@@ -12,6 +12,7 @@ from builddoctor.artifacts.identify import describe
 from builddoctor.artifacts.model import Kind, Member
 from builddoctor.binaries.parsing import ELF_MAGIC, has_binary_magic, is_named_like_binary
 from builddoctor.findings import Finding, Severity
+from builddoctor.patterns import lazy
 from builddoctor.phrases import files, listing
 from builddoctor.rules.catalogue import Rule, checks
 from builddoctor.rules.subject import Subject
@@ -88,9 +89,9 @@ BY_TOPIC = {
     "record": RECORD_MISMATCH,
     "unsafe": UNSAFE_MEMBER,
 }
-EXTENSION_NAME = re.compile(r"\.(?:pyd|(?:abi3t?|cpython-[^./]+|pypy[^./]+)\.so)$")
-LINKER_SCRIPT = re.compile(rb"\s*(?:/\*|INPUT|GROUP|OUTPUT_FORMAT|--- !tapi)")
-TEST_DATA = re.compile(r"(?:^|/)(?:tests?|testdata|test_data|fixtures|samples)/")
+EXTENSION_NAME = lazy(r"\.(?:pyd|(?:abi3t?|cpython-[^./]+|pypy[^./]+)\.so)$")
+LINKER_SCRIPT = lazy(rb"\s*(?:/\*|INPUT|GROUP|OUTPUT_FORMAT|--- !tapi)")
+TEST_DATA = lazy(r"(?:^|/)(?:tests?|testdata|test_data|fixtures|samples)/")
 
 
 @checks(WHEEL_UNREADABLE, WHEEL_METADATA, RECORD_MISMATCH, UNSAFE_MEMBER)

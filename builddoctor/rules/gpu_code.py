@@ -11,6 +11,7 @@ from builddoctor.binaries.facts import GpuCode
 from builddoctor.findings import Finding, Severity, Unchecked
 from builddoctor.loaders.entries import alternatives
 from builddoctor.loaders.simulation import Simulation
+from builddoctor.patterns import lazy
 from builddoctor.phrases import files, listing
 from builddoctor.platforms import providers
 from builddoctor.platforms.gpus import Gpu, gpu_named, vendor_of
@@ -47,10 +48,10 @@ GPU_RUNTIME_MISMATCH = Rule(
     cure="Build with the CUDA or ROCm version of that torch, and publish one wheel for each",
 )
 RUNTIMES = {
-    "CUDA": re.compile(r"(?:lib)?cudart(?:-\w+)?(?:\.so\.(\d+)|64_(\d\d)\d?[-.])"),
-    "ROCm": re.compile(r"(?:lib)?amdhip64(?:-\w+)?(?:\.so\.(\d+)|_(\d+)[-.])"),
+    "CUDA": lazy(r"(?:lib)?cudart(?:-\w+)?(?:\.so\.(\d+)|64_(\d\d)\d?[-.])"),
+    "ROCm": lazy(r"(?:lib)?amdhip64(?:-\w+)?(?:\.so\.(\d+)|_(\d+)[-.])"),
 }
-VERSION_LINE = re.compile(rb"""(?m)^(cuda|hip)\b[^=\n]*= *['"](\d+)""")
+VERSION_LINE = lazy(rb"""(?m)^(cuda|hip)\b[^=\n]*= *['"](\d+)""")
 
 
 def code_of(member: Member) -> list[GpuCode]:

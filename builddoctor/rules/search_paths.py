@@ -6,6 +6,7 @@ import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary, Format
@@ -78,8 +79,7 @@ RPATH_DUPLICATE = Rule(
 FIRST_STRICT_SDK = (26, 0)
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     """`wording` has a slot for the entries."""
 
     rule: Rule

@@ -47,7 +47,7 @@ class Fault(NamedTuple):
     locations: list[Location]
 
 
-@checks(EXPORT_MACRO_UNMAPPED)
+@checks(EXPORT_MACRO_UNMAPPED, sources_only=True)
 def check_hip_macros(subject: Subject) -> Iterator[Finding]:
     tree = subject.shared(SourceTree)
     if not tree.surveys:

@@ -41,10 +41,10 @@ MOST_USERS_READ = 10
 FEW_NAMES = 32
 
 
-@checks(EXPORT_MACRO_ONE_SIDED)
+@checks(EXPORT_MACRO_ONE_SIDED, sources_only=True)
 def check_sides(subject: Subject) -> Iterator[Finding]:
     tree = subject.shared(SourceTree)
-    if not tree.surveys:
+    if not any(tree.headers()):
         return
     macros = {name: macro for name, macro in tree.export_macros.items() if _has_one_side(macro)}
     marked_in = functools.cache(functools.partial(_marked_in, tree, frozenset(macros)))

@@ -58,7 +58,7 @@ def missing_includes(subject: Subject) -> dict[str, list[str]]:
     return missing
 
 
-@checks(HEADER_NOT_SHIPPED)
+@checks(HEADER_NOT_SHIPPED, sources_only=True)
 def check_shipped(subject: Subject) -> Iterator[Finding]:
     tree = subject.shared(SourceTree)
     if not tree.surveys or subject.artifact.kind is Kind.FILE:

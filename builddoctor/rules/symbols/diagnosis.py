@@ -6,8 +6,7 @@ import enum
 import functools
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from builddoctor.artifacts import scan
 from builddoctor.binaries.facts import Binary, Format
@@ -39,8 +38,7 @@ class Cause(enum.Enum):
     ABSENT = "absent"
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(NamedTuple):
     unbound: Unbound
     symbol: str
     cause: Cause

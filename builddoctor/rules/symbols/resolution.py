@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -11,17 +10,18 @@ from builddoctor.loaders.binding import Bindings, Unbound
 from builddoctor.loaders.entries import Role
 from builddoctor.loaders.process import Edge, Status
 from builddoctor.loaders.simulation import Simulation
+from builddoctor.patterns import lazy
 from builddoctor.platforms import interpreter, providers, systems
 from builddoctor.platforms.providers import TORCH, Provider
 from builddoctor.rules.loading import simulation
 from builddoctor.rules.subject import Subject
 from builddoctor.rules.symbols import spelling
 
-C_LIBRARY = re.compile(
+C_LIBRARY = lazy(
     r"lib(?:c|m|dl|rt|pthread|util|resolv|nsl|anl|mvec|atomic)\.|ld[-.6]|/usr/lib/libSystem"
 )
 # Reserved names are the C library's or the compiler's, but for these runtimes, which need a link.
-RESERVED = re.compile(
+RESERVED = lazy(
     r"_Unwind_|_ITM_|_Jv_|_ZGV[a-z]|dyld_|__(?!kmpc|cuda|hip|gxx_|dynamic_cast|\w+_MOD_|[atm]san_"
     r"|ubsan_|gcov|svml|intel_|cxa_(?!atexit|finalize|thread_atexit_impl|at_quick))"
 )

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.binaries.names import demangle, is_mangled, qualified_name
+from builddoctor.patterns import lazy
 from builddoctor.platforms.providers import TORCH_INT64_TEMPLATES
 
-WIDE = re.compile(r"\b(?:long long|long(?! double)|__int64)\b|(?<=\d)(u?)ll?\b")
-NARROW = re.compile(r"\b(?:long(?! (?:long|double))(?<!long long)|int)\b")
-OLD_STRING = re.compile(r"std::basic_string<char,std::char_traits<char>,std::allocator<char>>")
-NEW_ABI = re.compile(r"__cxx11::|\[abi:cxx11\]")
-TORCH_ACCESSOR = re.compile(
+WIDE = lazy(r"\b(?:long long|long(?! double)|__int64)\b|(?<=\d)(u?)ll?\b")
+NARROW = lazy(r"\b(?:long(?! (?:long|double))(?<!long long)|int)\b")
+OLD_STRING = lazy(r"std::basic_string<char,std::char_traits<char>,std::allocator<char>>")
+NEW_ABI = lazy(r"__cxx11::|\[abi:cxx11\]")
+TORCH_ACCESSOR = lazy(
     rf"\bat::Tensor(?:Base)?::(?:{'|'.join(TORCH_INT64_TEMPLATES)})"
     r"<(?:const )?(?:unsigned )?(long long|long)(?: const)? ?[,>]"
 )
