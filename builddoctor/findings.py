@@ -76,7 +76,7 @@ class SmokeResult:
     failed: int
     not_exercised: int
     hardware: str = ""
-    # For each of the wheel's own ops: "passed", "warning", "failed", "not exercised" or "no kernel".
+    # For each of its own ops: "passed", "warning", "failed", "not exercised" or "no kernel".
     ops: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -28,6 +28,9 @@ class Scan:
         self._workers = workers
         # The largest first: one huge library sets the time for the whole wheel.
         ordered = sorted(jobs, key=lambda job: job[1].storage.size, reverse=True)
+        if sum(map(_cost, ordered)) < BATCH_BYTES:  # less than a second worker takes to start
+            self._sources, self._others = self._start(ordered), list[Pending]()
+            return
         others = [job for job in ordered if not job[1].sources]
         self._others = self._start(others[: workers.jobs - 1])
         self._sources = self._start([job for job in ordered if job[1].sources])
@@ -80,12 +83,16 @@ def scan_now(members: Iterable[Member], workers: Workers) -> None:
     Scan(((member, Request(member.name, member.storage)) for member in fresh), workers).wait()
 
 
+def _cost(job: Job) -> int:
+    return job[1].storage.size + MEMBER_OVERHEAD_BYTES
+
+
 def _batches(jobs: Iterable[Job]) -> Iterator[list[Job]]:
     batch: list[Job] = []
     cost = 0
     for job in jobs:
         batch.append(job)
-        cost += job[0].storage.size + MEMBER_OVERHEAD_BYTES
+        cost += _cost(job)
         if cost >= BATCH_BYTES:
             yield batch
             batch, cost = [], 0

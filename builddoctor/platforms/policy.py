@@ -20,8 +20,12 @@ NUMBERED = lazy(r"(.+?)_(\d{1,9}(?:\.\d{1,9})*)")
 class Policy(NamedTuple):
     version: tuple[int, ...]
     libraries: frozenset[str]
-    # For each architecture, the symbol versions that may be required: GLIBCXX_3.4.19.
-    symbol_versions: Mapping[str, frozenset[str]]
+    # For each architecture and family, the numbers of the versions that may be required.
+    symbol_versions: Mapping[str, Mapping[str, list[str]]]
+
+    def allowed(self, arch: str) -> set[str]:
+        families = self.symbol_versions[arch].items()
+        return {f"{family}_{number}" for family, numbers in families for number in numbers}
 
 
 @functools.cache
@@ -37,10 +41,7 @@ def policies(libc: str) -> tuple[Policy, ...]:
         Policy(
             tuple(map(int, re.findall(r"\d+", entry["name"]))),
             frozenset(entry["lib_whitelist"]),
-            {
-                arch: frozenset(f"{name}_{v}" for name, numbers in names.items() for v in numbers)
-                for arch, names in entry["symbol_versions"].items()
-            },
+            entry["symbol_versions"],
         )
         for entry in entries
         if entry["lib_whitelist"]
@@ -60,13 +61,14 @@ def split_version(name: str) -> tuple[str, tuple[int, ...]]:
     return (match[1], tuple(map(int, match[2].split(".")))) if match else (name, ())
 
 
+@functools.lru_cache(maxsize=1024)
 def is_too_new(name: str, glibc: tuple[int, int], arch: str) -> bool:
     """Whether some system that has this glibc lacks a version of one of its libraries."""
     family, number = split_version(name)
     if family == "GLIBC":
         return number[:2] > glibc
     later = [
-        policy.symbol_versions[arch]
+        policy.allowed(arch)
         for policy in policies("glibc")
         if policy.version >= glibc and arch in policy.symbol_versions
     ]
