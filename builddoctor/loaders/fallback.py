@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.binaries.facts import Format, Need
 from builddoctor.loaders.dependencies import Dependencies
+from builddoctor.loaders.import_order import ImportOrder
 from builddoctor.loaders.process import Image, Outcome, Process, Status
 from builddoctor.loaders.python_calls import Effect
 from builddoctor.loaders.python_code import PythonCode
@@ -27,6 +28,8 @@ class Fallback:
         self._site, self._external, self._load_alone = site, external, load_alone
         self.dependencies = Dependencies(site)
         self.code_of = functools.cache(functools.partial(PythonCode, site))
+        self.import_order = ImportOrder(site, self.code_of(site.artifact))
+        self._preloaders: dict[object, Member | None] = {}
 
     def __call__(self, process: Process, image: Image, need: Need) -> Outcome:
         name = need.name
@@ -94,7 +97,7 @@ class Fallback:
         for artifact in dict.fromkeys(filter(None, (own, file.artifact))):
             if source := self._by_python(artifact, process, file, answers):
                 return f"{source.name} may load it first, or add its directory"
-        for member in self.code_of(own).imported_before(process.root.file):
+        for member in self.import_order.before(process.root.file):
             for earlier in self._load_alone(member):
                 if file.member in earlier.images and (answers or file.name == name):
                     return f"{member.basename} is imported first, and loads it"
@@ -105,17 +108,18 @@ class Fallback:
     def _by_python(
         self, artifact: Artifact, process: Process, file: File, answers: bool
     ) -> Member | None:
-        code = self.code_of(artifact)
-        source = code.opens(file) if answers else None
-        if source or process.system.format is not Format.PE:
-            return source
-        tags = self._site.artifact.tags
-        # Since Python 3.8, PATH has no say in an import. It still has in other ways of loading.
-        version = interpreter.exact_python(tags)
-        path_counts = not process.root.binary.python_modules or (version and version < (3, 8))
-        return code.adds_directory(file, Effect.DLL_DIRECTORY) or (
-            code.adds_directory(file, Effect.ENVIRONMENT) if path_counts else None
-        )
+        effects = []
+        if process.system.format is Format.PE:
+            # Since Python 3.8, PATH has no say in an import. It still has in other ways of loading.
+            version = interpreter.exact_python(self._site.artifact.tags)
+            path_counts = not process.root.binary.python_modules or (version and version < (3, 8))
+            effects = [Effect.DLL_DIRECTORY, *([Effect.ENVIRONMENT] if path_counts else [])]
+        key = artifact, file, answers, len(effects)
+        if key not in self._preloaders:
+            code = self.code_of(artifact)
+            adder = next(filter(None, (code.adds_directory(file, item) for item in effects)), None)
+            self._preloaders[key] = adder or (code.opens(file) if answers else None)
+        return self._preloaders[key]
 
     def _torch_loads(self, file: File) -> bool:
         return self._site.top_level(file.path) == providers.TORCH.name
@@ -152,9 +156,8 @@ class Fallback:
         paths = (place.path for place in process.places(image, name) if place.path)
         owners = {d for path in paths for d in self.dependencies.owning(path.rpartition("/")[0])}
         if process.system.format is Format.PE and not owners and self.dependencies.outstanding:
-            calls = self.code_of(self._site.artifact).calls
-            words = (
-                w for _, c in calls if c.effect is not Effect.LOAD for w in c.strings | c.names
-            )
+            code = self.code_of(self._site.artifact)
+            calls = (*code.calls(Effect.DLL_DIRECTORY), *code.calls(Effect.ENVIRONMENT))
+            words = (word for _, call in calls for word in call.strings | call.names)
             owners = set(self.dependencies.named_like(w for w in words if w.isidentifier()))
         return listing(self.dependencies.named_like([name]) or sorted(owners), 3)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 import enum
 import warnings
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -31,6 +31,19 @@ CALLS = dict.fromkeys(
 )
 SEARCH_VARIABLES = {"PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"}
 LISTINGS = {"glob", "iglob", "rglob", "listdir", "iterdir", "scandir", "walk"}
+MOVING = {
+    *(ast.Assign, ast.AugAssign, ast.AnnAssign, ast.NamedExpr, ast.For, ast.comprehension),
+    *(
+        ast.withitem,
+        ast.ImportFrom,
+        ast.Call,
+        ast.FunctionDef,
+        ast.Return,
+        ast.Yield,
+        ast.YieldFrom,
+    ),
+}
+LEAVES = {ast.Name, ast.Constant, ast.Load, ast.Store, ast.arg, ast.alias, int, str, type(None)}
 GROWING = {"append", "extend", "insert", "add", "update"}
 
 
@@ -51,6 +64,12 @@ def parse(source: bytes) -> ast.Module | None:
             return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+
+
+def may_have(effect: Effect, source: bytes) -> bool:
+    if effect is Effect.ENVIRONMENT:
+        return b'PATH"]' in source or b"PATH']" in source
+    return any(name.encode() in source for name in CALLS if CALLS[name] is effect)
 
 
 def loading_calls(source: bytes) -> list[Call]:
@@ -76,19 +95,18 @@ class _Flow:
         self.values: defaultdict[str, list[ast.AST]] = defaultdict(list)
         self.from_elsewhere: set[str] = set()
         self.sinks: list[tuple[Effect, ast.AST]] = []
-        nodes = list(ast.walk(tree))
         self._arguments: defaultdict[str, list[ast.AST]] = defaultdict(list)
-        self._aliases = {
-            alias.asname: alias.name
-            for node in nodes
-            if isinstance(node, ast.ImportFrom)
-            for alias in node.names
-        }
-        for node in nodes:
-            self._note(node)
-        for node in nodes:
+        self._aliases: dict[str, str] = {}
+        functions = []
+        for node, function in _walk(tree):
             if isinstance(node, ast.FunctionDef):
-                self._note_function(node)
+                functions.append(node)
+            elif isinstance(node, ast.Return | ast.Yield | ast.YieldFrom):
+                self.values[function] += filter(None, [node.value])
+            else:
+                self._note(node)
+        for node in functions:
+            self._note_parameters(node)
 
     def _note(self, node: ast.AST) -> None:
         if isinstance(node, ast.Assign):
@@ -100,8 +118,10 @@ class _Flow:
             self._assign(node.target, node.iter)
         elif isinstance(node, ast.withitem) and node.optional_vars:
             self._assign(node.optional_vars, node.context_expr)
-        elif isinstance(node, ast.ImportFrom) and node.level:
-            self.from_elsewhere.update(alias.asname or alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            names = {alias.asname or alias.name: alias.name for alias in node.names}
+            self._aliases |= names
+            self.from_elsewhere.update(names if node.level else ())
         elif isinstance(node, ast.Call) and (called := _name(node.func)):
             arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
             self._arguments[called] += arguments
@@ -120,14 +140,18 @@ class _Flow:
             if name := _name(part):
                 self.values[name].append(value)
 
-    def _note_function(self, function: ast.FunctionDef) -> None:
+    def _note_parameters(self, function: ast.FunctionDef) -> None:
         signature = function.args
         defaults = [*signature.defaults, *filter(None, signature.kw_defaults)]
-        for parameter in (node for node in ast.walk(signature) if isinstance(node, ast.arg)):
+        for parameter in (
+            *signature.posonlyargs,
+            *signature.args,
+            *signature.kwonlyargs,
+            *filter(None, [signature.vararg]),
+        ):
             self.values[parameter.arg] += [*self._arguments[function.name], *defaults]
             if not self._arguments[function.name] and parameter.arg not in ("self", "cls"):
                 self.from_elsewhere.add(parameter.arg)
-        self.values[function.name] += _results(function)
 
     def follow(self, effect: Effect, argument: ast.AST) -> Call:
         call, pending = Call(effect), [argument]
@@ -143,7 +167,16 @@ class _Flow:
         return call
 
 
-def _results(function: ast.FunctionDef) -> Iterator[ast.AST]:
-    for node in ast.walk(function):
-        if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom) and node.value:
-            yield node.value
+def _walk(tree: ast.AST) -> Iterator[tuple[ast.AST, str]]:
+    """The nodes that move values, each with its function's name. Faster than `ast.walk`."""
+    pending = deque([(tree, "")])
+    while pending:
+        node, function = pending.popleft()
+        if type(node) in MOVING:
+            yield node, function
+            function = node.name if isinstance(node, ast.FunctionDef) else function
+        for value in vars(node).values():
+            if type(value) is list:
+                pending += [(x, function) for x in value if type(x) not in LEAVES]
+            elif type(value) not in LEAVES and isinstance(value, ast.AST):
+                pending.append((value, function))

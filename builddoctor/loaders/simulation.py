@@ -47,6 +47,7 @@ class Simulation:
         self.site = Site(artifact, companions, workers)
         self._fallback = Fallback(self.site, external, functools.cache(self._load_alone))
         self.dependencies = self._fallback.dependencies
+        self.import_order = self._fallback.import_order
         self.code = self._fallback.code_of(artifact)
         # The artifact's binaries that are built for its own platform.
         self.binaries = [

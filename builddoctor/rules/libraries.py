@@ -172,7 +172,7 @@ def _unreachable_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterat
             yield f"{wrapper.name} may set the environment for it"
         if edge.source.binary.format is Format.PE and loaded.code.names(entry.member):
             yield "the Python that starts it may set PATH for it"
-    elif not loaded.code.is_imported_with_package(entry.process.root.file):
+    elif not loaded.import_order.includes(entry.process.root.file):
         for other in loaded.entries_that_reach(edge.file.member):
             module = other.member.basename.partition(".")[0]
             if entry.role is Role.LIBRARY or loaded.code.imports(module):

@@ -9,6 +9,7 @@ from builddoctor.artifacts import scan
 from builddoctor.binaries.facts import Binary
 from builddoctor.findings import Finding, Severity
 from builddoctor.loaders.entries import Role
+from builddoctor.loaders.python_calls import Effect
 from builddoctor.loaders.simulation import Entry, Simulation
 from builddoctor.platforms import providers
 from builddoctor.platforms.interpreter import extension_name
@@ -58,7 +59,7 @@ def _problem(
     mangled = re.compile(rf"_Z\d+{re.escape(wanted)}v|\?{re.escape(wanted)}@@")
     if any(map(mangled.match, binary.exports.all)):
         return ", only a C++ function of that name", Severity.ERROR
-    is_imported = code.is_imported_with_package(entry.process.root.file)
+    is_imported = loaded.import_order.includes(entry.process.root.file)
     by_path = code.opens(entry.process.root.file) or _links_torch(binary)
     if binary.python_modules:
         if not is_imported and (
@@ -75,7 +76,8 @@ def _problem(
         return ": it defines the function, but hides it", Severity.ERROR
     if is_imported or (_creates_module(binary) and entry.role is Role.EXTENSION):
         return ", so it cannot be imported", Severity.ERROR
-    if entry.role is Role.EXTENSION and not code.calls and not code.names(entry.member):
+    opens_some = any(code.calls(Effect.LOAD))
+    if entry.role is Role.EXTENSION and not opens_some and not code.names(entry.member):
         return ", and no Python here opens it by path", Severity.ERROR
     return None
 
