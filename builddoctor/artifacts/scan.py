@@ -54,6 +54,10 @@ class Contents(NamedTuple):
     survey: Survey | None = None
 
 
+def may_run_on_import(name: str) -> bool:
+    return name.endswith((".py", ".pth")) and "/tests/" not in name
+
+
 def scan_batch(requests: Sequence[Request]) -> list[Contents]:
     results = []
     for path, group in itertools.groupby(requests, lambda request: request.storage.path):
@@ -124,7 +128,7 @@ def _parse_binary(stream: BinaryIO, head: bytes) -> Contents:
 
 
 def _read_other(request: Request, first: bytes, source: Iterable[bytes]) -> Contents:
-    if request.python and request.name.endswith((".py", ".pth")):
+    if request.python and may_run_on_import(request.name):
         found = any(word in chunk for chunk in source for word in LOADING_WORDS)
         return Contents(may_load_libraries=found)
     if parsing.is_named_like_binary(request.name):
@@ -157,9 +161,7 @@ def _seekable(
     if isinstance(storage, stored.OnDisk):
         yield file
     elif storage.size <= IN_MEMORY_BYTES:
-        memory = io.BytesIO()
-        memory.writelines(source)
-        yield memory
+        yield io.BytesIO(b"".join(source))
     else:
         import tempfile
 

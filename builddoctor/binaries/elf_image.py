@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
+from elftools.elf.enums import ENUM_P_TYPE_BASE
 from elftools.elf.structs import ELFStructs
 
 from builddoctor import limits
@@ -13,6 +14,16 @@ from builddoctor.binaries.window import StringTable, Window
 from builddoctor.errors import DamagedError
 
 SHT_NOBITS = 8
+PAGE_BYTES = 4096
+
+
+class ProgramHeader(NamedTuple):
+    p_type: int
+    p_flags: int
+    p_offset: int
+    p_vaddr: int
+    p_filesz: int
+    p_align: int
 
 
 class Section(NamedTuple):
@@ -49,25 +60,29 @@ class Image:
         return layout.parse(self.file.read(offset, layout.sizeof(), what))
 
     @functools.cached_property
-    def program_headers(self) -> list[Any]:
+    def program_headers(self) -> list[ProgramHeader]:
         start, count, step = self.header.e_phoff, self.header.e_phnum, self.header.e_phentsize
         if count and step != self.structs.Elf_Phdr.sizeof():
             raise DamagedError(f"its program headers claim to be {step} bytes each")
         self.file.require(start, count * step, f"its {count:,} program headers")
         if count > limits.HEADER_ENTRIES:
             raise DamagedError(f"it claims {count:,} program headers")
-        offsets = (start + index * step for index in range(count))
-        return [self.record(self.structs.Elf_Phdr, at, "a program header") for at in offsets]
+        if self.bits == 64:
+            rows = self.file.table(self.order + "IIQQ8xQ8xQ", start, count, "its program headers")
+            return list(map(ProgramHeader._make, rows))
+        rows = self.file.table(self.order + "III4xI4xII", start, count, "its program headers")
+        return [ProgramHeader._make((row[0], row[4], *row[1:4], row[5])) for row in rows]
 
-    def program_header(self, kind: str) -> Any:
-        return next((header for header in self.program_headers if header.p_type == kind), None)
+    def program_header(self, kind: str) -> ProgramHeader | None:
+        number = ENUM_P_TYPE_BASE[kind]
+        return next((header for header in self.program_headers if header.p_type == number), None)
 
     @functools.cached_property
     def segments(self) -> tuple[Segment, ...]:
         return tuple(
             Segment(header.p_offset, header.p_vaddr, header.p_filesz, header.p_align)
             for header in self.program_headers
-            if header.p_type == "PT_LOAD"
+            if header.p_type == ENUM_P_TYPE_BASE["PT_LOAD"]
         )
 
     def find_offset(self, address: int) -> int | None:
@@ -76,11 +91,8 @@ class Image:
                 return address - segment.address + segment.offset
         # Whole pages are mapped, and files that `strip` has damaged get by on that.
         for segment in self.segments:
-            if (
-                0
-                <= address - segment.address
-                < segment.size + -(segment.address + segment.size) % 4096
-            ):
+            end = segment.address + segment.size
+            if segment.address <= address < end + -end % PAGE_BYTES:
                 return address - segment.address + segment.offset
         return None
 

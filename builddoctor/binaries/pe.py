@@ -1,6 +1,6 @@
 """PE files to facts.
 
-lief is given only the sections that hold the import and export tables: with the whole file it
+lief is given only the sections that hold the import tables: with the whole file it
 needs over twice the file's size.
 """
 
@@ -43,13 +43,34 @@ class Layout:
         directories = start + 24 + (112 if self.bits == 64 else 96)
         self.sections_at = start + 24 + optional
         present = min(16, max(0, self.sections_at - directories) // 8)
-        rows = file.table("<I4x", directories, present, "its data directories")
-        self.directories = {index: address for index, (address,) in enumerate(rows) if address}
+        listed = list(file.table("<II", directories, present, "its data directories"))
+        self.directories = {index: address for index, (address, _) in enumerate(listed) if address}
+        self.export_bytes = listed[EXPORTS][1] if listed else 0
         rows = file.table("<8sIIII16x", self.sections_at, count, "its section table")
         self.sections = [Section(*row) for row in rows]
         for section in self.sections:
             if section.size:
                 file.require(section.offset, section.size, "a section")
+
+    def offset(self, address: int, what: str) -> int:
+        for section in self.sections:
+            if 0 <= address - section.address < section.size:
+                return section.offset + address - section.address
+        raise DamagedError(f"{what} lies outside every section")
+
+    def strings(self, addresses: list[int]) -> list[str]:
+        """Linkers write export names one after another, so one read takes them all."""
+        if not addresses:
+            return []
+        first, last = (self.offset(at, "a name") for at in (min(addresses), max(addresses)))
+        if last - first != max(addresses) - min(addresses):  # in different sections
+            return [name for at in addresses for name in self.strings([at])]
+        end = self.file.find(b"\0", last) or last
+        table, shift = (
+            StringTable(self.file.read(first, end + 1 - first, "its names")),
+            min(addresses),
+        )
+        return table.many([at - shift for at in addresses])
 
     def contents(self, name: bytes) -> Window | None:
         for section in self.sections:
@@ -59,7 +80,7 @@ class Layout:
 
     def tables_only(self) -> io.BytesIO:
         """A copy of the file in which the big sections without tables are empty."""
-        wanted = [self.directories.get(index, -1) for index in (EXPORTS, IMPORTS, DELAY_IMPORTS)]
+        wanted = [self.directories.get(index, -1) for index in (IMPORTS, DELAY_IMPORTS)]
         end = self.sections_at + SECTION_BYTES * len(self.sections)
         headers = bytearray(self.file.read(0, end, "its headers"))
         struct.pack_into("<II", headers, self.start + 12, 0, 0)  # no COFF symbols
@@ -88,7 +109,7 @@ def parse(file: Window) -> tuple[Binary, ...]:
     parsed = _parse_tables(layout)
     libraries = [(library, False) for library in parsed.imports]
     libraries += [(library, True) for library in parsed.delay_imports]
-    names, forwarders = _exports(parsed)
+    names, forwarders = _exports(layout)
     exports = Names(names)
     binary = Binary(
         format=Format.PE,
@@ -145,13 +166,12 @@ def _parse_tables(layout: Layout) -> Any:
     lief.logging.disable()
     config = lief.PE.ParserConfig()
     config.parse_reloc = config.parse_rsrc = config.parse_signature = False
+    config.parse_exports = False
     parsed = lief.PE.parse(layout.tables_only(), config)
     if parsed is None:
         raise DamagedError("its PE headers are corrupt")
-    for index, what in ((IMPORTS, "import"), (EXPORTS, "export")):
-        address = layout.directories.get(index)
-        if address and not any(0 <= address - at.address < at.size for at in layout.sections):
-            raise DamagedError(f"its {what} table lies outside every section")
+    if IMPORTS in layout.directories:  # lief would pass over it in silence
+        layout.offset(layout.directories[IMPORTS], "its import table")
     return parsed
 
 
@@ -159,16 +179,29 @@ def _import_name(entry: Any) -> str:
     return f"#{entry.ordinal}" if entry.is_ordinal else decode_name(entry.name)
 
 
-def _exports(parsed: Any) -> tuple[list[str], dict[str, tuple[str, str]]]:
-    names, forwarders = [], {}
-    table = parsed.get_export()
-    for entry in table.entries if table else ():
-        spellings = [f"#{entry.ordinal}"]
-        if name := entry.name:
-            spellings.append(decode_name(name))
-        names += spellings
-        if entry.is_forwarded:
-            target = entry.forward_information
-            library = f"{decode_name(target.library)}.dll"
-            forwarders.update(dict.fromkeys(spellings, (library, decode_name(target.function))))
-    return names, forwarders
+def _exports(layout: Layout) -> tuple[list[str], dict[str, tuple[str, str]]]:
+    """Unpacked in bulk: through lief, libtorch's 35,000 take longer than inflating the file."""
+    if EXPORTS not in layout.directories:
+        return [], {}
+    start, what = layout.directories[EXPORTS], "its export table"
+    end = start + layout.export_bytes
+    base, count, named, *tables = layout.file.unpack("<16x6I", layout.offset(start, what), what)
+
+    def column(code: str, address: int, length: int) -> list[int]:
+        at = layout.offset(address, what) if length else 0
+        return [value for (value,) in layout.file.table(f"<{code}", at, length, what)]
+
+    addresses = column("I", tables[0], count)
+    spellings = [(f"#{base + index}", index) for index, address in enumerate(addresses) if address]
+    spellings += zip(
+        layout.strings(column("I", tables[1], named)), column("H", tables[2], named), strict=True
+    )
+    moved = [
+        (name, addresses[i]) for name, i in spellings if i < count and start <= addresses[i] < end
+    ]
+    targets = (text.rpartition(".") for text in layout.strings([at for _, at in moved]))
+    forwarders = {
+        name: (f"{library}.dll", symbol)
+        for (name, _), (library, _, symbol) in zip(moved, targets, strict=True)
+    }
+    return [name for name, _ in spellings], forwarders

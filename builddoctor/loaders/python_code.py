@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from builddoctor.artifacts.model import Artifact, Member
-from builddoctor.artifacts.scan import LOADING_WORDS
+from builddoctor.artifacts.scan import LOADING_WORDS, may_run_on_import
 from builddoctor.errors import CannotCheckError, DamagedError
 from builddoctor.loaders import python_calls
 from builddoctor.loaders.entries import without_variant
@@ -18,7 +18,6 @@ from builddoctor.patterns import lazy
 from builddoctor.platforms.providers import stem
 
 SEPARATORS = lazy(r"[/\\]")
-TESTS = lazy(r"(?:^|/)tests?/")
 OWN_PLACE = {"__file__", "__path__", "__spec__", "files"}
 
 
@@ -42,7 +41,7 @@ class PythonCode:
     @cached_property
     def _sources(self) -> list[Member]:
         """Those nearest the top first: that is where packages do their loading."""
-        found = (m for m in self._artifact.members.values() if m.name.endswith((".py", ".pth")))
+        found = (m for m in self._artifact.members.values() if may_run_on_import(m.name))
         return sorted(found, key=lambda m: (m.name.count("/"), m.basename != "__init__.py"))
 
     @cached_property
@@ -58,7 +57,7 @@ class PythonCode:
             if naming and naming.encode(errors="replace") not in text.lower():
                 continue
             if member not in self._calls:
-                if TESTS.search(member.name) or not python_calls.may_have(effect, text):
+                if not python_calls.may_have(effect, text):
                     continue
                 self._calls[member] = python_calls.loading_calls(text)
             yield from ((member, call) for call in self._calls[member] if call.effect is effect)
