@@ -9,7 +9,7 @@ from pathlib import Path
 
 from builddoctor.artifacts import record, scan
 from builddoctor.artifacts.wheel import open_wheel
-from builddoctor.binaries import cuda, hip, macho_symbols, names, parsing, signature
+from builddoctor.binaries import cuda, hip, macho_symbols, names, parsing, sieves, signature
 from builddoctor.binaries.facts import Need
 from builddoctor.binaries.window import Window
 from builddoctor.cxx import declarations, expressions, survey
@@ -31,6 +31,7 @@ def window(data):
 
 def binary(data):
     if parsing.has_binary_magic(data):
+        sieves.sieve_for(data)(0, data)
         for found in parsing.parse(io.BytesIO(data)):
             parsing.defined_symbols(io.BytesIO(data), found.arch, found.exports.all)
 

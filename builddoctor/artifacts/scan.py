@@ -11,11 +11,11 @@ import hashlib
 import io
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
 from builddoctor import limits
 from builddoctor.artifacts import storage as stored
-from builddoctor.binaries import parsing
+from builddoctor.binaries import parsing, sieves, sparse
 from builddoctor.binaries.facts import Binary
 from builddoctor.errors import CannotCheckError, DamagedError, LimitError
 from builddoctor.serving import deadline
@@ -106,8 +106,7 @@ def _scan(request: Request, file: BinaryIO) -> Contents:
     first = next(rest, b"")
     source = itertools.chain([first], rest)
     if request.binaries and parsing.has_binary_magic(first):
-        with _seekable(request.storage, file, source) as stream:
-            contents = _parse_binary(stream, first[:HEAD_BYTES])
+        contents = _scan_binary(request.storage, file, first, source)
     else:
         contents = _read_other(request, first, source)
     if isinstance(request.storage, stored.InZip):
@@ -117,6 +116,20 @@ def _scan(request: Request, file: BinaryIO) -> Contents:
         return contents
     digest = base64.urlsafe_b64encode(hasher.digest()).rstrip(b"=").decode()
     return Contents(digest, *contents[1:])
+
+
+def _scan_binary(
+    storage: stored.Storage, file: BinaryIO, first: bytes, source: Iterable[bytes]
+) -> Contents:
+    is_big = isinstance(storage, stored.InZip) and storage.size > IN_MEMORY_BYTES
+    try:
+        with _seekable(
+            storage, file, source, sieves.sieve_for(first) if is_big else None
+        ) as stream:
+            return _parse_binary(stream, first[:HEAD_BYTES])
+    except sparse.LeftOutError:
+        with _seekable(storage, file, stored.chunks(storage, file)) as stream:
+            return _parse_binary(stream, first[:HEAD_BYTES])
 
 
 def _parse_binary(stream: BinaryIO, head: bytes) -> Contents:
@@ -155,7 +168,10 @@ def _survey(request: Request, source: Iterable[bytes]) -> Contents:
 
 @contextlib.contextmanager
 def _seekable(
-    storage: stored.Storage, file: BinaryIO, source: Iterable[bytes]
+    storage: stored.Storage,
+    file: BinaryIO,
+    source: Iterable[bytes],
+    sieve: sparse.Sieve | None = None,
 ) -> Iterator[BinaryIO]:
     """A member's bytes with random access. A big one goes to a file that has no name."""
     if isinstance(storage, stored.OnDisk):
@@ -168,13 +184,12 @@ def _seekable(
         with contextlib.ExitStack() as stack:
             try:
                 spill = stack.enter_context(tempfile.TemporaryFile(buffering=0))
+                copy = sparse.SparseCopy(spill, sieve or sparse.keep_everything)
                 for chunk in source:
-                    view = memoryview(chunk)
-                    while view:
-                        view = view[spill.write(view) :]
+                    copy.append(chunk)
             except OSError as error:
                 raise CannotCheckError(
                     f"cannot write it to the temporary directory ({error.strerror}); "
                     f"set TMPDIR to one with {storage.size // limits.MIB + 1:,} MB free"
                 ) from error
-            yield io.BufferedReader(spill)
+            yield cast("BinaryIO", copy)

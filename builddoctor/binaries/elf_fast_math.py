@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from builddoctor import limits
 from builddoctor.binaries.elf_image import Image
+from builddoctor.binaries.sparse import LeftOutError
 from builddoctor.patterns import lazy
 
 DT_RELA, DT_RELASZ, DT_INIT_ARRAY, DT_INIT_ARRAYSZ = 7, 8, 25, 27
@@ -24,6 +25,8 @@ SIGNATURES = {
         rb"(?:\x5f\x24\x03\xd5)?[\x00-\x1f]\x20\xa0[\x52\xd2][\x00-\x1f]\x44\x1b\xd5"
     ),
 }
+# Bytes that every match of a signature holds.
+MARKERS = {"EM_X86_64": b"\x40\x80\0\0", "EM_AARCH64": b"\x44\x1b\xd5"}
 
 
 def has_fast_math(image: Image) -> bool:
@@ -31,7 +34,14 @@ def has_fast_math(image: Image) -> bool:
     if signature is None or image.bits != 64:
         return False
     offsets = filter(None, map(image.find_offset, _constructors(image)))
-    return any(signature.match(image.file.peek(at, CONSTRUCTOR_BYTES)) for at in offsets)
+    return any(signature.match(_code_at(image, offset)) for offset in offsets)
+
+
+def _code_at(image: Image, offset: int) -> bytes:
+    try:
+        return image.file.peek(offset, CONSTRUCTOR_BYTES)
+    except LeftOutError:
+        return b""  # no marker is near it
 
 
 def _constructors(image: Image) -> Iterator[int]:

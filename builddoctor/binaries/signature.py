@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Iterator
 
 from builddoctor import limits
+from builddoctor.binaries.sieves import MachOSieve
 from builddoctor.binaries.window import Window
 from builddoctor.errors import DamagedError
 
@@ -31,7 +32,12 @@ class Directory:
 
     def actual(self, image: Window) -> Iterator[bytes]:
         digest = getattr(hashlib, HASHES[self.kind])
-        for offset in range(0, self.signed_bytes, limits.MIB):
+        known, sieve = [], getattr(image.stream, "sieve", None)
+        suits = isinstance(sieve, MachOSieve) and sieve.page_bytes == self._page_bytes
+        if suits and sieve and HASHES[self.kind] == "sha256" and self._size == 32:
+            known = sieve.page_hashes[: self.signed_bytes // self._page_bytes]
+        yield from known
+        for offset in range(len(known) * self._page_bytes, self.signed_bytes, limits.MIB):
             block = memoryview(
                 image.read(offset, min(limits.MIB, self.signed_bytes - offset), WHAT)
             )
