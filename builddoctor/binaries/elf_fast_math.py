@@ -25,8 +25,8 @@ SIGNATURES = {
         rb"(?:\x5f\x24\x03\xd5)?[\x00-\x1f]\x20\xa0[\x52\xd2][\x00-\x1f]\x44\x1b\xd5"
     ),
 }
-# Bytes that every match of a signature holds.
-MARKERS = {"EM_X86_64": b"\x40\x80\0\0", "EM_AARCH64": b"\x44\x1b\xd5"}
+# Bytes that every match of a signature holds. The last of each is rare in code.
+MARKERS = {"EM_X86_64": b"\x0f\xae", "EM_AARCH64": b"\x44\x1b\xd5"}
 
 
 def has_fast_math(image: Image) -> bool:

@@ -16,6 +16,8 @@ from builddoctor.errors import DamagedError, LimitError
 # Older linkers put the dynamic tables at the start of the executable segment.
 ELF_TABLES_BYTES = 32 * limits.MIB
 SECTION_NAMES_BYTES = limits.MIB
+# In one chunk. Past them, keeping the rest of it costs less than looking on.
+MOST_CANDIDATES = 2000
 PT_LOAD, PF_X, IMAGE_SCN_MEM_EXECUTE = 1, 1, 0x20000000
 LC_SEGMENT_64, LC_CODE_SIGNATURE, ARM64 = 0x19, 0x1D, 0x100000C
 
@@ -64,13 +66,17 @@ class _ElfSieve:
     def _around_markers(self, chunk: bytes) -> Iterator[tuple[int, int]]:
         """Both ends are kept too, for a marker that the end of a chunk cuts in two."""
         assert self._marker
-        margin = self._margin
+        marker, margin, at = self._marker, self._margin, -1
         yield 0, margin
-        at = chunk.find(self._marker)
-        while at >= 0:
-            yield max(at - margin, 0), at + 16 * margin
-            at = chunk.find(self._marker, at + 14 * margin)
-        yield max(len(chunk) - margin, 0), len(chunk)
+        # One byte is found many times faster than two.
+        for _ in range(MOST_CANDIDATES):
+            at = chunk.find(marker[-1], at + 1)
+            if at < 0:
+                yield max(len(chunk) - margin, 0), len(chunk)
+                return
+            if chunk.endswith(marker, 0, at + 1):
+                yield max(at - margin, 0), at + margin
+        yield max(at - margin, 0), len(chunk)
 
 
 def _pe_sieve(head: Window) -> Sieve:

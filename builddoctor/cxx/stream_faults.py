@@ -31,7 +31,7 @@ LONGEST_BODY = 20_000
 
 
 def may_have_operator(data: bytes) -> bool:
-    return b"<<" in data and OPERATOR.search(data) is not None
+    return OPERATOR.search(data) is not None
 
 
 def suspects(path: str, source: Source) -> tuple[StreamSuspect, ...]:

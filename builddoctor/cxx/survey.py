@@ -16,8 +16,9 @@ BANNER_BYTES = 300
 
 def survey(path: str, raw: bytes, targets: Iterable[TargetModel]) -> Survey:
     data = lexer.as_utf8(raw)
-    finders = widths.finders_for(data)
-    has_operator = stream_faults.may_have_operator(data) and filenames.is_header(path)
+    has_shift = b"<<" in data
+    finders = widths.finders_for(data, has_shift=has_shift)
+    has_operator = has_shift and stream_faults.may_have_operator(data) and filenames.is_header(path)
     if not (finders or has_operator) or _is_generated_binding(data):
         return Survey(skim.includes(data), skim.macro_words(data))
     source = Source(data)

@@ -25,10 +25,10 @@ SIGNATURE = lazy(width_collisions.LONG_IN_SIGNATURE.pattern.encode())
 BEFORE_LONG, AFTER_LONG = 60, 30
 
 
-def finders_for(data: bytes) -> list[Finder]:
+def finders_for(data: bytes, *, has_shift: bool) -> list[Finder]:
     """The searches that could find something in these bytes: none, for most files."""
     finders = list(_finders_of_long(data)) if b"long" in data else []
-    if b"<<" in data and any(_shifts_a_long(data, match.start()) for match in SHIFT.finditer(data)):
+    if has_shift and any(_shifts_a_long(data, match.start()) for match in SHIFT.finditer(data)):
         finders.append(width_uses.shifts)
     if b"%" in data and LONG_FORMAT.search(data):
         finders.append(width_uses.formats)
