@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from builddoctor.findings import Finding, Location, Severity
 from builddoctor.rules.catalogue import timeless
 
 FORMAT_VERSION = 1
+ITEM_KEYS = ("libraries", "symbols", "macros", "types")
+RUN_SPECIFIC = re.compile(r"(?<=/tmp/).*|(?<=/var/folders/).*|(?<=/)[^/]*\d[^/]*")
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Accepted:
     severity: Severity
     message: str
     paths: frozenset[str]
+    # The libraries, symbols and so on that it names: a finding that names others is new.
+    items: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Baseline:
                 finding.severity,
                 finding.message,
                 paths | earlier.paths if earlier else paths,
+                _items(finding) | earlier.items if earlier else _items(finding),
             )
         return cls(entries)
 
@@ -62,6 +68,7 @@ class Baseline:
                 "severity": entry.severity,
                 "message": entry.message,
                 "paths": sorted(entry.paths),
+                "items": sorted(entry.items),
                 "fingerprint": fingerprint,
             }
             for fingerprint, entry in sorted(self.entries.items(), key=lambda e: (e[1].rule, e[0]))
@@ -70,13 +77,27 @@ class Baseline:
 
     def known_places(self, finding: Finding) -> list[Location] | None:
         """None for a new finding. One that has grown worse is new, and so is a new file."""
-        entry = self.entries.get(finding.fingerprint)
-        if entry is None or finding.severity.rank > entry.severity.rank:
-            return None
-        return [at for at in finding.locations if timeless(at.path) in entry.paths]
+        items, same = _items(finding), self.entries.get(finding.fingerprint)
+        # A finding that has lost some of its items may have another fingerprint.
+        candidates = [same] if same else self.entries.values() if items else ()
+        entries = [
+            entry
+            for entry in candidates
+            if entry.rule == finding.rule and finding.severity.rank <= entry.severity.rank
+            if items <= entry.items
+        ]
+        paths = frozenset[str]().union(*(entry.paths for entry in entries))
+        return [at for at in finding.locations if timeless(at.path) in paths] if entries else None
+
+
+def _items(finding: Finding) -> frozenset[str]:
+    named = {timeless(name) for key in ITEM_KEYS for name in finding.details.get(key, ())}
+    # Symbol versions are told apart by their numbers, and build directories are not.
+    named.update(finding.details.get("versions", ()))
+    named.update(RUN_SPECIFIC.sub("*", entry) for entry in finding.details.get("entries", ()))
+    return frozenset(named)
 
 
 def _accepted(item: Any) -> Accepted:
-    return Accepted(
-        str(item["rule"]), Severity(item["severity"]), item["message"], frozenset(item["paths"])
-    )
+    paths, items = frozenset(item["paths"]), frozenset(item["items"])
+    return Accepted(str(item["rule"]), Severity(item["severity"]), item["message"], paths, items)

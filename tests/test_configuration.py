@@ -71,6 +71,15 @@ def test_a_baseline_holds_across_versions_and_pythons_but_not_for_new_faults(
     assert (done.returncode, finding["locations"]) == (1, [{"path": "pkg/tool", "line": None}])
 
 
+def test_a_baseline_accepts_fewer_missing_symbols_but_no_others(cc, cli, wheel):
+    def status(calls, option):
+        built = wheel({extension_path(): cc.extension(LINUX, calls=calls)})
+        return cli("exports", built, option, "base.json").returncode
+
+    assert status(["one", "two"], "--write-baseline") == status(["two"], "--baseline") == 0
+    assert status(["two", "three"], "--baseline") == 1
+
+
 def test_the_api_returns_the_commands_report(cc, cli, wheel):
     built = wheel(with_library(cc, rpath=["/build"]))
     report = builddoctor.check(built, smoke=False, ignore=["rpath-absolute"])

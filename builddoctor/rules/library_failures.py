@@ -1,0 +1,110 @@
+"""How certain it is that a library which the loader does not find breaks the package."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from builddoctor.binaries.facts import Format
+from builddoctor.findings import Severity
+from builddoctor.loaders.entries import Role
+from builddoctor.loaders.process import Edge, Status
+from builddoctor.loaders.search_paths import entry_reaching, expand
+from builddoctor.loaders.simulation import Entry, Simulation
+from builddoctor.phrases import listing
+from builddoctor.platforms import providers
+from builddoctor.platforms.providers import Source
+
+
+class Failure(NamedTuple):
+    edge: Edge
+    severity: Severity
+    # Why it is less than an error.
+    excuse: str = ""
+
+
+def judge(loaded: Simulation, entry: Entry, edge: Edge) -> Failure | None:
+    """None for a link that is sound, or that another rule answers for."""
+    if misspelt := _misspelt_entry(loaded, edge):
+        return Failure(edge, Severity.WARNING, f"{misspelt} misses it, though {edge.note}")
+    if not _has_failed(edge):
+        return None
+    if edge.need.optional and edge.source.binary.format is Format.MACHO:
+        return Failure(edge, Severity.NOTE, "it is weakly linked, so its functions will be null")
+    if edge.need.optional or _behind_optional(entry, edge):
+        return Failure(edge, Severity.WARNING, "it is not needed until it is first used")
+    excuses = _missing_excuses if edge.status is Status.MISSING else _unreachable_excuses
+    excuse = next(excuses(loaded, entry, edge), None) or loaded.why_optional(entry)
+    return Failure(edge, Severity.WARNING, excuse) if excuse else Failure(edge, Severity.ERROR)
+
+
+def _behind_optional(entry: Entry, edge: Edge) -> bool:
+    """Whether only weak or delay-loaded links lead to the file that needs it."""
+    if not any(link.need.optional for link in entry.process.edges):
+        return False
+    required, pending = {entry.process.root}, [entry.process.root]
+    while pending:
+        fresh = {e.target for e in pending.pop().edges if e.target and not e.need.optional}
+        pending += fresh - required
+        required |= fresh
+    return edge.source not in required
+
+
+def _missing_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterator[str]:
+    name = edge.need.name
+    provider = providers.provider_of(name)
+    installable = provider is not None and provider.source is Source.PACKAGE
+    # Windows has no package manager to supply these, and a fixed path suits only one of macOS's.
+    on_windows = edge.source.binary.format is Format.PE and provider not in providers.TOOLKITS
+    if installable and not (on_windows or name.startswith("/") or providers.has_repair_hash(name)):
+        yield "it works only where users have installed it"
+    if provider is None and loaded.is_extra(entry):
+        yield "the rest of the package loads without it"
+    outside = [place for place in edge.searched if place.startswith("/")]
+    if loaded.site.on_disk and any(not loaded.site.is_inside(place) for place in outside):
+        yield f"it may be in {listing(outside)}, which is not examined"
+
+
+def _unreachable_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterator[str]:
+    assert edge.file
+    metadata = loaded.artifact.metadata
+    if providers.is_redistributable(edge.need.name):
+        yield "it loads only where Microsoft's redistributable is installed"
+    binary = edge.source.binary
+    if binary.format is Format.MACHO and "/" not in edge.need.name:
+        entries = (expand(item, edge.source.file, binary) for item in binary.search_path)
+        if edge.file.directory in (loaded.site.directory(path) for path in entries if path):
+            yield "a bare name means the working directory, though dyld may try LC_RPATH too"
+    if entry.role is Role.EXECUTABLE:
+        if metadata and entry.member.basename.removesuffix(".exe") in metadata.scripts:
+            yield "the console script of that name may set the environment for it"
+        if wrapper := loaded.code.wrapper_of(entry.member):
+            yield f"{wrapper.name} may set the environment for it"
+        if edge.source.binary.format is Format.PE and loaded.code.names(entry.member):
+            yield "the Python that starts it may set PATH for it"
+    elif not loaded.import_order.includes(entry.process.root.file):
+        for other in loaded.entries_that_reach(edge.file.member):
+            module = other.member.basename.partition(".")[0]
+            if entry.role is Role.LIBRARY or loaded.code.imports(module):
+                yield f"it loads only after {other.member.basename} has loaded"
+                return
+
+
+def _has_failed(edge: Edge) -> bool:
+    if edge.status is Status.MISSING:  # Microsoft's runtime has a rule of its own
+        return not providers.is_redistributable(edge.need.name)
+    return edge.status is Status.UNREACHABLE
+
+
+def _misspelt_entry(loaded: Simulation, edge: Edge) -> str | None:
+    """The entry that was meant to reach a library which only an earlier import makes available."""
+    source, file = edge.source, edge.file
+    if edge.status is not Status.PRELOADED or file is None or file.artifact is not loaded.artifact:
+        return None
+    paths = {
+        entry: expand(entry, source.file, source.binary) for entry in source.binary.search_path
+    }
+    dead = [entry for entry, path in paths.items() if path and not loaded.site.directory(path)]
+    meant = entry_reaching(file.directory, source.file, source.binary)
+    return next(iter(difflib.get_close_matches(meant, dead, 1, 0.95)), None)
