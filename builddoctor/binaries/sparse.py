@@ -9,7 +9,7 @@ from __future__ import annotations
 import bisect
 import io
 from collections.abc import Callable, Iterable
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 # The start and the bytes of a chunk, to the ranges within it to keep.
 Sieve = Callable[[int, bytes], Iterable[tuple[int, int]]]
@@ -34,7 +34,7 @@ def leaving_out(ranges: list[tuple[int, int]]) -> Sieve:
 class SparseCopy(io.RawIOBase):
     """The kept ranges lie one after another in `file`, so no file system needs to have holes."""
 
-    def __init__(self, file: BinaryIO, sieve: Sieve) -> None:
+    def __init__(self, file: IO[bytes], sieve: Sieve) -> None:
         self._file, self.sieve = file, sieve
         self._starts: list[int] = []
         self._ends: list[int] = []
