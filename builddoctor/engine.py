@@ -173,7 +173,9 @@ def _run_checks(subject: Subject) -> Iterator[Outcome]:
     executing = [check for check in wanted if check.executes_code]
     if executing and subject.artifact.kind is not Kind.SDIST:
         if not subject.options.smoke:
-            yield subject.unchecked("smoke tests", "--no-smoke was given")
+            yield subject.unchecked(
+                "smoke tests", "--no-smoke was given", required=bool(subject.options.devices)
+            )
         elif subject.artifact.damaged or not subject.artifact.members:
             yield subject.unchecked("smoke tests", "the wheel cannot be installed")
         else:

@@ -48,7 +48,12 @@ def merge(
         rules=tuple({rule.name: rule for part in parts for rule in part.rules}.values()),
         fail_on=fail_on or strictest,
     )
-    gaps = [gap for part in parts for gap in part.unchecked if not _is_settled(gap, merged)]
+    gaps = [
+        gap
+        for part in parts
+        for gap in part.unchecked
+        if not (_is_settled(gap, merged) or _was_supplied(gap, part, parts))
+    ]
     gaps += _unproven(merged, list(devices))
     return dataclasses.replace(merged, unchecked=tuple(dict.fromkeys(gaps)))
 
@@ -76,10 +81,28 @@ def _relabelled(report: Report, known: dict[str, ArtifactSummary]) -> Report:
                 else artifact.path
             )
             known[key] = dataclasses.replace(artifact, path=label)
-        elif artifact.links and not known[key].links:  # a smoke-only run knows less of it
+        elif _knowledge(artifact) > _knowledge(known[key]):
             known[key] = dataclasses.replace(artifact, path=known[key].path)
         labels[artifact.path] = known[key].path
     return report.relabelled(labels)
+
+
+def _knowledge(artifact: ArtifactSummary) -> tuple[int, int]:
+    """A smoke-only run, or one without --with, knows less of a wheel."""
+    return sum(artifact.symbols_checked.values()), len(artifact.links)
+
+
+def _was_supplied(gap: Unchecked, part: Report, parts: list[Report]) -> bool:
+    """Whether another machine ran the same rules, and had the dependencies that this one lacked."""
+    rules = {rule.name for rule in part.rules}
+    return "--with-deps" in gap.reason and any(
+        any(artifact.path == gap.artifact for artifact in other.artifacts)
+        and rules <= {rule.name for rule in other.rules}
+        and not any(
+            u.artifact == gap.artifact and "--with-deps" in u.reason for u in other.unchecked
+        )
+        for other in parts
+    )
 
 
 def _is_settled(gap: Unchecked, merged: Report) -> bool:

@@ -4,7 +4,9 @@ import shutil
 import pytest
 
 from builddoctor.findings import ArtifactSummary
-from builddoctor.merging import applies
+from builddoctor.merging import applies, merge
+from fixtures.projects import torch_files
+from fixtures.toolchain import LINUX
 
 
 @pytest.fixture
@@ -47,6 +49,15 @@ def test_a_failure_on_any_machine_fails_once(cli, wheel, tmp_path):
     cli("check", "--no-smoke", built, "-o", "a.json", "-o", "b.json")
     done = cli("merge", "*.json", "--device", "cpu")
     assert (done.returncode, done.stdout.count("record-mismatch")) == (1, 1)
+
+
+def test_what_one_machine_resolved_is_no_longer_unchecked(cc, wheel, check):
+    library = cc.library(LINUX, "c10")
+    ext = cc.extension(LINUX, calls=["c10"], links=[library])
+    built, torch = wheel({"pkg/ext.so": ext}), wheel(torch_files(library), name="torch")
+    merged = merge([check(built), check(built, with_paths=(torch,))])
+    assert [gap.what for gap in merged.unchecked] == ["smoke tests"]
+    assert merged.artifacts[0].symbols_checked == {"torch": 1}
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"schema": 1}', '{"schema": 99}'])

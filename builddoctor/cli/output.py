@@ -55,6 +55,8 @@ class Destinations:
                 sys.stdout.write(_rendered(report, name, verbose))
             else:  # read by programs, so UTF-8 whatever the console is
                 click.echo(_rendered(report, name, verbose).encode(), nl=False)
+        if not self.stdout:
+            say("{}: {}".format(*wording.verdict(report)), err=True)
         raise click.exceptions.Exit(report.exit_status)
 
 

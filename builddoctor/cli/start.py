@@ -31,4 +31,6 @@ def run() -> None:
         sys.stderr.write("builddoctor: interrupted\n")
         sys.exit(130)
     finally:
-        gc.freeze()  # or the interpreter would collect everything once more on its way out
+        # This spares a last collection of everything. lief would report that as a leak.
+        if "lief" not in sys.modules:
+            gc.freeze()

@@ -71,6 +71,9 @@ class Fixer:
             wheel = examined.vendoring.run(wheel, scratch / "vendored")
             wheel, examined = self._edit(wheel, self._examine(wheel), scratch / "tidied", repair)
         repair.report = examined.report
+        if examined.spared:
+            why = "a library that no wheel supplies may be found there (--vendor bundles it)"
+            repair.steps.append(f"keep {listing(examined.spared)}: {why}")
         return wheel
 
     def _edit(
@@ -102,6 +105,8 @@ class Fixer:
 
         options = dataclasses.replace(self.options, smoke=False)
         report = engine.run([wheel], options, self.progress, inspect=keep)
+        gaps = tuple(gap for gap in report.unchecked if gap.what != "smoke tests")
+        report = dataclasses.replace(report, unchecked=gaps)
         return _Examined(self, report, simulation(subjects[0]))
 
 
@@ -118,7 +123,9 @@ class _Examined:
                 for finding in (*report.findings, *(item.finding for item in report.suppressed))
             )
         )
-        self.edits = plan.plan_edits(loaded, report.findings, clear_execstack=fixer.clear_execstack)
+        planned = plan.plan_edits(loaded, report.findings, clear_execstack=fixer.clear_execstack)
+        self.edits = [edit for edit in planned if any(edit.steps())]
+        self.spared = sorted({entry for edit in planned for entry in edit.spared})
         self.steps = plan.describe(self.edits)
         if self.edits or any(finding.rule == "record-mismatch" for finding in report.findings):
             self.steps.append("rewrite RECORD")

@@ -29,6 +29,8 @@ class Edit:
     binary: Binary
     added: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
+    # Unsafe entries through which a library that no wheel supplies may be found.
+    spared: list[str] = field(default_factory=list)
     deduplicate: bool = False
     # Mach-O: a library's recorded path, and its replacement.
     relinked: dict[str, str] = field(default_factory=dict)
@@ -81,14 +83,15 @@ def plan_edits(
     relied_on = {place for edge in edges for place in _may_be_found_in(edge)}
     for member, binary in loaded.binaries:
         edit = edits[binary]
-        edit.dropped = list(_useless(loaded, member, binary, reported, relied_on))
+        for unsafe in _unsafe(loaded, member, binary, reported):
+            (edit.spared if unsafe in relied_on else edit.dropped).append(unsafe)
         kept = [entry for entry in binary.search_path if entry not in edit.dropped]
         edit.deduplicate = ("rpath-duplicate", member.name) in reported and len(set(kept)) < len(
             kept
         )
         edit.clear_execstack = clear_execstack and binary.executable_stack
         edit.sign = ("code-signature", member.name) in reported and bool(binary.signature_fault)
-    return [edit for edit in edits.values() if any(edit.steps())]
+    return list(edits.values())
 
 
 def _reach(edit: Edit, edge: Edge) -> None:
@@ -121,17 +124,16 @@ def _may_be_found_in(edge: Edge) -> Iterator[str]:
         yield from filter(INSTALLED.match, edge.searched)
 
 
-def _useless(
+def _unsafe(
     loaded: Simulation,
     member: Member,
     binary: Binary,
     reported: set[tuple[str, str]],
-    relied_on: set[str],
 ) -> Iterator[str]:
     for entry in dict.fromkeys(binary.search_path):
         fault = entry_fault(loaded, member, binary, entry)
         unsafe = (
             fault and fault.rule is not RPATH_DEAD and (fault.rule.name, member.name) in reported
         )
-        if unsafe and entry not in relied_on:
+        if unsafe:
             yield entry

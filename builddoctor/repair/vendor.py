@@ -44,7 +44,11 @@ class Vendoring:
         if tool == "delocate":  # it resolves a library before it considers excluding it
             command[2:] = ["delocate.cmd.delocate_wheel", "--ignore-missing-dependencies"]
         command += [f"--exclude={name}" for name in self.excluded]
-        programs.run(tool, [*command, "-w", str(directory), str(wheel.absolute())])
+        try:
+            programs.run(tool, [*command, "-w", str(directory), str(wheel.absolute())])
+        except RefusedError as error:
+            variable = "LD_LIBRARY_PATH" if tool == "auditwheel" else "DYLD_LIBRARY_PATH"
+            raise RefusedError(f"{error} (libraries to bundle must be on {variable})") from error
         for made in directory.glob("*.whl"):
             return made
         raise RefusedError(f"{tool} wrote no wheel")

@@ -22,6 +22,7 @@ BY_SUFFIX = {
     ".xml": "junit",
     ".md": "markdown",
     ".html": "html",
+    ".htm": "html",
 }
 
 

@@ -258,8 +258,8 @@ def gpu_architectures(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _megabytes(size: int) -> str:
-    return f"{size / 1e6:,.1f} MB" if size >= 100_000 else f"{size:,} bytes"
+def _size(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 10_000_000 else f"{size:,} bytes"
 
 
 @checks(SIZE_CHANGED)
@@ -269,11 +269,11 @@ def size(subject: Subject) -> Iterator[Finding]:
     installed = [sum(m.storage.size for m in item.members.values()) for item in (old, new)]
     if installed[0] == installed[1]:
         return
-    message = f"installed, it goes from {_megabytes(installed[0])} to {_megabytes(installed[1])}"
+    message = f"installed, it goes from {_size(installed[0])} to {_size(installed[1])}"
     details = {"installed_bytes": installed}
     if old.kind is new.kind is Kind.WHEEL:
         packed = details["download_bytes"] = [item.path.stat().st_size for item in (old, new)]
-        message += f"; the download from {_megabytes(packed[0])} to {_megabytes(packed[1])}"
+        message += f"; the download from {_size(packed[0])} to {_size(packed[1])}"
     earlier = {timeless(member.name): member.storage.size for member in old.members.values()}
     growth = {
         m.name: abs(m.storage.size - earlier.get(timeless(m.name), 0)) for m in new.members.values()

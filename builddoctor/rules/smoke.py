@@ -196,14 +196,29 @@ def _finding(subject: Subject, faults: list[Fault]) -> Finding:
     devices = list(dict.fromkeys(fault.device for fault in faults if fault.device))
     others = [device for device in devices if device != worst.device]
     details = {**worst.details, "reproducer": worst.reproducer}
+    message = worst.message + (f"; likewise on {listing(others)}" if others else "")
+    further = {fault.message for fault in faults if fault.device == worst.device} - {worst.message}
+    if further and worst.topic == "out":
+        message += "".join(f". Also, {text}" for text in sorted(further))
     return BY_TOPIC[worst.topic].finding(
         subject,
-        worst.message + (f"; likewise on {listing(others)}" if others else ""),
+        message,
         [member for fault in faults for member in fault.members],
         key=worst.cause,
         severity=worst.severity,
+        fix=_cure_for_loading(worst) if worst.topic == "import" else None,
         details=details | ({"devices": devices} if devices else {}),
     )
+
+
+def _cure_for_loading(fault: Fault) -> str | None:
+    if library := fault.details.get("library"):
+        return f"Ship or require {library}, with a search path to it; `builddoctor tree` shows why"
+    if "symbol" in fault.details:
+        return "Export or link what defines it; `builddoctor exports --with-deps newest` shows why"
+    if fault.details.get("needs") == "torch":
+        return "Import torch in the package before its extension"
+    return None
 
 
 def _tallies(subject: Subject, results: Results, faults: list[Fault]) -> Iterator[SmokeResult]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from builddoctor.errors import CannotCheckError, UsageError
-from builddoctor.phrases import listing
+from builddoctor.phrases import listing, nearest
 from builddoctor.smoke import environment, interpreter, limits, variables
 from builddoctor.smoke.supervisor import Supervisor
 
@@ -78,8 +78,9 @@ class Survey:
 
     def why_absent(self, name: str) -> str:
         present = listing((device.name for device in self.devices), 12)
+        hint = "" if kind_of(name) in DISPATCH_KEYS else nearest(kind_of(name), DISPATCH_KEYS)
         reason = self.absent.get(kind_of(name), "there is no such device here")
-        return f"{reason}; torch {self.version} sees {present}"
+        return f"{reason}; torch {self.version} sees {present}{hint}"
 
 
 def kind_of(name: str) -> str:

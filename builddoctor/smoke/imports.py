@@ -128,7 +128,14 @@ def _import_package(trial: Trial, state: Imported, name: str, is_main: bool) -> 
             message = f"import {name} fails unless torch is imported first: {cause}"
             place = (contents.member_of(name),)
             fault = Fault(
-                Topic.IMPORT, name, Severity.WARNING, message, place, None, f"import {name}"
+                Topic.IMPORT,
+                name,
+                Severity.WARNING,
+                message,
+                place,
+                None,
+                f"import {name}",
+                {"needs": "torch"},
             )
             trial.results.faults.append(fault)
     if not succeeded(reply):

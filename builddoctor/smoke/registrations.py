@@ -74,7 +74,7 @@ class Registrations:
         """`present` holds the kinds of device that are here."""
         meant = [self._misspelt(op) for op in self.dangling]
         rest = [op for op in self.defined if op not in meant]
-        targets = self._targets()
+        targets = self._targets(present)
         bare = [op for op in rest if not op.is_implemented]
         self._report(bare, "no kernel at all", None, certainty(bool(targets)))
         for kind in targets:
@@ -85,14 +85,18 @@ class Registrations:
             is_certain = not (self.fallback and dispatch_key(kind) == "PrivateUse1")
             # Python code may register a kernel only where its device is.
             in_python = any((op.member or "").endswith(".py") for op in lacking)
-            is_certain = is_certain and (kind in present or not in_python)
+            is_promised = kind in map(kind_of, self.trial.options.target_devices)
+            is_certain = is_certain and (kind in present or (is_promised and not in_python))
             self._report(lacking, f"no kernel for {kind}", kind, certainty(is_certain))
 
-    def _targets(self) -> list[str]:
+    def _targets(self, present: Collection[str]) -> list[str]:
         """One configuration serves every platform's wheel, so some targets are not this one's."""
         options = self.trial.options
         impossible = ("cuda", "rocm", "xpu") if sys.platform == "darwin" else ("mps",)
-        kinds = map(kind_of, (*options.devices, *options.target_devices))
+        # An absent --device that torch does not know is more likely misspelt than a backend.
+        asked = (kind_of(name) for name in options.devices)
+        kinds = [kind for kind in asked if kind in present or dispatch_key(kind) != "PrivateUse1"]
+        kinds += map(kind_of, options.target_devices)
         return [kind for kind in dict.fromkeys(kinds) if kind not in impossible]
 
     def _misspelt(self, stray: Op) -> Op | None:

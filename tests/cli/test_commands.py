@@ -31,6 +31,10 @@ def test_fail_on(cc, cli, wheel):
     assert statuses == [0, 1]
 
 
+def test_a_device_that_was_asked_for_is_not_passed_over(cli, wheel):
+    assert cli("check", "--no-smoke", "--device=cpu", wheel({})).returncode == 3
+
+
 def test_a_family_runs_only_its_own_rules(cli, broken):
     assert [cli(name, broken).returncode for name in ("rpath", "abi", "headers")] == [1, 0, 0]
 

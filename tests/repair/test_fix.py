@@ -45,8 +45,8 @@ def test_the_cured_wheel_really_loads_and_keeps_its_modes(cc, wheel, check, fix)
 
 @pytest.mark.parametrize("target", [LINUX_ARM, MACOS, MACOS_INTEL])
 def test_other_platforms_are_cured_from_here(cc, wheel, check, fix, target):
-    _, cured = fix(wheel(with_library(cc, target, rpath=["/build"]), platform=target.tag))
-    assert verdicts(check(cured)) == {}
+    done, cured = fix(wheel(with_library(cc, target, rpath=["/build"]), platform=target.tag))
+    assert (verdicts(check(cured)), done.stderr) == ({}, "")
 
 
 def test_each_slice_is_edited_and_signed_again(cc, wheel, fix):

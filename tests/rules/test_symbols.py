@@ -64,6 +64,14 @@ def test_the_symbol_table_shows_a_hidden_definition_without_any_header(cc, wheel
     assert verdicts(check(wheel(files, platform=target.tag))) == {"export-missing": "error"}
 
 
+def test_a_library_that_the_linker_dropped_for_exporting_nothing(cc, wheel, check):
+    core = cc.library(LINUX, "core", function(""), cxx=True)
+    links = [torch_library(cc, LINUX, "")]
+    ext = cc.extension(LINUX, source=caller(), links=links, rpath=["$ORIGIN"], cxx=True)
+    built = wheel({extension_path(): ext, "pkg/libcore.so": core}, requires=["torch"])
+    assert "libcore.so defines" in only(check(built), "export-missing").message
+
+
 @EVERYWHERE
 @pytest.mark.parametrize("sign", ["", "unsigned "])
 def test_long_for_long_long(cc, wheel, check, target, sign):

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 # Each lookup reads headers, and a few are enough to show the cause.
 MOST_DECLARATIONS = 40
+MOST_ORPHANS = 10
 
 
 class Cause(enum.Enum):
@@ -53,7 +54,7 @@ class Diagnostician:
         self._wanted: defaultdict[Binary, set[str]] = defaultdict(set)
         self._files: dict[Binary, File] = {}
         for suspects in triage.suspects:
-            for image in _providers(suspects.unbound):
+            for image in [*_providers(suspects.unbound), *self._orphans(suspects.unbound)]:
                 self._wanted[image.binary] |= suspects.names
                 self._files[image.binary] = image.file
         self._overloads = functools.cache(lambda binary: Overloads(binary, self._wanted[binary]))
@@ -126,7 +127,7 @@ class Diagnostician:
     def _hidden(self, suspects: Suspects, name: str, *, has_overload: bool) -> Diagnosis | None:
         unbound = suspects.unbound
         images = _providers(unbound)
-        for image in images:
+        for image in [*images, *self._orphans(unbound)]:
             if name in self._definitions[image.binary]:
                 declaration = self._declaration(image.file, name)
                 return Diagnosis(unbound, name, Cause.HIDDEN, image.file, None, declaration)
@@ -138,6 +139,21 @@ class Diagnostician:
                     unbound, name, Cause.HIDDEN, _likeliest(images, name), None, declaration
                 )
         return None
+
+    def _orphans(self, unbound: Unbound) -> list[Image]:
+        """Shipped libraries that nothing links: a linker drops one that exports nothing needed."""
+        if unbound.library or self._loaded.why_optional(unbound.entry):
+            return []
+        return [
+            image
+            for image in self._unlinked
+            if image.binary.arch == unbound.image.binary.arch and image not in unbound.scope
+        ]
+
+    @functools.cached_property
+    def _unlinked(self) -> list[Image]:
+        entries = (entry for entry in self._loaded.entries if entry.role is Role.LIBRARY)
+        return [entry.process.root for entry in entries][:MOST_ORPHANS]
 
     @functools.cached_property
     def _definitions(self) -> dict[Binary, frozenset[str]]:
