@@ -135,7 +135,9 @@ def _has_anything_to_check(artifact: Artifact) -> bool:
 
 
 def _gaps(subject: Subject) -> Iterator[Unchecked]:
-    by_reason = defaultdict(list)
+    by_reason: defaultdict[str, list[str]] = defaultdict(list)
+    if not subject.artifact.members and "wheel-unreadable" not in subject.selected:
+        by_reason.update({defect.message: ["everything"] for defect in subject.artifact.defects})
     for what, reason in subject.artifact.gaps:
         by_reason[reason].append(what)
     for member in subject.artifact.members.values():

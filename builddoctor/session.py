@@ -107,6 +107,10 @@ class Session(contextlib.ExitStack):
             wheels = sorted(Path(label).glob("*.whl")) if Path(label).is_dir() else []
             companions += [self._companion(str(path)) for path in wheels or [Path(label)]]
         for companion in companions:
+            if companion.kind is Kind.FILE:
+                scheduling.scan_now(companion.members.values(), self.workers)
+                if not companion.native:
+                    raise UsageError(f"--with {companion.label}: it is no wheel and no library")
             if not companion.members:
                 causes = [d.message for d in companion.defects] + [why for _, why in companion.gaps]
                 raise UsageError(f"--with {companion.label}: {(causes or ['it is empty'])[0]}")

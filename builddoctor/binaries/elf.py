@@ -14,6 +14,7 @@ from builddoctor.errors import DamagedError
 
 DT_NEEDED, DT_SONAME, DT_RPATH, DT_DEBUG, DT_RUNPATH = 1, 14, 15, 21, 29
 DT_FLAGS_1, DF_1_NODEFLIB, DF_1_PIE = 0x6FFFFFFB, 0x800, 0x8000000
+DT_FLAGS, DF_STATIC_TLS, DF_1_NOOPEN = 30, 0x10, 0x40
 PF_X = 1
 # NVIDIA, Intel and AMD GPUs, and BPF.
 DEVICE_MACHINES = {190, 205, 224, 247}
@@ -79,6 +80,10 @@ def parse(file: Window) -> tuple[Binary, ...]:
         non_default_exports=symbols.non_default_exports,
         segments=image.segments,
         executable_stack=_wants_executable_stack(image),
+        no_dlopen=bool(image.dynamic.get(DT_FLAGS_1, 0) & DF_1_NOOPEN),
+        static_tls=bool(
+            image.dynamic.get(DT_FLAGS, 0) & DF_STATIC_TLS and image.program_header("PT_TLS")
+        ),
         no_default_libraries=bool(image.dynamic.get(DT_FLAGS_1, 0) & DF_1_NODEFLIB),
     )
     return (binary,)

@@ -127,6 +127,9 @@ class Binary:
     segments: tuple[Segment, ...] = ()
     executable_stack: bool = False
     no_default_libraries: bool = False
+    no_dlopen: bool = False
+    # It has thread-local variables of its own, in the initial-exec model.
+    static_tls: bool = False
 
     # Mach-O.
     os_name: str | None = None

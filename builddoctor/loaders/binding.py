@@ -10,6 +10,9 @@ from builddoctor.binaries.facts import ANY_IMAGE, Binary, Format, Imports
 from builddoctor.loaders.process import Edge, Image, Process, Status
 from builddoctor.loaders.simulation import Entry, Simulation
 from builddoctor.loaders.site import File
+from builddoctor.platforms.interpreter import ships_with_python
+from builddoctor.platforms.providers import provider_of
+from builddoctor.platforms.systems import System
 
 MOST_FORWARDS = 16
 
@@ -134,10 +137,15 @@ class Bindings:
             library, name = binary.forwarders[name]
             slices = (b for file in site.named(library) for b in site.binaries(file))
             following = next((b for b in slices if b.arch == binary.arch), None)
-            if following is None:
-                return True
+            if following is None:  # Mach-O names a library that it links, which has its own edge
+                return binary.format is not Format.PE or _is_commonly_there(library, binary)
             binary = following
         return False
+
+
+def _is_commonly_there(dll: str, binary: Binary) -> bool:
+    is_systems = System(Format.PE, binary.arch).supplies(dll)
+    return is_systems or ships_with_python(dll, None) or provider_of(dll) is not None
 
 
 def _in_version(names: frozenset[str], provider: Binary, version: str | None) -> frozenset[str]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import enum
+import math
 import warnings
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -31,20 +32,14 @@ CALLS = dict.fromkeys(
 )
 SEARCH_VARIABLES = {"PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"}
 LISTINGS = {"glob", "iglob", "rglob", "listdir", "iterdir", "scandir", "walk"}
-MOVING = {
-    *(ast.Assign, ast.AugAssign, ast.AnnAssign, ast.NamedExpr, ast.For, ast.comprehension),
-    *(
-        ast.withitem,
-        ast.ImportFrom,
-        ast.Call,
-        ast.FunctionDef,
-        ast.Return,
-        ast.Yield,
-        ast.YieldFrom,
-    ),
-}
+ASSIGNING = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.NamedExpr, ast.For, ast.comprehension)
+RETURNING = (ast.Return, ast.Yield, ast.YieldFrom)
+MOVING = {*ASSIGNING, *RETURNING, ast.withitem, ast.ImportFrom, ast.Call, ast.FunctionDef}
 LEAVES = {ast.Name, ast.Constant, ast.Load, ast.Store, ast.arg, ast.alias, int, str, type(None)}
 GROWING = {"append", "extend", "insert", "add", "update"}
+
+# The function that holds a call, or none, and its line.
+CallSite = tuple[str, int]
 
 
 @dataclass
@@ -56,6 +51,8 @@ class Call:
     names: set[str] = field(default_factory=set)
     opaque: bool = False
     lists: bool = False
+    # The words of the imports that its file has certainly run by then.
+    after: set[str] = field(default_factory=set)
 
 
 def parse(source: bytes) -> ast.Module | None:
@@ -79,7 +76,7 @@ def loading_calls(source: bytes) -> list[Call]:
             Call(effect, opaque=True) for name, effect in CALLS.items() if name.encode() in source
         ]
     flow = _Flow(tree)
-    return [flow.follow(effect, argument) for effect, argument in flow.sinks]
+    return [flow.follow(*sink) for sink in flow.sinks]
 
 
 def _name(node: ast.AST) -> str | None:
@@ -94,16 +91,20 @@ class _Flow:
     def __init__(self, tree: ast.Module) -> None:
         self.values: defaultdict[str, list[ast.AST]] = defaultdict(list)
         self.from_elsewhere: set[str] = set()
-        self.sinks: list[tuple[Effect, ast.AST]] = []
+        self.sinks: list[tuple[Effect, ast.AST, CallSite]] = []
+        self._imports = [n for n in tree.body if isinstance(n, ast.Import | ast.ImportFrom)]
+        self._callers: defaultdict[str, list[CallSite]] = defaultdict(list)
+        self._site: CallSite = ("", 0)
         self._arguments: defaultdict[str, list[ast.AST]] = defaultdict(list)
         self._aliases: dict[str, str] = {}
         functions = []
         for node, function in _walk(tree):
             if isinstance(node, ast.FunctionDef):
                 functions.append(node)
-            elif isinstance(node, ast.Return | ast.Yield | ast.YieldFrom):
+            elif isinstance(node, RETURNING):
                 self.values[function] += filter(None, [node.value])
             else:
+                self._site = function, getattr(node, "lineno", 0)
                 self._note(node)
         for node in functions:
             self._note_parameters(node)
@@ -125,15 +126,16 @@ class _Flow:
         elif isinstance(node, ast.Call) and (called := _name(node.func)):
             arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
             self._arguments[called] += arguments
+            self._callers[called].append(self._site)
             if effect := CALLS.get(self._aliases.get(called, called)):
-                self.sinks.append((effect, ast.Tuple(arguments)))
+                self.sinks.append((effect, ast.Tuple(arguments), self._site))
             elif called in GROWING and isinstance(node.func, ast.Attribute):
                 self._assign(node.func.value, ast.Tuple(arguments))
 
     def _assign(self, target: ast.AST, value: ast.AST) -> None:
         if isinstance(target, ast.Subscript):
             if isinstance(target.slice, ast.Constant) and target.slice.value in SEARCH_VARIABLES:
-                self.sinks.append((Effect.ENVIRONMENT, value))
+                self.sinks.append((Effect.ENVIRONMENT, value, self._site))
                 return
             target = target.value
         for part in target.elts if isinstance(target, ast.Tuple | ast.List) else [target]:
@@ -153,8 +155,19 @@ class _Flow:
             if not self._arguments[function.name] and parameter.arg not in ("self", "cls"):
                 self.from_elsewhere.add(parameter.arg)
 
-    def follow(self, effect: Effect, argument: ast.AST) -> Call:
-        call, pending = Call(effect), [argument]
+    def _earliest_line(self, site: CallSite) -> float:
+        """Where the file's top level is when a call first runs; 0 if that is not known."""
+        function, line = site
+        if not function or function.startswith("__"):
+            return 0 if function else line
+        return min(
+            (0 if caller else at for caller, at in self._callers[function]), default=math.inf
+        )
+
+    def follow(self, effect: Effect, argument: ast.AST, site: CallSite) -> Call:
+        call, pending, line = Call(effect), [argument], self._earliest_line(site)
+        for statement in (item for item in self._imports if item.lineno < line):
+            call.after.update(ast.unparse(statement).replace(".", " ").replace(",", " ").split())
         while pending:
             for node in ast.walk(pending.pop()):
                 if isinstance(node, ast.Constant) and isinstance(node.value, str):

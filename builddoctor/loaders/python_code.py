@@ -18,6 +18,7 @@ from builddoctor.patterns import lazy
 from builddoctor.platforms.providers import stem
 
 SEPARATORS = lazy(r"[/\\]")
+GLOBAL_MODE = lazy(rb"RTLD_GLOBAL|(?:mode *= *|setdlopenflags\([^\n]{0,60})(?:0x10[0-2]|25[6-8])\b")
 OWN_PLACE = {"__file__", "__path__", "__spec__", "files"}
 
 
@@ -50,8 +51,13 @@ class PythonCode:
             return [m for m in self._sources if m.contents and m.contents.may_load_libraries]
         return [m for m in self._sources if any(word in self.text(m) for word in LOADING_WORDS)]
 
-    def calls(self, effect: Effect, naming: str = "") -> Iterator[tuple[Member, Call]]:
-        """Parsing is slow, so it is left to the files that have the words, one at a time."""
+    def calls(
+        self, effect: Effect, naming: str = "", before: str = ""
+    ) -> Iterator[tuple[Member, Call]]:
+        """Parsing is slow, so it is left to the files that have the words, one at a time.
+
+        With `before`, an extension module's name, calls that come too late for it are left out.
+        """
         for member in self._loaders:
             text = self.text(member)
             if naming and naming.encode(errors="replace") not in text.lower():
@@ -60,11 +66,22 @@ class PythonCode:
                 if not python_calls.may_have(effect, text):
                     continue
                 self._calls[member] = python_calls.loading_calls(text)
-            yield from ((member, call) for call in self._calls[member] if call.effect is effect)
+            for call in self._calls[member]:
+                if call.effect is effect and (not before or self._is_in_time(member, call, before)):
+                    yield member, call
+
+    def _is_in_time(self, source: Member, call: Call, module: str) -> bool:
+        if module in call.after:
+            return False
+        if source.basename == "__init__.py" or source.name.endswith(".pth"):
+            return True
+        # Another module runs only if it is imported, or is itself the way to the extension.
+        own_name = re.escape(source.basename.removesuffix(".py"))
+        return module.encode() in self.text(source) or self.mentions(rf"\b{own_name}\b")
 
     @cached_property
     def loads_globally(self) -> bool:
-        return any(b"RTLD_GLOBAL" in self.text(member) for member in self._loaders)
+        return any(GLOBAL_MODE.search(self.text(member)) for member in self._loaders)
 
     def mentions(self, pattern: str) -> bool:
         if pattern not in self._mentions:
@@ -97,31 +114,34 @@ class PythonCode:
         statement = rf"(?m)^[ \t]*(?:from|import)\b[^\n#]{{0,200}}\b{name}\b"
         return self.mentions(rf"{statement}|import_module\([^\n)]{{0,200}}\b{name}\b")
 
-    def opens(self, file: File, *, by_name: bool = False) -> Member | None:
+    def opens(self, file: File, *, by_name: bool = False, before: str = "") -> Member | None:
         """The source that opens a library by its path. `by_name` leaves out mere listings."""
         name, short = file.name.lower(), stem(file.name)
         spellings = {name, short, f"lib{short}", name.partition(".")[0]}
         # The start of a name may be completed with a version or a backend.
         family = without_variant(short).rstrip("0123456789")
         first_word = re.split(r"[^a-z]", short)[0] if by_name else ""
+        foreign = tuple(suffix for suffix in (".dll", ".dylib", ".so") if suffix not in name)
         vague = None
-        for member, call in self.calls(Effect.LOAD, naming=first_word):
+        for member, call in self.calls(Effect.LOAD, first_word, before):
             leaves = {SEPARATORS.split(text)[-1] for text in call.strings} - {""}
+            # A name for another system says nothing of this one's file.
+            leaves = {leaf for leaf in leaves if not leaf.endswith(foreign)}
             if any(leaf.rstrip(".") in spellings or stem(leaf) == short for leaf in leaves):
                 return member
             if family and family in {without_variant(stem(leaf)) for leaf in leaves}:
                 return member
-            patterns = [leaf for leaf in leaves if "*" in leaf] or ["*"]
+            patterns = [SEPARATORS.split(x)[-1] for x in call.strings if "*" in x] or ["*"]
             if call.lists and not by_name and any(fnmatchcase(name, p) for p in patterns):
                 return member
             vague = vague or (member if call.opaque and not by_name else None)
         quoted = rf"""(?i)['"/](?:lib)?{re.escape(short)}['".]"""
         return vague if vague and self.mentions(quoted) else None
 
-    def adds_directory(self, file: File, effect: Effect) -> Member | None:
+    def adds_directory(self, file: File, effect: Effect, *, before: str = "") -> Member | None:
         """The source that puts a library's directory on a search path."""
         last = file.directory.rpartition("/")[2].lower()
-        for member, call in self.calls(effect):
+        for member, call in self.calls(effect, before=before):
             parts = {part for text in call.strings for part in SEPARATORS.split(text)}
             parts -= {"", ".", "..", ";", ":", "path"}
             named = any(last == part or (part[0] == "." and last.endswith(part)) for part in parts)

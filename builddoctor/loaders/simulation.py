@@ -9,11 +9,13 @@ from typing import NamedTuple
 from builddoctor.artifacts.model import Artifact, Kind, Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders import process as processes
+from builddoctor.loaders.dependencies import Dependencies
 from builddoctor.loaders.dyld import Dyld
 from builddoctor.loaders.entries import Role, alternatives, is_plugin, role_of
 from builddoctor.loaders.fallback import Fallback
 from builddoctor.loaders.glibc import Glibc
 from builddoctor.loaders.musl import Musl
+from builddoctor.loaders.preloading import Preloading
 from builddoctor.loaders.process import Edge, Process, Status
 from builddoctor.loaders.site import File, Site
 from builddoctor.loaders.windows import Windows
@@ -45,10 +47,12 @@ class Simulation:
     ) -> None:
         self.artifact = artifact
         self.site = Site(artifact, companions, workers)
-        self._fallback = Fallback(self.site, external, functools.cache(self._load_alone))
-        self.dependencies = self._fallback.dependencies
-        self.import_order = self._fallback.import_order
-        self.code = self._fallback.code_of(artifact)
+        self.dependencies = Dependencies(self.site)
+        self.preloading = Preloading(
+            self.site, self.dependencies, functools.cache(self._load_alone)
+        )
+        self.code, self.import_order = self.preloading.code, self.preloading.import_order
+        self._fallback = Fallback(self.site, external, self.dependencies, self.preloading)
         # The artifact's binaries that are built for its own platform.
         self.binaries = [
             (member, binary)
@@ -108,10 +112,11 @@ class Simulation:
 
     def is_extra(self, entry: Entry) -> bool:
         """Whether it is a library that importing the package does not open, beside sound ones."""
-        if entry.role is not Role.LIBRARY or not self._sound:
-            return False
+        return entry.role is Role.LIBRARY and bool(self._sound) and not self.opens_on_import(entry)
+
+    def opens_on_import(self, entry: Entry) -> bool:
         opener = self.code.opens(entry.process.root.file, by_name=True)
-        return opener is None or opener.basename != "__init__.py"
+        return opener is not None and opener.basename == "__init__.py"
 
     @functools.cached_property
     def _sound(self) -> list[Entry]:
@@ -153,12 +158,13 @@ class Simulation:
         return {name: member for member, binary in self.binaries for name in binary.exports.all}
 
     def _enter(self, member: Member, binary: Binary) -> Entry:
-        return Entry(member, role_of(member, binary), self._load(member, binary, self._fallback))
+        process = self._load(self.site.own[member], binary, self._fallback)
+        return Entry(member, role_of(member, binary), process)
 
-    def _load_alone(self, member: Member) -> list[Process]:
-        return [self._load(member, binary, processes.give_up) for binary in member.binaries]
+    def _load_alone(self, file: File) -> list[Process]:
+        return [self._load(file, binary, processes.give_up) for binary in file.member.binaries]
 
-    def _load(self, member: Member, binary: Binary, fallback: processes.Fallback) -> Process:
+    def _load(self, file: File, binary: Binary, fallback: processes.Fallback) -> Process:
         system = system_of(binary, self.artifact.tags)
         loader = LOADERS[system.format, system.libc == "musl"]
-        return loader(self.site, system, self.site.own[member], binary, fallback)
+        return loader(self.site, system, file, binary, fallback)

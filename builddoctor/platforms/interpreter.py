@@ -75,6 +75,22 @@ def api_versions() -> dict[str, tuple[int, ...]]:
     return table
 
 
+@functools.cache
+def _families() -> frozenset[str]:
+    return frozenset(name.partition("_")[0] for name in api_versions())
+
+
+def may_be_pythons(symbol: str, tags: Tags | None) -> bool:
+    """`PyList_Novelty` may be new in CPython, or special to one system. `PyMine_Helper` is not."""
+    if not PYTHON_SYMBOL.match(symbol):
+        return False
+    version = exact_python(tags)
+    is_listed = (
+        version is not None and version[0] == 3 and version[1] in api_versions()["Py_Initialize"]
+    )
+    return not (is_listed or is_stable_abi(tags)) or symbol.partition("_")[0] in _families()
+
+
 def absent_from(symbols: frozenset[str], version: tuple[int, int]) -> frozenset[str]:
     """Those that other CPython versions export and this one does not."""
     table = api_versions()

@@ -115,7 +115,8 @@ def _reach(edit: Edit, edge: Edge) -> None:
 
 def _may_be_found_in(edge: Edge) -> Iterator[str]:
     """The entries through which a user's machine may supply what no wheel does."""
-    if edge.status in (Status.MISSING, Status.EXTERNAL):
+    is_a_guess = edge.status is Status.UNCHECKED and not providers.provider_of(edge.need.name)
+    if edge.status in (Status.MISSING, Status.EXTERNAL) or is_a_guess:
         yield from edge.searched
     elif (
         edge.status is Status.UNCHECKED

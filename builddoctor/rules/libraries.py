@@ -15,7 +15,7 @@ from builddoctor.platforms import providers
 from builddoctor.platforms.interpreter import PYTHON_DLL
 from builddoctor.platforms.providers import Source
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.library_failures import Failure, judge
+from builddoctor.rules.library_failures import Failure, judge, precedes_torch
 from builddoctor.rules.loading import if_promised, simulation
 from builddoctor.rules.subject import Subject
 
@@ -52,6 +52,8 @@ LIBRARY_UNREACHABLE = Rule(
     cure="Add the library's directory to the search path, relative to the file that needs it",
 )
 
+LINKER_HOMES = ("/lib/", "/lib32/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/system/")
+
 
 @checks(LIBRARY_MISSING, LIBRARY_UNREACHABLE)
 def libraries(subject: Subject) -> Iterator[Finding | Unchecked]:
@@ -76,6 +78,45 @@ def libraries(subject: Subject) -> Iterator[Finding | Unchecked]:
         yield _missing(subject, group) if is_missing else _unreachable(subject, directory, group)
     for (status, source), names in sorted(expected.items()):
         yield subject.unchecked(listing(sorted(names), 12), _why_unchecked(status, source, names))
+
+
+@checks(LIBRARY_UNREACHABLE)
+def torch_comes_first(subject: Subject) -> Iterator[Finding]:
+    loaded = simulation(subject)
+    if paths := {entry.member.name for entry in loaded.entries if precedes_torch(loaded, entry)}:
+        yield LIBRARY_UNREACHABLE.finding(
+            subject,
+            f"the package imports {files(paths)} before torch, so libtorch is found only by users "
+            "who have imported torch first",
+            paths,
+            key="before torch",
+            severity=Severity.WARNING,
+            fix="Import torch in the package before its extension",
+        )
+
+
+@checks(LIBRARY_MISSING)
+def dynamic_linkers(subject: Subject) -> Iterator[Finding]:
+    users = defaultdict(set)
+    for member, binary in simulation(subject).binaries:
+        if (
+            binary.executable
+            and binary.interpreter
+            and not binary.interpreter.startswith(LINKER_HOMES)
+        ):
+            users[binary.interpreter].add(member.name)
+    for linker, paths in users.items():
+        yield LIBRARY_MISSING.finding(
+            subject,
+            f"{files(paths, 'names', 'name')} {linker} as dynamic linker, which users lack",
+            paths,
+            key="dynamic linker",
+            severity=if_promised(subject, Severity.ERROR)
+            if subject.artifact.tags
+            else Severity.WARNING,
+            fix="Link with the platform's own toolchain, or run patchelf --set-interpreter",
+            details={"libraries": [linker]},
+        )
 
 
 def _why_unchecked(status: Status, source: str, names: set[str]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -83,12 +84,43 @@ def _unreachable_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterat
             yield f"{wrapper.name} may set the environment for it"
         if edge.source.binary.format is Format.PE and loaded.code.names(entry.member):
             yield "the Python that starts it may set PATH for it"
-    elif not loaded.import_order.includes(entry.process.root.file):
-        for other in loaded.entries_that_reach(edge.file.member):
-            module = other.member.basename.partition(".")[0]
-            if entry.role is Role.LIBRARY or loaded.code.imports(module):
-                yield f"it loads only after {other.member.basename} has loaded"
-                return
+    else:
+        yield from _earlier_imports(loaded, entry, edge)
+
+
+def _earlier_imports(loaded: Simulation, entry: Entry, edge: Edge) -> Iterator[str]:
+    """What users may import first, or the package may, in a way that is not followed."""
+    assert edge.file
+    root = entry.process.root.file
+    if edge.file.artifact and loaded.preloading.owner_loads(
+        entry.process, edge.file, edge.need.name
+    ):
+        yield f"it loads only after {edge.file.artifact.project or 'that package'} is imported"
+    for other in loaded.entries_that_reach(edge.file.member):
+        comes_later = loaded.import_order.includes(root, other.member)
+        is_imported = loaded.code.imports(other.member.basename.partition(".")[0])
+        is_optional = entry.role is Role.LIBRARY and not loaded.opens_on_import(entry)
+        if is_optional or (is_imported and not comes_later):
+            yield f"it loads only after {other.member.basename} has loaded"
+
+
+def precedes_torch(loaded: Simulation, entry: Entry) -> bool:
+    """Whether its package imports an extension that cannot find libtorch before importing torch."""
+    root, site = entry.process.root, loaded.site
+    links = [e for e in root.edges if providers.provider_of(e.need.name) is providers.TORCH]
+    leans = any(edge.status in (Status.PRELOADED, Status.UNCHECKED) for edge in links)
+    paths = (expand(item, root.file, root.binary) for item in root.binary.search_path)
+    if not leans or any(path and site.top_level(path) == providers.TORCH.name for path in paths):
+        return False
+    if any(edge.file and edge.file.artifact is loaded.artifact for edge in links):
+        return False
+    # Any other package may import torch in its turn, and so may a function that is called.
+    return (
+        entry.role is Role.EXTENSION
+        and loaded.import_order.includes(root.file)
+        and loaded.import_order.packages_before(root.file) <= sys.stdlib_module_names
+        and not loaded.code.mentions(r"(?m)^[ \t]+(?:import|from) torch\b")
+    )
 
 
 def _has_failed(edge: Edge) -> bool:

@@ -9,6 +9,7 @@ from builddoctor.binaries.facts import Binary
 from builddoctor.findings import Finding, Severity
 from builddoctor.loaders.entries import Role
 from builddoctor.phrases import files
+from builddoctor.platforms.interpreter import extension_name
 from builddoctor.platforms.systems import SMALLEST_PAGE, System, system_of
 from builddoctor.rules.catalogue import Rule, checks
 from builddoctor.rules.loading import if_promised, simulation
@@ -65,6 +66,19 @@ FAST_MATH = Rule(
     example="An extension linked with -Ofast by GCC 12 or older.",
     cure="Leave -ffast-math, -Ofast and -funsafe-math-optimizations off the link command",
 )
+DLOPEN_REFUSED = Rule(
+    name="dlopen-refused",
+    families=("abi",),
+    severity=Severity.ERROR,
+    summary="Python must open a file that the loader will not open",
+    explanation=(
+        "An extension is linked as an executable, or it or one of its libraries with -z nodlopen. "
+        "Thread-local variables in the initial-exec model are a warning under musl, which refuses "
+        "them in a library that is opened late."
+    ),
+    example="An extension linked with -pie in place of -shared.",
+    cure="Link with -shared, without -z nodlopen or -ftls-model=initial-exec",
+)
 FIRST_LENIENT_GLIBC = (2, 35)
 
 
@@ -88,6 +102,24 @@ def stacks(subject: Subject) -> Iterator[Finding]:
                 key=severity,
                 severity=if_promised(subject, severity),
             )
+
+
+@checks(DLOPEN_REFUSED)
+def late_loading(subject: Subject) -> Iterator[Finding]:
+    groups = defaultdict(set)
+    for entry in simulation(subject).entries:
+        name, root = extension_name(entry.member.name), entry.process.root
+        if name and name.certain and root.binary.executable:
+            groups[Severity.ERROR, "linked as an executable"].add(entry.member.name)
+        for image in entry.process.images.values() if entry.role is Role.EXTENSION else ():
+            if image.binary.no_dlopen:
+                groups[Severity.ERROR, "linked with -z nodlopen"].add(image.file.member.name)
+            elif image.binary.static_tls and entry.process.system.libc == "musl":
+                groups[Severity.WARNING, "built with initial-exec TLS"].add(image.file.member.name)
+    for (severity, what), paths in groups.items():
+        message = f"{files(paths, 'is', 'are')} {what}, which the loader refuses on import"
+        severity = if_promised(subject, severity)
+        yield DLOPEN_REFUSED.finding(subject, message, paths, key=what, severity=severity)
 
 
 @checks(SEGMENT_ALIGNMENT)

@@ -47,7 +47,8 @@ BINARY_REMOVED = _change(
     "binary-removed",
     Severity.ERROR,
     "An extension, library or executable is gone",
-    "Files are matched without their version numbers and Python tags. It is a note for a bundled "
+    "Files are matched without their version numbers and Python tags, but a library whose SONAME "
+    "changes is gone. It is a note for a bundled "
     "library with a unique name, or a module that is now Python.",
     "The CUDA extension was left out because the build machine had no nvcc.",
     "Restore it, or announce its removal",
@@ -106,6 +107,11 @@ def _successors(subject: Subject) -> dict[Member, Member | None]:
     return {m: same.get(m.name) or alike.get(_identity(old, m)) for m in old.native}
 
 
+def _linked_as(member: Member) -> str:
+    is_library = role_of(member, member.binaries[0]) is Role.LIBRARY
+    return (member.binaries[0].own_name or "").rpartition("/")[2] if is_library else ""
+
+
 def _is_private(member: Member) -> bool:
     return providers.has_repair_hash(member.name) or "/.dylibs/" in member.name
 
@@ -145,7 +151,8 @@ def binaries(subject: Subject) -> Iterator[Finding]:
     for old, new in _successors(subject).items():
         in_python = f"{old.name.removesuffix(old.basename)}{old.basename.partition('.')[0]}.py"
         harmless = _is_private(old) or in_python in subject.artifact.members
-        if new is None:
+        # Whatever was linked to a library asks for it by its old SONAME or install name.
+        if new is None or (_linked_as(old) and _linked_as(old) != _linked_as(new) and not harmless):
             groups[Severity.NOTE if harmless else Severity.ERROR].append(old.name)
     for severity, paths in groups.items():
         message = f"{files(paths, 'is', 'are')} gone"

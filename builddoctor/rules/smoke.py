@@ -132,9 +132,10 @@ SMOKE_MISSING_KERNEL = Rule(
     severity=Severity.ERROR,
     summary="An op has no kernel, none for a target device, or one under a misspelt name",
     explanation=(
-        "Targets are the devices named with `--device` or configured, present or not. These are "
-        "warnings: an op without any kernel when no target is named, a kernel for an undefined op "
-        "that resembles none of the wheel's, and a gap that a backend's fallback may fill."
+        "Targets are the configured devices, present or not, and those named with `--device`. "
+        "These are warnings: no kernel for a `--device` that is absent, an op without any kernel "
+        "when no target is named, a kernel for an undefined op that resembles none of the wheel's, "
+        "and a gap that a backend's fallback may fill."
     ),
     example='`m.def("row_min(...)")` with `m.impl("rowmin", ...)`.',
     cure="Register a kernel for each target device, under the name in the schema",

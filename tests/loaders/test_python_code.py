@@ -15,6 +15,9 @@ PRELOADS = [
     "from ctypes import CDLL as open_library\nopen_library(here + '/lib/libcore.so')",
 ]
 NO_PRELOADS = [
+    "from . import ext\nctypes.CDLL(here + '/lib/libcore.so')",
+    "def unused():\n    ctypes.CDLL(here + '/lib/libcore.so')\nfrom .ext import f",
+    "if os.name == 'nt':\n    ctypes.CDLL(here + '/lib/core.dll')",
     "# ctypes.CDLL(here + '/lib/libcore.so')",
     "'''ctypes.CDLL(\"libcore.so\")'''",
     "name = 'libcore.so'\nctypes.CDLL('libm.so.6')",
@@ -49,6 +52,7 @@ def test_preloading_by_path_does_nothing_for_musl(cc, wheel, check):
     [
         ("from . import first, ext", {}),
         ("from pkg.wrapper import thing", {}),
+        ("import importlib\nimportlib.import_module('.first', __name__)\nfrom . import ext", {}),
         ("from . import ext, first", {"library-unreachable": "error"}),
         ("def later():\n    from . import first", {"library-unreachable": "warning"}),
     ],
@@ -88,3 +92,34 @@ def test_a_library_that_python_opens_cannot_lean_on_inheritance(cc, wheel, check
     assert verdicts(check(wheel(files))) == {}
     opener = {"pkg/tool.py": HERE + "ctypes.CDLL(here + '/libouter.so')"}
     assert "library-unreachable" in verdicts(check(wheel(files | opener)))
+
+
+def test_a_module_that_nothing_imports_preloads_nothing(cc, wheel, check):
+    for init, expected in (("", {"library-unreachable": "error"}), ("from . import _setup", {})):
+        files = with_library(cc, rpath=(), init=init) | {"pkg/_setup.py": HERE + PRELOADS[0]}
+        assert verdicts(check(wheel(files))) == expected
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "expected"),
+    [
+        ("import dep", HERE + PRELOADS[0], {}),
+        ("", HERE + PRELOADS[0], {"library-unreachable": "warning"}),
+        ("import dep", "", {"library-unreachable": "error"}),
+    ],
+)
+def test_a_dependency_must_be_imported_to_preload(cc, wheel, check, ours, theirs, expected):
+    files = with_library(cc, rpath=(), init=ours, directory="dep/lib")
+    library = {"dep/lib/libcore.so": files.pop("dep/lib/libcore.so"), "dep/__init__.py": theirs}
+    report = check(wheel(files, requires=["dep"]), with_paths=(wheel(library, name="dep"),))
+    assert verdicts(report) == expected
+
+
+def test_torch_must_be_imported_before_an_extension_that_leans_on_it(cc, wheel, check):
+    ext = {extension_path(): cc.extension(LINUX, links=[cc.library(LINUX, "c10")])}
+    for init, expected in (
+        ("import os, torch\nfrom . import ext", {}),
+        ("import os\nfrom . import ext\nimport torch", {"library-unreachable": "warning"}),
+    ):
+        report = check(wheel(ext | {"pkg/__init__.py": init}, requires=["torch"]))
+        assert verdicts(report) == expected

@@ -37,6 +37,7 @@ def test_an_unreadable_wheel_is_said_to_be_what_it_is(wheel, check, damage, word
     path.write_bytes(damage(path))
     finding = only(check(path), "wheel-unreadable")
     assert (finding.severity, words in finding.message) == ("error", True)
+    assert words == "CRC" or check(path, select=("rpath-dead",)).exit_status == 3
 
 
 @pytest.mark.parametrize(

@@ -169,3 +169,16 @@ def test_fast_math_is_found_in_a_stripped_library(wheel, check, tmp_path):
 def test_extension_names(cc, wheel, check, target, python, suffix, right):
     built = wheel(lone(cc, target, f"pkg/ext{suffix}"), platform=target.tag, python=python)
     assert verdicts(check(built)) == ({} if right else {"extension-name": "error"})
+
+
+@on_linux
+@pytest.mark.parametrize("options", [{"ldflags": ["-z", "nodlopen"]}, {"executable": True}])
+def test_what_dlopen_refuses(cc, wheel, check, options):
+    built = wheel(lone(cc, LINUX, source="void start(void) {}", **options))
+    assert dlopen_error(built, extension_path())
+    assert verdicts(check(built)) == {"dlopen-refused": "error"}
+
+
+def test_a_dynamic_linker_of_the_build_machine(cc, wheel, check):
+    tool = cc.program(LINUX, "tool", ldflags=["--dynamic-linker", "/nix/store/x/ld.so"])
+    assert verdicts(check(wheel({"pkg/tool": tool}))) == {"library-missing": "error"}

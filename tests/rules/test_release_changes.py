@@ -28,6 +28,11 @@ def test_removed_exports_break_and_added_ones_do_not(cc, wheel, target):
     assert (changes(many, few), changes(few, many)) == ({"exports-removed": "error"}, {})
 
 
+def test_a_new_soname_breaks_what_was_linked_to_the_old(cc, wheel):
+    old, new = (wheel({f"pkg/{n}": cc.build(LINUX, n, "")}) for n in ("libb.so.1", "libb.so.2"))
+    assert changes(old, new) == {"binary-removed": "error"}
+
+
 def test_a_binary_that_is_gone(cc, wheel, cli):
     done = cli("diff", wheel(with_library(cc)), wheel({"pkg/__init__.py": ""}))
     assert done.returncode == 1

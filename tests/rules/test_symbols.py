@@ -131,6 +131,7 @@ def test_a_changed_signature_is_shown_with_the_nearest(cc, wheel, check, target)
     ("source", "fails"),
     [
         ("int gone(void); EXPORT void *use = gone;", True),
+        ("int PyString_FromString(); EXPORT void *use = PyString_FromString;", True),
         ("__attribute__((weak)) int gone(void); EXPORT void *use = gone;", False),
         ("int PyLong_FromLong(), strlen(); EXPORT void *use[] = {PyLong_FromLong, strlen};", False),
         ("int __gxx_personality_v0(); EXPORT void *use = __gxx_personality_v0;", True),
@@ -274,7 +275,7 @@ def test_a_library_of_ops_needs_no_initialiser(cc, wheel, check):
         ("cp36-abi3", "PyUnicode_AsUTF8AndSize", {"abi3-violation": "error"}),
         ("cp310-abi3", "PyUnicode_AsUTF8AndSize", {}),
         ("cp310-abi3", "PyUnicode_AsUTF8", {"abi3-violation": "error"}),
-        ("cp310-abi3", "PySide_Convert", {}),
+        ("cp310-abi3", "PySide_Convert", {"symbol-missing": "error"}),
         ("cp311-cp311", "PyUnicode_AsUnicode", {}),
         ("cp312-cp312", "PyUnicode_AsUnicode", {"symbol-missing": "error"}),
     ],

@@ -162,10 +162,12 @@ def _explain(
         return _explain_hidden(source, group)
     if cause is Cause.INTEGER:
         has = (
-            f"{source} has {readable(twin.symbol)}" if twin else "libtorch has it only for int64_t"
+            f"{source} has {readable(twin.symbol)}"
+            if twin
+            else f"libtorch has it only for int64_t, which is {spelling.int64_type(binary)} here"
         )
         return (
-            f"as {readable(first.symbol)}; {has} (int64_t is {spelling.int64_type(binary)})",
+            f"as {readable(first.symbol)}; {has}",
             None,
             {},
         )

@@ -71,8 +71,8 @@ def triage(subject: Subject) -> Triage:
 def _not_built_in(loaded: Simulation, unbound: Unbound, result: Triage) -> set[str]:
     """Without what the interpreter and the C library always supply."""
     names = set(unbound.names)
-    pythons = frozenset(filter(interpreter.PYTHON_SYMBOL.match, names))
     tags = loaded.artifact.tags
+    pythons = frozenset(name for name in names if interpreter.may_be_pythons(name, tags))
     version = interpreter.exact_python(tags)
     if version and tags and not any(abi.endswith(("t", "d")) for abi in tags.abis):
         absent = interpreter.absent_from(pythons, version)
