@@ -106,7 +106,7 @@ class PythonCode:
 
     def names(self, member: Member) -> bool:
         """Whether any string names a file, with or without its suffixes."""
-        return self.mentions(rf"""['"/]{re.escape(member.basename.partition(".")[0])}['".]""")
+        return self.mentions(rf"""['"/]{re.escape(member.basename.partition(".")[0])}\W""")
 
     def imports(self, module: str) -> bool:
         """Whether any import statement names a module of this name."""
@@ -149,6 +149,7 @@ class PythonCode:
                 f"/{member.name}".lower().count(f"/{last}/") or file.directory == self._site.root
             )
             beside = above and not OWN_PLACE.isdisjoint(call.names) and len(parts) != 1
+            named = named or last in map(str.lower, call.names - {"lib", "bin", "path"})
             if named or beside or call.opaque or call.lists:
                 return member
         return None

@@ -144,7 +144,7 @@ class Simulation:
         found: dict[Member, list[Entry]] = {}
         for entry in self._sound:
             for member in entry.process.images:
-                if member is not entry.member:
+                if member is not entry.member or entry.role is Role.EXTENSION:
                     found.setdefault(member, []).append(entry)
         return found
 

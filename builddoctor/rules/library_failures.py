@@ -60,7 +60,7 @@ def _missing_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterator[s
     on_windows = edge.source.binary.format is Format.PE and provider not in providers.TOOLKITS
     if installable and not (on_windows or name.startswith("/") or providers.has_repair_hash(name)):
         yield "it works only where users have installed it"
-    if provider is None and loaded.is_extra(entry):
+    if (provider is None or installable) and loaded.is_extra(entry):
         yield "the rest of the package loads without it"
     outside = [place for place in edge.searched if place.startswith("/")]
     if loaded.site.on_disk and any(not loaded.site.is_inside(place) for place in outside):
@@ -86,6 +86,21 @@ def _unreachable_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterat
             yield "the Python that starts it may set PATH for it"
     else:
         yield from _earlier_imports(loaded, entry, edge)
+        yield from _other_hosts(loaded, entry, edge)
+
+
+def _other_hosts(loaded: Simulation, entry: Entry, edge: Edge) -> Iterator[str]:
+    """A library that Python does not open may be opened by native code, on that code's terms."""
+    if not loaded.is_extra(entry) or edge.file is None:
+        return
+    if edge.source.binary.format is Format.PE:
+        yield "whatever opens it may have set the directory"
+    for host in loaded.entries:
+        places = {image.file.directory for image in host.process.images.values()}
+        if host.role is not Role.EXECUTABLE or edge.file.directory not in places:
+            continue
+        if edge.file.member in host.process.images or loaded.code.wrapper_of(host.member):
+            yield f"it may be for {host.member.basename}, which has that library within reach"
 
 
 def _earlier_imports(loaded: Simulation, entry: Entry, edge: Edge) -> Iterator[str]:

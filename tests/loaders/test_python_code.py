@@ -123,3 +123,10 @@ def test_torch_must_be_imported_before_an_extension_that_leans_on_it(cc, wheel, 
     ):
         report = check(wheel(ext | {"pkg/__init__.py": init}, requires=["torch"]))
         assert verdicts(report) == expected
+
+
+def test_a_path_file_may_add_the_directory_of_a_package(cc, wheel, check):
+    start = "import os, pkg_dlls\nfor path in pkg_dlls.__path__:\n    os.add_dll_directory(path)"
+    files = with_library(cc, WINDOWS, directory="pkg_dlls") | {"start.py": start}
+    assert verdicts(check(wheel(files, platform=WINDOWS.tag))) == {"library-unreachable": "error"}
+    assert verdicts(check(wheel(files | {"a.pth": "import start"}, platform=WINDOWS.tag))) == {}

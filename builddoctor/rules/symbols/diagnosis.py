@@ -125,6 +125,8 @@ class Diagnostician:
         return {name: file for name, file in found.items() if file.member not in in_scope}
 
     def _hidden(self, suspects: Suspects, name: str, *, has_overload: bool) -> Diagnosis | None:
+        if providers.CXX_RUNTIME.owns(name):
+            return None  # any library may hold a private copy of the runtime
         unbound = suspects.unbound
         images = _providers(unbound)
         for image in [*images, *self._orphans(unbound)]:
