@@ -176,7 +176,7 @@ class _Evaluation:
             self.saw_negative |= token in "-~"
             if value is None:
                 return None
-            return {"!": int(not value), "-": -value, "+": value, "~": ~value}[token]
+            return {"!": int(not value), "-": -value, "+": value, "~": ~int(value)}[token]
         if token == "(":
             value = self.conditional()
             self.take(")")
