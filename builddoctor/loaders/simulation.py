@@ -114,6 +114,20 @@ class Simulation:
         """Whether it is a library that importing the package does not open, beside sound ones."""
         return entry.role is Role.LIBRARY and bool(self._sound) and not self.opens_on_import(entry)
 
+    def is_spare_copy(self, entry: Entry) -> bool:
+        """Whether it stands where a symlink did, while the library that it copies loads well."""
+        identity = entry.process.root.binary.own_name, entry.member.storage.size
+        others = self._sound_libraries.get(identity, set()) - {entry.member}
+        return entry.role is Role.LIBRARY and bool(others) and not self.opens_on_import(entry)
+
+    @functools.cached_property
+    def _sound_libraries(self) -> dict[tuple[str | None, int], set[Member]]:
+        found: dict[tuple[str | None, int], set[Member]] = {}
+        for member, image in (pair for item in self._sound for pair in item.process.images.items()):
+            if image.binary.own_name:
+                found.setdefault((image.binary.own_name, member.storage.size), set()).add(member)
+        return found
+
     def opens_on_import(self, entry: Entry) -> bool:
         opener = self.code.opens(entry.process.root.file, by_name=True)
         return opener is not None and opener.basename == "__init__.py"

@@ -31,6 +31,8 @@ def judge(loaded: Simulation, entry: Entry, edge: Edge) -> Failure | None:
         return Failure(edge, Severity.WARNING, f"{misspelt} misses it, though {edge.note}")
     if not _has_failed(edge):
         return None
+    if edge.status is Status.UNREACHABLE and loaded.is_spare_copy(entry):
+        return Failure(edge, Severity.NOTE, "only a spare copy of a library is affected")
     if edge.need.optional and edge.source.binary.format is Format.MACHO:
         return Failure(edge, Severity.NOTE, "it is weakly linked, so its functions will be null")
     if edge.need.optional or _behind_optional(entry, edge):

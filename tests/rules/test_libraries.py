@@ -139,6 +139,13 @@ def test_plug_ins_and_alternative_builds_are_warnings(cc, wheel, check, names):
     assert verdicts(report) == {"library-missing": "warning"}
 
 
+def test_a_copy_that_stands_for_a_symlink_is_a_note(cc, wheel, check):
+    inner = cc.library(LINUX, "inner")
+    outer = cc.library(LINUX, "outer", links=[inner], rpath=["$ORIGIN"])
+    files = {"pkg/5/libouter.so": outer, "pkg/5/libinner.so": inner, "pkg/libouter.so": outer}
+    assert verdicts(check(wheel(files))) == {"library-unreachable": "note"}
+
+
 @on_linux
 def test_a_build_tree_is_judged_where_it_lies(cc, check, tmp_path):
     real = cc.build(LINUX, "libcore.so.1.2", "", own_name="libcore.so.1")
