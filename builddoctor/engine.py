@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from builddoctor.artifacts import inputs
@@ -19,6 +18,7 @@ from builddoctor.findings import (
     SmokeResult,
     Unchecked,
 )
+from builddoctor.gaps import damage_beside, own_gaps
 from builddoctor.options import Options
 from builddoctor.phrases import listing
 from builddoctor.platforms.gpus import gpu_named
@@ -66,7 +66,7 @@ def compare(
         if len(subjects) != 2:
             raise UsageError(f"diff takes one old and one new artifact, not {len(subjects)} in all")
         before, after = subjects
-        if before.artifact.damaged or not before.artifact.members or any(_gaps(before)):
+        if before.artifact.damaged or not before.artifact.members or before.artifact.gaps:
             verdict.judge(before)
             verdict.add(after.unchecked("changes", "the old release cannot be read", required=True))
         elif after.artifact.members:
@@ -89,13 +89,17 @@ class _Verdict:
         self._outcomes.append(outcome)
 
     def judge(self, subject: Subject) -> None:
-        gaps = list(_gaps(subject))
+        gaps = list(own_gaps(subject))
         if not gaps and not _has_anything_to_check(subject.artifact):
             if subject.artifact.holds_distributions:
                 return
             reason = "it holds no wheel, no binary and no C or C++ source"
             gaps.append(subject.unchecked("everything", reason, required=True))
         self._outcomes += sorted([*gaps, *_run_checks(subject)], key=_order)
+        # Companions are read as the checks need them, so their damage shows only now.
+        previous = [subject.previous.artifact] if subject.previous else []
+        for other in (*subject.companions, *previous):
+            self._outcomes += damage_beside(subject, other)
         self._summaries.append(summarise(subject))
 
     def report(self) -> Report:
@@ -132,19 +136,6 @@ def _has_anything_to_check(artifact: Artifact) -> bool:
         is_source(member.name) or (member.contents and member.contents.head is not None)
         for member in artifact.members.values()
     )
-
-
-def _gaps(subject: Subject) -> Iterator[Unchecked]:
-    by_reason: defaultdict[str, list[str]] = defaultdict(list)
-    if not subject.artifact.members and "wheel-unreadable" not in subject.selected:
-        by_reason.update({defect.message: ["everything"] for defect in subject.artifact.defects})
-    for what, reason in subject.artifact.gaps:
-        by_reason[reason].append(what)
-    for member in subject.artifact.members.values():
-        if member.contents and member.contents.skipped:
-            by_reason[member.contents.skipped].append(member.name)
-    for reason, names in by_reason.items():
-        yield subject.unchecked(listing(names, 10), reason, required=True)
 
 
 def _wanted_checks(subject: Subject) -> list[Check]:

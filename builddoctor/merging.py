@@ -48,13 +48,14 @@ def merge(
         rules=tuple({rule.name: rule for part in parts for rule in part.rules}.values()),
         fail_on=fail_on or strictest,
     )
+    targets = list(devices)
     gaps = [
         gap
         for part in parts
         for gap in part.unchecked
-        if not (_is_settled(gap, merged) or _was_supplied(gap, part, parts))
+        if not (_is_settled(gap, merged, targets) or _was_supplied(gap, part, parts))
     ]
-    gaps += _unproven(merged, list(devices))
+    gaps += _unproven(merged, targets)
     return dataclasses.replace(merged, unchecked=tuple(dict.fromkeys(gaps)))
 
 
@@ -105,11 +106,14 @@ def _was_supplied(gap: Unchecked, part: Report, parts: list[Report]) -> bool:
     )
 
 
-def _is_settled(gap: Unchecked, merged: Report) -> bool:
+def _is_settled(gap: Unchecked, merged: Report, targets: list[str]) -> bool:
     """Whether another machine has run the smoke tests that this one could not."""
     for wording in (UNPROVEN, "device "):
         if gap.what.startswith(wording):
             return _is_proven(merged, gap.artifact, gap.what.removeprefix(wording))
+    # Without targets, nothing shows that a run elsewhere covers the device that was asked for.
+    if gap.required and not targets:
+        return False
     return gap.what == "smoke tests" and any(s.artifact == gap.artifact for s in merged.smoke)
 
 

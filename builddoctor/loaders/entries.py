@@ -15,7 +15,7 @@ from builddoctor.platforms.interpreter import extension_name
 PLUGIN_PATH = lazy(r"(?i)plug-?ins?|addons?/|/qml/|providers?[/_]|drivers?/|backends?/")
 VARIANT = lazy(
     r"(?<![a-z])(?:cpu|cuda|cu|gpu|rocm|hip|xpu|sm|gfx|avx|sse|neon|sve|mpich|openmpi|impi|msmpi"
-    r"|generic|nocublaslt)(?:\d+[a-z]?)?(?![a-z])|(?<=_)\d{2,3}[af](?![a-z])"
+    r"|generic|no(?:cu|avx|sse)[a-z]*)(?:\d+[a-z]?)?(?![a-z])|(?<=_)\d{2,3}[af](?![a-z])"
 )
 
 

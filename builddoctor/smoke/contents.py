@@ -29,7 +29,7 @@ REGISTERS = re.compile(
 LIBRARY_NAME = re.compile(rb"""["']lib([\w+-]+)""")
 VARIANT_WORDS = re.compile(
     r"cpu|gpu|cuda|cu(?=\d)|rocm|hip|xpu|mps|metal|sm(?=_?\d)\w+|gfx\w+|avx\w*|sse\w*|neon|sve"
-    r"|generic|nocublaslt|mpich|openmpi|impi|msmpi|[\d_.-]+"
+    r"|generic|no(?:cu|avx|sse)[a-z]*|mpich|openmpi|impi|msmpi|[\d_.-]+"
 )
 
 
