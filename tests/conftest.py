@@ -1,3 +1,4 @@
+import importlib.util
 import itertools
 import os
 import subprocess
@@ -9,6 +10,8 @@ from hypothesis import settings
 
 from builddoctor import engine
 from builddoctor.options import Options
+from fixtures import gallery
+from fixtures.smoke.native import HostCompiler
 from fixtures.toolchain import Toolchain
 from fixtures.wheels import make_wheel
 
@@ -48,3 +51,26 @@ def cli(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def host(tmp_path_factory):
+    if sys.platform != "linux":
+        pytest.skip("the fixtures are linked with GNU options")
+    return HostCompiler(tmp_path_factory.mktemp("host"))
+
+
+@pytest.fixture(scope="session")
+def needs_torch():
+    if importlib.util.find_spec("torch") is None:
+        pytest.skip("torch is not installed")
+
+
+@pytest.fixture(scope="session")
+def inspected(cc, tmp_path_factory):
+    return gallery.inspected(cc, tmp_path_factory.mktemp("gallery") / "inspected")
+
+
+@pytest.fixture(scope="session")
+def executed(host, needs_torch, tmp_path_factory):
+    return gallery.executed(host, tmp_path_factory.mktemp("gallery") / "executed")

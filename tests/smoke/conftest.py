@@ -1,4 +1,3 @@
-import importlib.util
 import itertools
 import sys
 
@@ -6,7 +5,6 @@ import pytest
 
 from builddoctor import engine
 from builddoctor.options import Options
-from fixtures.smoke.native import HostCompiler
 from fixtures.smoke.projects import TorchProjects, host_wheel
 
 
@@ -22,19 +20,6 @@ def package(tmp_path):
     """A wheel that fits this interpreter, in a new directory each time."""
     numbers = itertools.count()
     return lambda files, **more: host_wheel(tmp_path / f"fit{next(numbers)}", files, **more)
-
-
-@pytest.fixture(scope="session")
-def host(tmp_path_factory):
-    if sys.platform != "linux":
-        pytest.skip("the fixtures are linked with GNU options")
-    return HostCompiler(tmp_path_factory.mktemp("host"))
-
-
-@pytest.fixture(scope="session")
-def needs_torch():
-    if importlib.util.find_spec("torch") is None:
-        pytest.skip("torch is not installed")
 
 
 @pytest.fixture(scope="session")
