@@ -5,15 +5,15 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from builddoctor.version import __version__
+from builddoctor.model.version import __version__
 
 if TYPE_CHECKING:
     from builddoctor.api import check, diff
-    from builddoctor.config import load_options
-    from builddoctor.errors import CannotCheckError, UsageError
-    from builddoctor.findings import ExitStatus, Finding, Report, Severity
-    from builddoctor.merging import merge
-    from builddoctor.options import Ignore, Options
+    from builddoctor.engine.config import load_options
+    from builddoctor.engine.merge import merge
+    from builddoctor.model.errors import CannotCheckError, UsageError
+    from builddoctor.model.findings import ExitStatus, Finding, Report, Severity
+    from builddoctor.model.options import Ignore, Options
     from builddoctor.reports.formats import render
     from builddoctor.reports.json_report import read_report
 
@@ -36,13 +36,13 @@ __all__ = [
 ]
 # Imported on first use, so that `--help` and each worker process load only what they need.
 _HOMES = (
-    "errors",
-    "findings",
-    "options",
-    "config",
+    "model.errors",
+    "model.findings",
+    "model.options",
+    "engine.config",
     "reports.formats",
     "reports.json_report",
-    "merging",
+    "engine.merge",
     "api",
 )
 

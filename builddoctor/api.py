@@ -7,10 +7,10 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from builddoctor import engine
-from builddoctor.engine import StrPath
-from builddoctor.findings import Report, Severity
-from builddoctor.options import Options
+from builddoctor.engine import run
+from builddoctor.engine.run import StrPath
+from builddoctor.model.findings import Report, Severity
+from builddoctor.model.options import Options
 
 
 def check(
@@ -21,12 +21,12 @@ def check(
     No configuration is read unless `options` comes from `load_options`.
     """
     several = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return engine.run(several, _changed(options, changes))
+    return run.run(several, _changed(options, changes))
 
 
 def diff(old: StrPath, new: StrPath, options: Options | None = None, **changes: Any) -> Report:
     """The report of `builddoctor diff`."""
-    return engine.compare(old, new, _changed(options, changes))
+    return run.compare(old, new, _changed(options, changes))
 
 
 def _changed(options: Options | None, changes: dict[str, Any]) -> Options:

@@ -7,15 +7,18 @@ import io
 import tempfile
 from pathlib import Path
 
+from builddoctor.analysis.python import loading_calls
 from builddoctor.artifacts import record, scan
 from builddoctor.artifacts.wheel import open_wheel
-from builddoctor.binaries import cuda, hip, macho_symbols, names, parsing, sieves, signature
+from builddoctor.binaries import demangling, parsing, skip_ranges
 from builddoctor.binaries.facts import Need
-from builddoctor.binaries.window import Window
-from builddoctor.cxx import declarations, expressions, survey
-from builddoctor.cxx.source import Source
-from builddoctor.errors import DamagedError, LimitError
-from builddoctor.loaders import python_calls
+from builddoctor.binaries.gpu import cuda, hip
+from builddoctor.binaries.macho import signature, symbol_tables
+from builddoctor.binaries.reader import BoundedReader
+from builddoctor.cxx import scan_source
+from builddoctor.cxx.syntax import declarations, expressions
+from builddoctor.cxx.syntax.source import Source
+from builddoctor.model.errors import DamagedError, LimitError
 from builddoctor.platforms.targets import TARGETS as PLATFORMS
 from fixtures import gpu, toolchain
 from fixtures.headers import int64, streams
@@ -26,12 +29,12 @@ EXPECTED = (DamagedError, LimitError)
 
 
 def window(data):
-    return Window.over(io.BytesIO(data))
+    return BoundedReader.over(io.BytesIO(data))
 
 
 def binary(data):
     if parsing.has_binary_magic(data):
-        sieves.sieve_for(data)(0, data)
+        skip_ranges.sieve_for(data)(0, data)
         for found in parsing.parse(io.BytesIO(data)):
             parsing.defined_symbols(io.BytesIO(data), found.arch, found.exports.all)
 
@@ -48,7 +51,7 @@ def archive(data):
 
 
 def source(data):
-    survey.survey("a.h", data, PLATFORMS.values())
+    scan_source.source_facts("a.h", data, PLATFORMS.values())
     list(declarations.declared_in(Source(data), frozenset(["API"])))
 
 
@@ -56,16 +59,16 @@ TARGETS = {
     "elf": binary,
     "macho": binary,
     "pe": binary,
-    "export-trie": lambda data: macho_symbols.walk_exports(data, [Need("a")]),
+    "export-trie": lambda data: symbol_tables.walk_exports(data, [Need("a")]),
     "signature": lambda data: signature.find_fault(window(data), 0, len(data)),
     "fatbin": lambda data: cuda.list_code(window(data)),
     "offload-bundle": lambda data: hip.list_code(window(data)),
-    "symbol-name": lambda data: names.qualified_name(data.decode(errors="replace")),
+    "symbol-name": lambda data: demangling.qualified_name(data.decode(errors="replace")),
     "source": source,
     "condition": lambda data: expressions.evaluate(
-        data.decode("latin-1"), expressions.Environment()
+        data.decode("latin-1"), expressions.MacroEnvironment()
     ),
-    "python": python_calls.loading_calls,
+    "python": loading_calls.loading_calls,
     "record": record.parse,
     "archive": archive,
 }

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from builddoctor import engine
-from builddoctor.options import Options
+from builddoctor.engine import run
+from builddoctor.model.options import Options
 from fixtures import gallery
 from fixtures.smoke.native import HostCompiler
 from fixtures.toolchain import Toolchain
@@ -36,7 +36,7 @@ def wheel(tmp_path):
 @pytest.fixture(scope="session")
 def check():
     """Run the static rules over paths, with Options fields as keywords."""
-    return lambda *paths, **options: engine.run(paths, Options(**{"smoke": False, **options}))
+    return lambda *paths, **options: run.run(paths, Options(**{"smoke": False, **options}))
 
 
 @pytest.fixture

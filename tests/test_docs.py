@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import builddoctor
-from builddoctor.config import KEYS
+from builddoctor.engine.config import KEYS
 from fixtures.projects import with_library
 from fixtures.reading import on_linux
 from fixtures.wheels import make_tree, make_wheel

@@ -7,12 +7,12 @@ import struct
 import zipfile
 from collections import Counter
 
-from builddoctor import limits
 from builddoctor.artifacts.identify import describe
 from builddoctor.artifacts.model import Artifact, Defect, Member
 from builddoctor.artifacts.storage import METHOD_NAMES, InZip
-from builddoctor.errors import DamagedError
-from builddoctor.patterns import lazy
+from builddoctor.model import limits
+from builddoctor.model.errors import DamagedError
+from builddoctor.model.lazy_regex import lazy
 
 ESCAPING = lazy(r"^[/\\]|^[A-Za-z]:|(?:^|[/\\])\.\.(?:[/\\]|$)")
 CONTROL = lazy(r"[\x00-\x1f\x7f]")

@@ -7,9 +7,9 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from builddoctor import limits
 from builddoctor.artifacts.model import Artifact, Kind, Member
 from builddoctor.artifacts.storage import OnDisk
+from builddoctor.model import limits
 
 # Not all hidden directories: .libs and .dylibs hold libraries.
 TOOL_DIRECTORIES = {".git", ".hg", ".svn", ".nox", ".tox", "__pycache__", "node_modules"}

@@ -10,7 +10,7 @@ from pathlib import Path
 from builddoctor.artifacts.directory import open_directory, open_file
 from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.artifacts.wheel import open_wheel
-from builddoctor.errors import CannotCheckError, UsageError
+from builddoctor.model.errors import CannotCheckError, UsageError
 
 SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 Scratch = Callable[[], Path]

@@ -6,7 +6,7 @@ import csv
 import hashlib
 import io
 
-from builddoctor.errors import DamagedError
+from builddoctor.model.errors import DamagedError
 
 # The wheel specification asks for SHA-256 or better. SHAKE digests have no fixed length.
 ALGORITHMS = frozenset(

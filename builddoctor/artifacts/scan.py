@@ -13,15 +13,15 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
-from builddoctor import limits
 from builddoctor.artifacts import storage as stored
-from builddoctor.binaries import parsing, sieves, sparse
+from builddoctor.binaries import parsing, skip_ranges, sparse
 from builddoctor.binaries.facts import Binary
-from builddoctor.errors import CannotCheckError, DamagedError, LimitError
-from builddoctor.serving import deadline
+from builddoctor.model import limits
+from builddoctor.model.errors import CannotCheckError, DamagedError, LimitError
+from builddoctor.system.pool_worker import deadline
 
 if TYPE_CHECKING:
-    from builddoctor.cxx.facts import Survey
+    from builddoctor.cxx.facts import SourceFacts
 
 IN_MEMORY_BYTES = 48 * limits.MIB
 HEAD_BYTES = 64
@@ -51,7 +51,7 @@ class Contents(NamedTuple):
     unreadable: str | None = None
     corrupt: str | None = None
     skipped: str | None = None
-    survey: Survey | None = None
+    source: SourceFacts | None = None
 
 
 def may_run_on_import(name: str) -> bool:
@@ -124,7 +124,7 @@ def _scan_binary(
     is_big = isinstance(storage, stored.InZip) and storage.size > IN_MEMORY_BYTES
     try:
         with _seekable(
-            storage, file, source, sieves.sieve_for(first) if is_big else None
+            storage, file, source, skip_ranges.sieve_for(first) if is_big else None
         ) as stream:
             return _parse_binary(stream, first[:HEAD_BYTES])
     except sparse.LeftOutError:
@@ -147,21 +147,21 @@ def _read_other(request: Request, first: bytes, source: Iterable[bytes]) -> Cont
     if parsing.is_named_like_binary(request.name):
         return Contents(head=first[:HEAD_BYTES])
     if request.sources:
-        return _survey(request, source)
+        return _scan_source(request, source)
     return Contents()
 
 
-def _survey(request: Request, source: Iterable[bytes]) -> Contents:
-    from builddoctor.cxx.survey import survey
+def _scan_source(request: Request, source: Iterable[bytes]) -> Contents:
+    from builddoctor.cxx.scan_source import source_facts
     from builddoctor.platforms.targets import TARGETS
 
     try:
         limits.require_within(request.storage.size, limits.TEXT_BYTES, "bytes in a source file")
         data = b"".join(source)
-        # Arming the timer starts a thread, which costs more than surveying a usual header.
+        # Arming the timer starts a thread, which costs more than scanning a usual header.
         is_large = len(data) > UNTIMED_SOURCE_BYTES
         with deadline(limits.PARSE_SECONDS) if is_large else contextlib.nullcontext():
-            return Contents(survey=survey(request.name, data, TARGETS.values()))
+            return Contents(source=source_facts(request.name, data, TARGETS.values()))
     except LimitError as error:
         return Contents(skipped=str(error))
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 
-from builddoctor import limits
 from builddoctor.artifacts import record
 from builddoctor.artifacts.model import Artifact, Kind, Member
 from builddoctor.artifacts.scan import Contents, Request, scan_batch
 from builddoctor.cxx.filenames import is_source
-from builddoctor.workers import WorkerLostError, Workers
+from builddoctor.model import limits
+from builddoctor.system.pool import Pool, WorkerLostError
 
 # Small enough to keep the cores level, large enough that messages cost nothing.
 BATCH_BYTES = 8 * limits.MIB
@@ -24,7 +24,7 @@ Pending = tuple[list[Job], Future[list[Contents]]]
 class Scan:
     """Scanning under way. `wait` puts the results on the members."""
 
-    def __init__(self, jobs: Iterable[Job], workers: Workers) -> None:
+    def __init__(self, jobs: Iterable[Job], workers: Pool) -> None:
         self._workers = workers
         # The largest first: one huge library sets the time for the whole wheel.
         ordered = sorted(jobs, key=lambda job: job[1].storage.size, reverse=True)
@@ -64,7 +64,7 @@ class Scan:
                 member.contents = contents
 
 
-def scan_everything(artifact: Artifact, workers: Workers, *, sources: bool) -> Scan:
+def scan_everything(artifact: Artifact, workers: Pool, *, sources: bool) -> Scan:
     entries = artifact.record or {}
     built = artifact.kind is not Kind.SDIST
     jobs = []
@@ -77,7 +77,7 @@ def scan_everything(artifact: Artifact, workers: Workers, *, sources: bool) -> S
     return Scan(jobs, workers)
 
 
-def scan_now(members: Iterable[Member], workers: Workers) -> None:
+def scan_now(members: Iterable[Member], workers: Pool) -> None:
     """Scan those of a `--with` artifact's members that turn out to be needed."""
     fresh = [member for member in dict.fromkeys(members) if member.contents is None]
     Scan(((member, Request(member.name, member.storage)) for member in fresh), workers).wait()

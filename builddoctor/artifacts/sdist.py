@@ -11,12 +11,12 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from builddoctor import limits
 from builddoctor.artifacts import archive
 from builddoctor.artifacts.identify import describe
 from builddoctor.artifacts.model import Artifact, Defect, Kind, Member, Metadata
 from builddoctor.artifacts.storage import OnDisk
-from builddoctor.errors import DamagedError
+from builddoctor.model import limits
+from builddoctor.model.errors import DamagedError
 
 
 def open_sdist(path: Path, label: str, scratch: Path) -> Artifact:

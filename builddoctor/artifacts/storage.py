@@ -9,8 +9,8 @@ import threading
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from builddoctor import limits
-from builddoctor.errors import DamagedError
+from builddoctor.model import limits
+from builddoctor.model.errors import DamagedError
 
 try:
     from isal import isal_zlib as zlib

@@ -11,8 +11,8 @@ from packaging.version import InvalidVersion, Version
 
 from builddoctor.artifacts import archive, record
 from builddoctor.artifacts.model import Artifact, Defect, Kind, Metadata
-from builddoctor.errors import DamagedError
-from builddoctor.phrases import listing
+from builddoctor.model.english import listing
+from builddoctor.model.errors import DamagedError
 from builddoctor.platforms.tags import Tags
 
 SCHEMES = ("purelib", "platlib", "scripts", "headers", "data")

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from builddoctor.binaries.window import StringTable
+    from builddoctor.binaries.reader import StringTable
 
 # In place of a version: a Mach-O import of a weak definition, which any loaded image may supply.
 ANY_IMAGE = "<weak definition>"

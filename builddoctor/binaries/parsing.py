@@ -6,8 +6,8 @@ import re
 from typing import BinaryIO
 
 from builddoctor.binaries.facts import Binary
-from builddoctor.binaries.window import Window
-from builddoctor.patterns import lazy
+from builddoctor.binaries.reader import BoundedReader
+from builddoctor.model.lazy_regex import lazy
 
 ELF_MAGIC = b"\x7fELF"
 PE_MAGIC = b"MZ"
@@ -30,33 +30,33 @@ def has_binary_magic(head: bytes) -> bool:
 
 def parse(stream: BinaryIO) -> tuple[Binary, ...]:
     """Nothing for what no loader maps: objects, debug files and GPU code."""
-    file = Window.over(stream)
+    file = BoundedReader.over(stream)
     head = file.peek(0, 4)
     if head == ELF_MAGIC:
-        from builddoctor.binaries import elf
+        from builddoctor.binaries.elf import elf_parser
 
-        return elf.parse(file)
+        return elf_parser.parse(file)
     if head.startswith(PE_MAGIC):
         from builddoctor.binaries import pe
 
         return pe.parse(file)
-    from builddoctor.binaries import macho
+    from builddoctor.binaries.macho import macho_parser
 
-    return macho.parse(file)
+    return macho_parser.parse(file)
 
 
 def defined_symbols(stream: BinaryIO, arch: str, wanted: frozenset[str]) -> frozenset[str]:
     """Which of `wanted` are in the full symbol table, which holds hidden definitions too."""
-    file = Window.over(stream)
+    file = BoundedReader.over(stream)
     head = file.peek(0, 4)
     if head == ELF_MAGIC:
-        from builddoctor.binaries import elf
+        from builddoctor.binaries.elf import elf_parser
 
-        return wanted.intersection(elf.all_definitions(file))
+        return wanted.intersection(elf_parser.all_definitions(file))
     if head.startswith(PE_MAGIC):
         from builddoctor.binaries import pe
 
         return wanted.intersection(pe.all_definitions(file))
-    from builddoctor.binaries import macho
+    from builddoctor.binaries.macho import macho_parser
 
-    return wanted.intersection(macho.all_definitions(file, arch))
+    return wanted.intersection(macho_parser.all_definitions(file, arch))

@@ -11,10 +11,10 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from builddoctor.binaries import cuda, hip
 from builddoctor.binaries.facts import Binary, Format, Imports, Names, Need, python_modules
-from builddoctor.binaries.window import StringTable, Window, decode_name
-from builddoctor.errors import DamagedError
+from builddoctor.binaries.gpu import cuda, hip
+from builddoctor.binaries.reader import BoundedReader, StringTable, decode_name
+from builddoctor.model.errors import DamagedError
 
 ARCHS = {0x14C: "i686", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C4: "armv7l"}
 IMAGE_FILE_DLL, PE32_PLUS = 0x2000, 0x20B
@@ -24,7 +24,7 @@ SECTION_BYTES, SYMBOL_BYTES, FILE_ALIGNMENT = 40, 18, 512
 SMALL_SECTION_BYTES = 4 << 20
 
 
-class Section(NamedTuple):
+class PeSection(NamedTuple):
     name: bytes
     virtual_size: int
     address: int
@@ -35,7 +35,7 @@ class Section(NamedTuple):
 class Layout:
     """Where the headers say that things are."""
 
-    def __init__(self, file: Window, start: int) -> None:
+    def __init__(self, file: BoundedReader, start: int) -> None:
         self.file, self.start = file, start
         fields = file.unpack("<HH4xIIHHH", start + 4, "its PE header")
         self.machine, count, self.symbols_at, self.symbols, optional, self.flags, magic = fields
@@ -47,7 +47,7 @@ class Layout:
         self.directories = {index: address for index, (address, _) in enumerate(listed) if address}
         self.export_bytes = listed[EXPORTS][1] if listed else 0
         rows = file.table("<8sIIII16x", self.sections_at, count, "its section table")
-        self.sections = [Section(*row) for row in rows]
+        self.sections = [PeSection(*row) for row in rows]
         for section in self.sections:
             if section.size:
                 file.require(section.offset, section.size, "a section")
@@ -72,7 +72,7 @@ class Layout:
         )
         return table.many([at - shift for at in addresses])
 
-    def contents(self, name: bytes) -> Window | None:
+    def contents(self, name: bytes) -> BoundedReader | None:
         for section in self.sections:
             if section.name == name[:8] and section.size:
                 return self.file.part(section.offset, section.size, "a section")
@@ -102,7 +102,7 @@ class Layout:
         return copy
 
 
-def parse(file: Window) -> tuple[Binary, ...]:
+def parse(file: BoundedReader) -> tuple[Binary, ...]:
     layout = _layout(file)
     if layout is None:
         return ()
@@ -133,7 +133,7 @@ def parse(file: Window) -> tuple[Binary, ...]:
     return (binary,)
 
 
-def all_definitions(file: Window) -> Iterator[str]:
+def all_definitions(file: BoundedReader) -> Iterator[str]:
     """From the COFF symbol table, which MinGW keeps and MSVC does not."""
     layout = _layout(file)
     if layout is None or not layout.symbols_at:
@@ -154,7 +154,7 @@ def all_definitions(file: Window) -> Iterator[str]:
             yield decode_name(name.rstrip(b"\0"))
 
 
-def _layout(file: Window) -> Layout | None:
+def _layout(file: BoundedReader) -> Layout | None:
     """None for other files that start with MZ."""
     start = int.from_bytes(file.peek(0x3C, 4), "little")
     return Layout(file, start) if file.peek(start, 4) == b"PE\0\0" else None

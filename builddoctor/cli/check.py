@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from builddoctor import files
 from builddoctor.cli import output, parameters
-from builddoctor.errors import UsageError
-from builddoctor.findings import Report, Suppressed
-from builddoctor.phrases import count
+from builddoctor.model.english import count
+from builddoctor.model.errors import UsageError
+from builddoctor.model.findings import Report, Suppressed
+from builddoctor.system import files
 
 PATHS_HELP = "PATH is a wheel, an sdist, a binary, or a directory of any of them or of sources."
 
@@ -44,10 +44,10 @@ def make_command(name: str, summary: str) -> click.Command:
         if write_baseline:
             output.require_safe_to_write(write_baseline, paths)
             options = dataclasses.replace(options, baseline=None)
-        from builddoctor import engine
+        from builddoctor.engine import run
 
         with output.progress() as progress:
-            report = engine.run(paths, options, progress)
+            report = run.run(paths, options, progress)
         if write_baseline:
             report = _accept_all(report, write_baseline)
         destinations.finish(report, verbose=verbose)
@@ -56,7 +56,7 @@ def make_command(name: str, summary: str) -> click.Command:
 
 
 def _accept_all(report: Report, path: Path) -> Report:
-    from builddoctor.baseline import Baseline
+    from builddoctor.engine.baseline import Baseline
 
     accepted = [finding for finding in report.findings if finding.rule != "stale-ignore"]
     files.write_text(path, Baseline.of(accepted).to_json())

@@ -8,7 +8,7 @@ import json
 import click
 
 from builddoctor.cli.output import say
-from builddoctor.limits import GIB
+from builddoctor.model.limits import GIB
 from builddoctor.smoke import devices
 
 HEADING = (
@@ -28,19 +28,19 @@ UNKNOWN = "-"
 @click.option("--format", "format_name", type=click.Choice(["text", "json"]), default="text")
 def command(python: str | None, format_name: str) -> None:
     """List the devices that torch can see, under the names that --device takes."""
-    executable, survey = devices.survey(python)
+    executable, inventory = devices.inventory(python)
     if format_name == "json":
-        found = [dataclasses.asdict(device) for device in survey.devices]
-        facts = {"python": executable, "torch": survey.version, "devices": found}
-        click.echo(json.dumps(facts | {"absent": survey.absent}, indent=2))
+        found = [dataclasses.asdict(device) for device in inventory.devices]
+        facts = {"python": executable, "torch": inventory.version, "devices": found}
+        click.echo(json.dumps(facts | {"absent": inventory.absent}, indent=2))
         return
-    say(f"torch {survey.version} in {executable}")
+    say(f"torch {inventory.version} in {executable}")
     say("")
-    rows = [HEADING, *map(_row, survey.devices)]
+    rows = [HEADING, *map(_row, inventory.devices)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         say("  ".join(map(str.ljust, row, widths)).rstrip())
-    for kind, reason in survey.absent.items():
+    for kind, reason in inventory.absent.items():
         say("")
         say(f"{kind}: {reason}")
 

@@ -30,8 +30,8 @@ def command(
     """
     destinations = output.Destinations(formats, outputs, (old, new))
     options = parameters.to_options(**flags)
-    from builddoctor import engine
+    from builddoctor.engine import run
 
     with output.progress() as progress:
-        report = engine.compare(old, new, options, progress)
+        report = run.compare(old, new, options, progress)
     destinations.finish(report, verbose=verbose)

@@ -47,7 +47,7 @@ def command(
     destinations = output.Destinations(formats, outputs, wheels)
     options = parameters.to_options(**flags)
     from builddoctor.artifacts.inputs import expand
-    from builddoctor.merging import merge
+    from builddoctor.engine.merge import merge
     from builddoctor.repair.fixing import Fixer
 
     def say(line: str) -> None:

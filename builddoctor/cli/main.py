@@ -10,8 +10,8 @@ from typing import NoReturn
 
 import click
 
-from builddoctor.errors import CannotCheckError, DamagedError, UsageError
-from builddoctor.version import __version__
+from builddoctor.model.errors import CannotCheckError, DamagedError, UsageError
+from builddoctor.model.version import __version__
 
 # Each command's module and one-line help, so that --help imports none of them.
 COMMANDS = {
@@ -39,7 +39,7 @@ class LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            from builddoctor.phrases import nearest
+            from builddoctor.model.english import nearest
 
             if not ctx.resilient_parsing:
                 ctx.fail(f"there is no command '{cmd_name}'{nearest(cmd_name, COMMANDS)}")
@@ -82,9 +82,9 @@ class LazyGroup(click.Group):
 
 def _fail(ctx: click.Context, message: str, status: int) -> NoReturn:
     from builddoctor.reports.text import log_safe
-    from builddoctor.reports.wording import inert
+    from builddoctor.reports.wording import escape_controls
 
-    click.echo(f"builddoctor: {log_safe(inert(message))}", err=True)
+    click.echo(f"builddoctor: {log_safe(escape_controls(message))}", err=True)
     ctx.exit(status)
 
 

@@ -27,7 +27,7 @@ def command(
     target device that applies to it: those given with --device, or else in the configuration.
     """
     from builddoctor.artifacts.inputs import expand
-    from builddoctor.merging import merge
+    from builddoctor.engine.merge import merge
     from builddoctor.reports.json_report import read_report
 
     paths = expand(reports)

@@ -11,11 +11,11 @@ from typing import NoReturn
 
 import click
 
-from builddoctor import files
-from builddoctor.errors import UsageError
-from builddoctor.findings import Report
+from builddoctor.model.errors import UsageError
+from builddoctor.model.findings import Report
 from builddoctor.reports import formats as known
 from builddoctor.reports import text, wording
+from builddoctor.system import files
 
 NEVER_OVERWRITTEN = (".whl", ".tar.gz", ".toml")
 
@@ -80,7 +80,7 @@ def wants_colour() -> bool:
 
 def say(line: str, *, err: bool = False) -> None:
     """Print a line that may hold text from an artifact."""
-    click.echo(text.log_safe(wording.inert(line)), err=err)
+    click.echo(text.log_safe(wording.escape_controls(line)), err=err)
 
 
 @contextlib.contextmanager
@@ -93,4 +93,4 @@ def progress() -> Iterator[Callable[[str], None] | None]:
     from rich.text import Text
 
     with Console(stderr=True).status("Starting", spinner="line", spinner_style="") as status:
-        yield lambda message: status.update(Text(wording.inert(message)))
+        yield lambda message: status.update(Text(wording.escape_controls(message)))

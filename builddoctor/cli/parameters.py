@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import click
 
-from builddoctor.findings import Severity
-from builddoctor.options import Options
+from builddoctor.model.findings import Severity
+from builddoctor.model.options import Options
 from builddoctor.reports.formats import MODULES
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -129,7 +129,7 @@ smoke = _group(
 
 
 def to_options(config: Path | None, **flags: Any) -> Options:
-    from builddoctor.config import load_options
+    from builddoctor.engine.config import load_options
 
     options = load_options(config)
     changes: dict[str, Any] = {}

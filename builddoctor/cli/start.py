@@ -6,7 +6,7 @@ import io
 import signal
 import sys
 
-from builddoctor import spawning
+from builddoctor.system import spawning
 
 READ_ARTIFACTS = {"check", "rpath", "exports", "abi", "headers", "smoke", "tree", "diff", "fix"}
 

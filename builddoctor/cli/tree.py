@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
-from builddoctor import engine
 from builddoctor.cli import output, parameters
-from builddoctor.findings import ExitStatus, Severity
-from builddoctor.loaders.process import Edge, Image
-from builddoctor.rules.loading import simulation
+from builddoctor.engine import run
+from builddoctor.loaders.loader import Edge, Image
+from builddoctor.model.findings import ExitStatus, Severity
+from builddoctor.rules.loading.shared import simulation
 from builddoctor.rules.subject import Subject
 
 ALWAYS_THERE = ("system", "interpreter")
@@ -44,7 +44,7 @@ def command(
                 continue
             if broken and not any(edge.status in BROKEN for edge in loaded.own_edges(entry)):
                 continue
-            root = entry.process.root
+            root = entry.loader.root
             click.echo()
             output.say(f"{entry.member.name}  ({entry.role}, {root.binary.arch})")
             for line in _lines(root, verbose):
@@ -54,7 +54,7 @@ def command(
     options = dataclasses.replace(
         options, select=("wheel-unreadable", "binary-corrupt"), enable=(), fail_on=Severity.ERROR
     )
-    report = engine.run(paths, options, inspect=show)
+    report = run.run(paths, options, inspect=show)
     if report.exit_status is not ExitStatus.PASSED:
         output.Destinations((), ()).finish(report, verbose=verbose)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from builddoctor.patterns import lazy
+from builddoctor.model.lazy_regex import lazy
 
 ERROR = lazy(r"^([^\n]{1,1000}?):(\d+):(?:\d+:)? (?:fatal )?error: ([^\n]*)", re.MULTILINE)
 NOT_FOUND = lazy(r"'([^']+)' file not found|(\S+): No such file or directory")

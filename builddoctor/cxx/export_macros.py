@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from builddoctor.cxx import lexer
-from builddoctor.cxx.conditions import Reach, names_tested
-from builddoctor.cxx.expressions import Environment
-from builddoctor.cxx.source import Branch, Source
-from builddoctor.findings import Location
-from builddoctor.patterns import lazy
+from builddoctor.cxx.syntax import lexer
+from builddoctor.cxx.syntax.conditions import Reach, names_tested
+from builddoctor.cxx.syntax.expressions import MacroEnvironment
+from builddoctor.cxx.syntax.source import Branch, Source
+from builddoctor.model.findings import Location
+from builddoctor.model.lazy_regex import lazy
 
 EXPORT, IMPORT, VISIBLE, UNKNOWN = "export", "import", "visible", "unknown"
 # The attributes, and the wrappers for them that widely used libraries define for their users.
@@ -147,8 +147,8 @@ def _arms(
 ) -> Iterator[tuple[str, Arm]]:
     if source is None:
         return
-    possible = Reach(source, Environment(dict(windows)))
-    usual = Reach(source, Environment(dict(windows), closed=True))
+    possible = Reach(source, MacroEnvironment(dict(windows)))
+    usual = Reach(source, MacroEnvironment(dict(windows), closed=True))
     for name, parameters, body, offset in source.definitions:
         words = tuple(word for word in WORD.findall(body) if word not in (parameters or ()))
         if len(words) > MOST_WORDS or not {";", "{", "#"}.isdisjoint(body):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-from builddoctor.findings import Location
+from builddoctor.model.findings import Location
 
 
 class Assumption(enum.StrEnum):
@@ -47,7 +47,7 @@ class StreamSuspect(NamedTuple):
     macros: tuple[str, ...] = ()
 
 
-class Survey(NamedTuple):
+class SourceFacts(NamedTuple):
     """`includes` and `macro_words` are described in `skim`."""
 
     includes: str = ""

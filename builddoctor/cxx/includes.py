@@ -8,14 +8,14 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator,
 from functools import cached_property
 from typing import NamedTuple
 
-from builddoctor import limits
 from builddoctor.cxx import system_headers
+from builddoctor.model import limits
 
 # Among more files of one name than this, the nearest is not sought.
 MOST_NAMESAKES = 64
 
 
-class Edge(NamedTuple):
+class IncludeEdge(NamedTuple):
     includer: str
     include: str
     found: str | None
@@ -53,14 +53,14 @@ class IncludeGraph:
         others = [path for path in candidates[:MOST_NAMESAKES] if path != includer]
         return max(others, key=lambda path: (_shared(path, includer), -len(path)))
 
-    def closure(self, path: str, leaving_out: Container[str] = ()) -> Iterator[Edge]:
+    def closure(self, path: str, leaving_out: Container[str] = ()) -> Iterator[IncludeEdge]:
         """Each include below a file, nearest first."""
         seen, queue = {path}, deque([(path, 1)])
         while queue:
             includer, depth = queue.popleft()
             for include in self.includes_of(includer):
                 found = self.resolve(includer, include)
-                yield Edge(includer, include, found)
+                yield IncludeEdge(includer, include, found)
                 if found and found not in seen and found not in leaving_out:
                     limits.require_within(depth, limits.INCLUDE_DEPTH, f"includes below {path}")
                     seen.add(found)

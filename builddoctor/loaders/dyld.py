@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Iterator
 
 from builddoctor.binaries.facts import Binary
-from builddoctor.loaders.process import Image, Place, Process
+from builddoctor.loaders.loader import Image, Loader, Place
 from builddoctor.loaders.search_paths import MACHO_PROGRAM, ancestry, below, directories
 from builddoctor.loaders.site import File
-from builddoctor.patterns import lazy
+from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms.systems import APPLE_DIRECTORIES
 
 # An LC_RPATH of /usr/lib reaches these, and not whatever else the binary needs.
@@ -18,7 +18,7 @@ APPLE_LIBRARY = lazy(
 )
 
 
-class Dyld(Process):
+class Dyld(Loader):
     folds_case = True
 
     def places(self, image: Image, name: str) -> Iterator[Place]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from builddoctor.binaries.facts import Binary
-from builddoctor.loaders.process import Image, Place, Process
+from builddoctor.loaders.loader import Image, Loader, Place
 from builddoctor.loaders.search_paths import ancestry, below, directories
 from builddoctor.loaders.site import File
 
@@ -13,7 +13,7 @@ from builddoctor.loaders.site import File
 LIB_DIRECTORIES = ("lib64", "lib")
 
 
-class Glibc(Process):
+class Glibc(Loader):
     def places(self, image: Image, name: str) -> Iterator[Place]:
         if "/" in name:
             yield from directories(self.site, image, [name])

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from builddoctor.binaries.facts import Binary
-from builddoctor.loaders.process import Image, Place, Process
+from builddoctor.loaders.loader import Image, Loader, Place
 from builddoctor.loaders.search_paths import ancestry, below, directories
 from builddoctor.loaders.site import File
-from builddoctor.patterns import lazy
+from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms.systems import MUSL_ITSELF
 
 OTHER_TOKEN = lazy(r"\$(?!ORIGIN|\{ORIGIN\})")
@@ -19,7 +19,7 @@ def discards(entries: tuple[str, ...]) -> bool:
     return any(map(OTHER_TOKEN.search, entries))
 
 
-class Musl(Process):
+class Musl(Loader):
     skips_mismatches = False
 
     def places(self, image: Image, name: str) -> Iterator[Place]:

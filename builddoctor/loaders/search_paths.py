@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from builddoctor.binaries.facts import Binary, Format
-from builddoctor.loaders.process import Image, Place
+from builddoctor.loaders.loader import Image, Place
 from builddoctor.loaders.site import File, Site, relative
-from builddoctor.patterns import lazy
+from builddoctor.model.lazy_regex import lazy
 
 ELF_ORIGIN = lazy(r"\$ORIGIN(?!\w)|\$\{ORIGIN\}")
 MACHO_ORIGIN = lazy(r"@loader_path(?=/|$)")

@@ -14,8 +14,8 @@ from builddoctor.artifacts import scheduling
 from builddoctor.artifacts.model import Artifact, Kind, Member
 from builddoctor.artifacts.storage import OnDisk
 from builddoctor.binaries.facts import Binary
-from builddoctor.patterns import lazy
-from builddoctor.workers import Workers
+from builddoctor.model.lazy_regex import lazy
+from builddoctor.system.pool import Pool
 
 # Where wheels are taken to be installed. No real search path can spell it.
 PREFIX = "/\0/\0/\0/<prefix>"
@@ -48,9 +48,7 @@ class File:
 class Site:
     """A wheel goes under an imaginary prefix; a directory or a binary stays where it lies."""
 
-    def __init__(
-        self, artifact: Artifact, companions: Sequence[Artifact], workers: Workers
-    ) -> None:
+    def __init__(self, artifact: Artifact, companions: Sequence[Artifact], workers: Pool) -> None:
         self.artifact, self.companions, self._workers = artifact, companions, workers
         self.on_disk = artifact.kind is not Kind.WHEEL
         self.packages = _import_root(artifact) if self.on_disk else WHEEL_SITE

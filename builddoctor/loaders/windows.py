@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from builddoctor.binaries.facts import Binary
-from builddoctor.loaders.process import Image, Place, Process
+from builddoctor.loaders.loader import Image, Loader, Place
 from builddoctor.loaders.site import File
 from builddoctor.platforms.systems import API_SET
 
 
-class Windows(Process):
+class Windows(Loader):
     folds_case = True
 
     def places(self, image: Image, name: str) -> Iterator[Place]:

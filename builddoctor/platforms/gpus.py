@@ -6,8 +6,8 @@ import re
 from typing import NamedTuple
 
 from builddoctor.binaries.facts import GpuCode
-from builddoctor.errors import UsageError
-from builddoctor.patterns import lazy
+from builddoctor.model.errors import UsageError
+from builddoctor.model.lazy_regex import lazy
 
 NVIDIA = lazy(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)([af]?)")
 AMD = lazy(r"gfx\d{1,2}[0-9a-f]{2}(?::(?:xnack|sramecc)[+-])*")

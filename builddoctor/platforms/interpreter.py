@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from builddoctor.patterns import lazy
+from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms.systems import listed
 from builddoctor.platforms.tags import Tags
 

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from builddoctor.errors import CannotCheckError
-from builddoctor.patterns import lazy
+from builddoctor.model.errors import CannotCheckError
+from builddoctor.model.lazy_regex import lazy
 
 FAMILIES = {"glibc": "manylinux", "musl": "musllinux", "bionic": "android"}
 NUMBERED = lazy(r"(.+?)_(\d{1,9}(?:\.\d{1,9})*)")

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from builddoctor.patterns import lazy
+from builddoctor.model.lazy_regex import lazy
 
 SUFFIX = lazy(r"(?:\.\d+)*\.(?:so|dylib|dll|pyd)(?:\.\w+)*$")
 REPAIR_HASH = lazy(r"[-.][0-9a-f]{8,32}(?=\.|$)")
 
 
-class Source(enum.Enum):
+class Origin(enum.Enum):
     WHEEL = "a wheel, and nowhere else"
     DRIVER = "a device's driver"
     PACKAGE = "a wheel, or a package that users commonly install"
@@ -27,7 +27,7 @@ class Provider(NamedTuple):
     """`libraries` is a pattern for `stem`s; `distributions` are globs for those that bring them."""
 
     name: str
-    source: Source
+    origin: Origin
     libraries: str
     distributions: tuple[str, ...] = ()
     # What its own symbols look like. With `exports_more`, it has others besides.
@@ -65,7 +65,7 @@ TORCH_EXPORT_MACROS = {
 }
 TORCH = Provider(
     "torch",
-    Source.WHEEL,
+    Origin.WHEEL,
     r"(?:torch|c10)(?:_(?:cpu|cuda\w*|hip|xpu|python|global_deps))?|shm|caffe2\w*",
     ("torch",),
     f"{TORCH_CXX_SYMBOLS}|{TORCH_STABLE_SYMBOLS}",
@@ -73,7 +73,7 @@ TORCH = Provider(
 )
 CUDA = Provider(
     "the CUDA libraries",
-    Source.PACKAGE,
+    Origin.PACKAGE,
     r"cu(?:dart|blas|dnn|fft|rand|solver|sparse|pti|file|tensor|dss|dla)\w*|nccl|npp\w*"
     r"|nv(?:rtc|jpeg|jitlink|toolsext|shmem|vm|fatbin|blas|comp|infer|onnxparser|perf)[\w-]*",
     ("nvidia-*", "cuda-*", "tensorrt*", "cutensor*", "torch"),
@@ -82,7 +82,7 @@ CUDA = Provider(
 )
 ROCM = Provider(
     "the ROCm libraries",
-    Source.PACKAGE,
+    Origin.PACKAGE,
     r"amdhip64\w*|amd_(?:comgr|smi)\w*|hsa[\w-]*|hip(?:blas|rtc|sparse|solver|fft|rand)[\w-]*"
     r"|roc(?:blas|sparse|solver|fft|rand|m[_-]|tx|tracer|profiler|jpeg|decode)[\w-]*|rccl|miopen"
     r"|migraphx\w*",
@@ -91,29 +91,29 @@ ROCM = Provider(
 )
 OPENMP = Provider(
     "an OpenMP runtime",
-    Source.PACKAGE,
+    Origin.PACKAGE,
     r"gomp|omp|iomp5(?:md)?",
     ("intel-openmp", "torch"),
     r"GOMP_|GOACC_|omp_|acc_|_*kmp",
 )
 ONEAPI = Provider(
     "Intel's oneAPI libraries",
-    Source.PACKAGE,
+    Origin.PACKAGE,
     r"mkl_\w+(?:\.\d)?|sycl\d*|svml\w*|imf|intlc|irng|mmd|ur_\w+|ccl|tbb\w*|pti_view",
     ("mkl*", "onemkl-*", "intel-*", "dpcpp-*", "oneccl*", "tbb", "torch"),
 )
-MPI = Provider("MPI", Source.PACKAGE, r"mpi(?:ch|_\w+|cxx|fort)?|msmpi|impi|pmix?|open-\w+")
-JAVA = Provider("Java", Source.PACKAGE, "jvm|jawt")
+MPI = Provider("MPI", Origin.PACKAGE, r"mpi(?:ch|_\w+|cxx|fort)?|msmpi|impi|pmix?|open-\w+")
+JAVA = Provider("Java", Origin.PACKAGE, "jvm|jawt")
 FFMPEG = Provider(
     "FFmpeg",
-    Source.PACKAGE,
+    Origin.PACKAGE,
     r"(?:av(?:codec|format|util|filter|device)|sw(?:scale|resample))(?:-\d+)?",
     symbols="av|sw[sr]",
 )
-CAPTURE = Provider("pcap", Source.PACKAGE, "w?pcap|packet")
+CAPTURE = Provider("pcap", Origin.PACKAGE, "w?pcap|packet")
 CXX_RUNTIME = Provider(
     "the C++ runtime",
-    Source.PACKAGE,
+    Origin.PACKAGE,
     r"(?:std)?c\+\+(?:abi|_shared)?",
     symbols=r"_Z(?:T[VISTCH]|GV|GTt|T[hv]\w+?_)*(?:N?K?S[tabsiod]|N?K?\d+__(?:gnu|cxx)|n[wa]|d[la]"
     r"|P?K?D?[a-z]$)|__(?:cxa|gxx|dynamic_cast|once)",
@@ -122,7 +122,7 @@ PROVIDERS = (
     TORCH,
     Provider(
         "a GPU driver",
-        Source.DRIVER,
+        Origin.DRIVER,
         r"cuda|nvcuda|nvidia-[\w-]+|nvml|nvcuvid|nvapi(?:64)?|nvencodeapi(?:64)?|nvoptix"
         r"|ze_loader|opencl|vulkan(?:-1)?|drm(?:_\w+)?",
         symbols=r"cu[A-Z]|cuvid|nv|Nv|ze[A-Zstl]|cl[A-Z]|vk[A-Z]|drm[A-Z]|amdgpu_",
@@ -137,30 +137,30 @@ PROVIDERS = (
     CAPTURE,
     Provider(
         "a compiler",
-        Source.COMPILER,
+        Origin.COMPILER,
         r"omp140d?\.\w+|stdc\+\+-6|gcc_s_\w+-1|winpthread-1|gomp-1|gfortran-\d|quadmath-0|ssp-0"
         r"|cygwin1|msys-2\.0",
     ),
     Provider(
         "the Visual C++ runtime",
-        Source.REDISTRIBUTABLE,
+        Origin.REDISTRIBUTABLE,
         r"(?:msvc[pr]|vcomp|concrt|vccorlib|vcamp|vcruntime|mfcm?)\d{2,3}(?:ud?|d|_\w+|d_\w+)?"
         r"|ucrtbased",
     ),
     CXX_RUNTIME,
-    Provider("the unwinder", Source.PACKAGE, "gcc_s|unwind", (), "_Unwind|unw_|_U"),
+    Provider("the unwinder", Origin.PACKAGE, "gcc_s|unwind", (), "_Unwind|unw_|_U"),
     Provider(
         "zlib",
-        Source.PACKAGE,
+        Origin.PACKAGE,
         "z",
         (),
         r"(?:in|de)flate|gz|(?:un)?compress|crc32|adler32|zlib|zError|get_crc_table",
     ),
-    Provider("expat", Source.PACKAGE, "expat", (), "XML_"),
-    Provider("libcrypt", Source.PACKAGE, "crypt", (), "x?crypt|encrypt|setkey"),
+    Provider("expat", Origin.PACKAGE, "expat", (), "XML_"),
+    Provider("libcrypt", Origin.PACKAGE, "crypt", (), "x?crypt|encrypt|setkey"),
     Provider(
         "a system package",
-        Source.PACKAGE,
+        Origin.PACKAGE,
         r"ssl|crypto|curl|odbc\w*|iodbc|fabric|efa|uc[mpst]"
         r"|ibverbs|rdmacm|mlx\d|numa|hwloc|gfortran|quadmath|atomic|openblas|blas|lapack"
         r"|sox|pq|mysqlclient"
@@ -214,12 +214,12 @@ def provider_of(library: str) -> Provider | None:
 
 def is_installable(library: str) -> bool:
     provider = provider_of(library)
-    return provider is not None and provider.source in (Source.PACKAGE, Source.REDISTRIBUTABLE)
+    return provider is not None and provider.origin in (Origin.PACKAGE, Origin.REDISTRIBUTABLE)
 
 
 def is_redistributable(library: str) -> bool:
     provider = provider_of(library)
-    return provider is not None and provider.source is Source.REDISTRIBUTABLE
+    return provider is not None and provider.origin is Origin.REDISTRIBUTABLE
 
 
 def resembles(name: str, distribution: str) -> bool:

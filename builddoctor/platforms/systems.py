@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from builddoctor.binaries.facts import Binary, Format
-from builddoctor.patterns import lazy
+from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms.policy import policy_for
 from builddoctor.platforms.tags import Platform, Tags
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from builddoctor.cxx import filenames
-from builddoctor.errors import UsageError
-from builddoctor.phrases import nearest
+from builddoctor.model.english import nearest
+from builddoctor.model.errors import UsageError
 from builddoctor.platforms.tags import ARCH_ALIASES, Platform
 
 SYSTEM_MACROS = {

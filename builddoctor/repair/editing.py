@@ -7,12 +7,12 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from builddoctor.binaries import macho_editing
 from builddoctor.binaries.facts import Format
-from builddoctor.errors import DamagedError
+from builddoctor.binaries.macho import load_commands
+from builddoctor.model.errors import DamagedError
 from builddoctor.repair import programs
 from builddoctor.repair.plan import Edit
-from builddoctor.repair.programs import RefusedError
+from builddoctor.repair.programs import RepairError
 
 
 def apply(path: Path, edits: Sequence[Edit]) -> None:
@@ -38,6 +38,6 @@ def _edit_elf(path: Path, edit: Edit) -> None:
 def _edit_macho(path: Path, edit: Edit) -> None:
     try:
         with path.open("r+b") as file:
-            macho_editing.rewrite(file, edit.binary.arch, edit.search_path, edit.relinked)
+            load_commands.rewrite(file, edit.binary.arch, edit.search_path, edit.relinked)
     except DamagedError as error:
-        raise RefusedError(str(error)) from error
+        raise RepairError(str(error)) from error

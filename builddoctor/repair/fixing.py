@@ -8,17 +8,18 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from builddoctor import engine, files
-from builddoctor.errors import CannotCheckError, UsageError
-from builddoctor.findings import Report, Severity
-from builddoctor.loaders.simulation import Simulation
-from builddoctor.options import Options
-from builddoctor.phrases import listing
+from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.engine import run
+from builddoctor.engine.session import Progress
+from builddoctor.model.english import listing
+from builddoctor.model.errors import CannotCheckError, UsageError
+from builddoctor.model.findings import Report, Severity
+from builddoctor.model.options import Options
 from builddoctor.repair import plan, repack
 from builddoctor.repair.vendor import plan_vendoring
-from builddoctor.rules.loading import simulation
+from builddoctor.rules.loading.shared import simulation
 from builddoctor.rules.subject import Subject
-from builddoctor.session import Progress
+from builddoctor.system import files
 
 # An edit can uncover these, which the missing library hid, but cannot cause them.
 UNCOVERED = {"symbol-missing", "export-missing", "int64-symbol-mismatch", "cxx11-abi-mismatch"}
@@ -104,7 +105,7 @@ class Fixer:
             subjects.append(subject)
 
         options = dataclasses.replace(self.options, smoke=False)
-        report = engine.run([wheel], options, self.progress, inspect=keep)
+        report = run.run([wheel], options, self.progress, inspect=keep)
         gaps = tuple(gap for gap in report.unchecked if gap.what != "smoke tests")
         report = dataclasses.replace(report, unchecked=gaps)
         return _Examined(self, report, simulation(subjects[0]))

@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary, Format
-from builddoctor.findings import Finding
-from builddoctor.loaders.process import Edge, Status
+from builddoctor.loaders.loader import Edge, Status
 from builddoctor.loaders.search_paths import entry_reaching
-from builddoctor.loaders.simulation import Simulation
-from builddoctor.phrases import files, listing
+from builddoctor.model.english import files, listing
+from builddoctor.model.findings import Finding
 from builddoctor.platforms import providers
-from builddoctor.rules.search_paths import RPATH_DEAD, entry_fault
+from builddoctor.rules.loading.search_paths import RPATH_DEAD, entry_fault
 
 # Where users install toolkits, as opposed to where a build kept its environment.
 INSTALLED = re.compile(r"/(?:usr|opt)/(?!_internal|python|conda|.*site-packages)")

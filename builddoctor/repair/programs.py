@@ -8,12 +8,12 @@ import subprocess
 import sys
 import sysconfig
 
-from builddoctor.errors import CannotCheckError
+from builddoctor.model.errors import CannotCheckError
 
 SECONDS = 3600
 
 
-class RefusedError(CannotCheckError):
+class RepairError(CannotCheckError):
     """An edit cannot be made safely."""
 
 
@@ -26,7 +26,7 @@ def search_path() -> str:
 def patchelf() -> str:
     if program := shutil.which("patchelf", path=search_path()):
         return program
-    raise RefusedError("patchelf is not installed (pip install patchelf; it needs Linux or macOS)")
+    raise RepairError("patchelf is not installed (pip install patchelf; it needs Linux or macOS)")
 
 
 def run(name: str, command: list[str]) -> None:
@@ -41,7 +41,7 @@ def run(name: str, command: list[str]) -> None:
             timeout=SECONDS,
         )
     except subprocess.TimeoutExpired as error:
-        raise RefusedError(f"{name} took more than {SECONDS} seconds") from error
+        raise RepairError(f"{name} took more than {SECONDS} seconds") from error
     if done.returncode:
         lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
-        raise RefusedError(f"{name} failed: {lines[-1]}")
+        raise RepairError(f"{name} failed: {lines[-1]}")

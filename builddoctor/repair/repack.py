@@ -14,7 +14,7 @@ from delocate.wheeltools import WheelToolsError, rewrite_record
 
 from builddoctor.repair import editing
 from builddoctor.repair.plan import Edit
-from builddoctor.repair.programs import RefusedError
+from builddoctor.repair.programs import RepairError
 
 
 def rewrite(source: Path, target: Path, edits: Sequence[Edit]) -> dict[str, str]:
@@ -27,17 +27,17 @@ def rewrite(source: Path, target: Path, edits: Sequence[Edit]) -> dict[str, str]
         if sum(path.is_file() for path in Path(tree).rglob("*")) < sum(
             not e.is_dir() for e in places
         ):
-            raise RefusedError("this file system cannot tell some of its members' names apart")
+            raise RepairError("this file system cannot tell some of its members' names apart")
         for entry, place in places.items():
             try:
                 if entry.filename in by_path:
                     editing.apply(place, by_path[entry.filename])
-            except RefusedError as error:
+            except RepairError as error:
                 refused[entry.filename] = str(error)
         try:
             rewrite_record(tree)
         except WheelToolsError as error:
-            raise RefusedError(f"RECORD cannot be rewritten: {error}") from error
+            raise RepairError(f"RECORD cannot be rewritten: {error}") from error
         for record in set(Path(tree).glob("*.dist-info/RECORD")) - set(places.values()):
             places[zipfile.ZipInfo(record.relative_to(tree).as_posix())] = record
         _pack(places, target)

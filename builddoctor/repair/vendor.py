@@ -6,13 +6,13 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.binaries.facts import Format
-from builddoctor.loaders.process import Status
-from builddoctor.loaders.simulation import Simulation
-from builddoctor.phrases import listing
+from builddoctor.loaders.loader import Status
+from builddoctor.model.english import listing
 from builddoctor.platforms import providers
 from builddoctor.repair import programs
-from builddoctor.repair.programs import RefusedError
+from builddoctor.repair.programs import RepairError
 
 NEVER_BUNDLED = (providers.TORCH, providers.CUDA, providers.ROCM)
 TOOLS = {Format.ELF: ("auditwheel", "linux"), Format.MACHO: ("delocate", "darwin")}
@@ -32,26 +32,24 @@ class Vendoring:
 
     def run(self, wheel: Path, directory: Path) -> Path:
         if self.format not in TOOLS:
-            raise RefusedError(
+            raise RepairError(
                 f"run `delvewheel repair --exclude {';'.join(self.excluded)}` instead"
             )
         tool, host = TOOLS[self.format]
         if sys.platform != host:
-            raise RefusedError(
-                f"{tool} must run where the libraries are: on the wheel's own system"
-            )
+            raise RepairError(f"{tool} must run where the libraries are: on the wheel's own system")
         command = [sys.executable, "-m", "auditwheel", "repair"]
         if tool == "delocate":  # it resolves a library before it considers excluding it
             command[2:] = ["delocate.cmd.delocate_wheel", "--ignore-missing-dependencies"]
         command += [f"--exclude={name}" for name in self.excluded]
         try:
             programs.run(tool, [*command, "-w", str(directory), str(wheel.absolute())])
-        except RefusedError as error:
+        except RepairError as error:
             variable = "LD_LIBRARY_PATH" if tool == "auditwheel" else "DYLD_LIBRARY_PATH"
-            raise RefusedError(f"{error} (libraries to bundle must be on {variable})") from error
+            raise RepairError(f"{error} (libraries to bundle must be on {variable})") from error
         for made in directory.glob("*.whl"):
             return made
-        raise RefusedError(f"{tool} wrote no wheel")
+        raise RepairError(f"{tool} wrote no wheel")
 
 
 def plan_vendoring(loaded: Simulation) -> Vendoring | None:

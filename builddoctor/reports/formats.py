@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 
-from builddoctor.findings import Report
+from builddoctor.model.findings import Report
 
 MODULES = {
     "text": "text",

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from builddoctor.findings import Report, Severity
+from builddoctor.model.findings import Report, Severity
 from builddoctor.reports import wording
 from builddoctor.reports.text import log_safe
-from builddoctor.reports.wording import inert
+from builddoctor.reports.wording import escape_controls
 
 LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
 IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
@@ -23,11 +23,11 @@ def render(report: Report) -> str:
             if place.line:
                 properties["line"] = str(place.line)
         properties["title"] = finding.rule
-        heading = inert(f"{wording.leaf(finding.artifact)}: {finding.message}")
+        heading = escape_controls(f"{wording.leaf(finding.artifact)}: {finding.message}")
         body = "\n".join([heading, *wording.plain_body(finding, MOST_PLACES)])
         lines.append(_command(LEVELS[finding.severity], properties, body))
     for gap in report.unchecked:
-        text = inert(f"{wording.leaf(gap.artifact)}: {gap.what}: {gap.reason}")
+        text = escape_controls(f"{wording.leaf(gap.artifact)}: {gap.what}: {gap.reason}")
         title = "could not check" if gap.required else "not checked"
         lines.append(_command("error" if gap.required else "notice", {"title": title}, text))
     return "\n".join([*lines, "builddoctor {}: {}".format(*wording.verdict(report)), ""])
@@ -35,6 +35,6 @@ def render(report: Report) -> str:
 
 def _command(level: str, properties: dict[str, str], message: str) -> str:
     pairs = ",".join(
-        f"{key}={inert(text).translate(IN_PROPERTY)}" for key, text in properties.items()
+        f"{key}={escape_controls(text).translate(IN_PROPERTY)}" for key, text in properties.items()
     )
     return f"::{level} {log_safe(pairs)}::{log_safe(message).translate(IN_MESSAGE)}"

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from builddoctor.findings import Link
-from builddoctor.reports.wording import inert, leaf
+from builddoctor.model.findings import Link
+from builddoctor.reports.wording import escape_controls, leaf
 
 BROKEN = {"missing", "unreachable", "mismatched", "corrupt"}
 ELSEWHERE = {"unchecked", "external"}
@@ -84,7 +84,7 @@ def _curve(arrow: Arrow, spots: dict[str, tuple[int, int]], labels: dict[str, li
 
 def _box(names: list[str], spot: tuple[int, int], style: str) -> str:
     more = f" +{len(names) - 1}" if len(names) > 1 else ""
-    label, room = inert(leaf(names[0])), LONGEST_LABEL - len(more)
+    label, room = escape_controls(leaf(names[0])), LONGEST_LABEL - len(more)
     label = (label if len(label) <= room else label[: room - 1] + "…") + more
     x, y = spot
     return (
@@ -95,4 +95,4 @@ def _box(names: list[str], spot: tuple[int, int], style: str) -> str:
 
 
 def _escape(text: str) -> str:
-    return html.escape(inert(text))
+    return html.escape(escape_controls(text))

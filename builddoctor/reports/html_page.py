@@ -6,10 +6,10 @@ import html
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from builddoctor.findings import Finding, Link, Report
-from builddoctor.phrases import count
+from builddoctor.model.english import count
+from builddoctor.model.findings import Finding, Link, Report
+from builddoctor.model.version import __version__
 from builddoctor.reports import graph, wording
-from builddoctor.version import __version__
 
 HEAD = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -24,7 +24,7 @@ def render(report: Report) -> str:
 
 
 def _text(text: str) -> str:
-    return html.escape(wording.inert(text))
+    return html.escape(wording.escape_controls(text))
 
 
 def _page(report: Report) -> Iterator[str]:

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from builddoctor.errors import UsageError
-from builddoctor.findings import (
+from builddoctor.model.errors import UsageError
+from builddoctor.model.findings import (
     ArtifactSummary,
     Finding,
     Link,
@@ -22,8 +22,8 @@ from builddoctor.findings import (
     Suppressed,
     Unchecked,
 )
+from builddoctor.model.version import __version__
 from builddoctor.reports.wording import VERDICTS
-from builddoctor.version import __version__
 
 SCHEMA_VERSION = 1
 T = TypeVar("T")

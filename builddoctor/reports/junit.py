@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from xml.etree import ElementTree
 
-from builddoctor.findings import Report
+from builddoctor.model.findings import Report
 from builddoctor.reports import wording
-from builddoctor.reports.wording import inert
+from builddoctor.reports.wording import escape_controls
 
 MOST_PLACES = 200
 COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -26,20 +26,27 @@ def render(report: Report) -> str:
 
 class _Suite:
     def __init__(self, report: Report, section: wording.Section) -> None:
-        self._label = inert(section.label)
+        self._label = escape_controls(section.label)
         self._names: Counter[str] = Counter()
         self.element = ElementTree.Element("testsuite", name=self._label, time="0")
         for finding in section.findings:
-            body = "\n".join([inert(finding.message), *wording.plain_body(finding, MOST_PLACES)])
+            body = "\n".join(
+                [escape_controls(finding.message), *wording.plain_body(finding, MOST_PLACES)]
+            )
             name = f"{finding.rule}: {finding.message}"
             case = self._case(name, "failure" if report.fails(finding) else "system-out", body)
             if finding.locations:
-                case.set("file", inert(finding.locations[0].path))
+                case.set("file", escape_controls(finding.locations[0].path))
             if report.fails(finding):
-                case[0].attrib |= {"message": inert(finding.message), "type": inert(finding.rule)}
+                case[0].attrib |= {
+                    "message": escape_controls(finding.message),
+                    "type": escape_controls(finding.rule),
+                }
         for gap in section.unchecked:
-            case = self._case(gap.what, "error" if gap.required else "skipped", inert(gap.reason))
-            case[0].set("message", inert(gap.reason))
+            case = self._case(
+                gap.what, "error" if gap.required else "skipped", escape_controls(gap.reason)
+            )
+            case[0].set("message", escape_controls(gap.reason))
         for result in section.smoke:
             if not result.failed:  # otherwise its findings stand for it
                 self._case(f"smoke on {result.device}", "system-out", wording.smoke_line(result))
@@ -51,7 +58,7 @@ class _Suite:
         self._names[name] += 1
         unique = name if self._names[name] == 1 else f"{name} ({self._names[name]})"
         case = ElementTree.SubElement(
-            self.element, "testcase", classname=self._label, name=inert(unique), time="0"
+            self.element, "testcase", classname=self._label, name=escape_controls(unique), time="0"
         )
         ElementTree.SubElement(case, outcome).text = body
         return case

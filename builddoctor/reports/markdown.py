@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from builddoctor.findings import Finding, Report
-from builddoctor.patterns import lazy
+from builddoctor.model.findings import Finding, Report
+from builddoctor.model.lazy_regex import lazy
 from builddoctor.reports import wording
-from builddoctor.reports.wording import inert
+from builddoctor.reports.wording import escape_controls
 
 MOST_SHOWN = 10
 # What starts markup, and what GitHub turns into links, mentions or mathematics.
@@ -38,7 +38,7 @@ def render(report: Report) -> str:
 
 
 def _text(text: str) -> str:
-    plain = inert(text).replace("<", "\0").replace(">", "\1")
+    plain = escape_controls(text).replace("<", "\0").replace(">", "\1")
     escaped = MARKUP.sub(r"\\\g<0>", plain).replace("\0", "&lt;").replace("\1", "&gt;")
     return escaped.replace("@", "@&#8203;")
 

@@ -7,11 +7,11 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-from builddoctor.findings import ExitStatus, Finding, Location, Report, RuleSummary
-from builddoctor.patterns import lazy
+from builddoctor.model.findings import ExitStatus, Finding, Location, Report, RuleSummary
+from builddoctor.model.lazy_regex import lazy
+from builddoctor.model.version import __version__
 from builddoctor.reports import wording
-from builddoctor.reports.wording import inert
-from builddoctor.version import __version__
+from builddoctor.reports.wording import escape_controls
 
 SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 LONGEST_DESCRIPTION, MOST_RELATED = 1024, 100
@@ -59,7 +59,7 @@ def render(report: Report) -> str:
 
 def _message(text: str) -> dict[str, str]:
     """In a SARIF message, brackets make links and braces make placeholders."""
-    escaped = re.sub(r"[\\\[\]]", r"\\\g<0>", inert(text))
+    escaped = re.sub(r"[\\\[\]]", r"\\\g<0>", escape_controls(text))
     return {"text": escaped.replace("{", "{{").replace("}", "}}")}
 
 

@@ -6,11 +6,11 @@ import sys
 import textwrap
 from collections.abc import Iterator
 
-from builddoctor.findings import Finding, Report
-from builddoctor.patterns import lazy
-from builddoctor.phrases import count
+from builddoctor.model.english import count
+from builddoctor.model.findings import Finding, Report
+from builddoctor.model.lazy_regex import lazy
 from builddoctor.reports import wording
-from builddoctor.reports.wording import inert
+from builddoctor.reports.wording import escape_controls
 
 # A line is pieces of text, each with a rich style. Text is never parsed as markup.
 Line = list[tuple[str, str]]
@@ -53,7 +53,7 @@ def _lines(report: Report, width: int, verbose: bool) -> Iterator[Line]:
             yield [(log_safe(text), style) for text, style in line]
         yield []
     for item in report.suppressed if verbose else ():
-        text = inert(f"{item.finding.rule}: {item.finding.message} ({item.reason})")
+        text = escape_controls(f"{item.finding.rule}: {item.finding.message} ({item.reason})")
         yield [("accepted ", "dim"), (log_safe(text), "")]
     word, counts = wording.verdict(report)
     yield [(word, STYLES[word]), (f": {counts}", "")]
@@ -62,7 +62,7 @@ def _lines(report: Report, width: int, verbose: bool) -> Iterator[Line]:
 def _section(section: wording.Section, width: int, most: int) -> Iterator[Line]:
     summary = section.summary
     size = f"  ({count(summary.binaries, 'binary', 'binaries')})" if summary else ""
-    yield [(inert(section.label), "bold"), (size, "dim")]
+    yield [(escape_controls(section.label), "bold"), (size, "dim")]
     for finding in section.findings:
         yield []
         yield from _finding(finding, width, most)
@@ -76,20 +76,20 @@ def _finding(finding: Finding, width: int, most: int) -> Iterator[Line]:
     yield [
         ("  ", ""),
         (finding.severity, STYLES[finding.severity]),
-        (f" {inert(finding.rule)}", "bold"),
+        (f" {escape_controls(finding.rule)}", "bold"),
     ]
-    yield from _paragraph("", inert(finding.message), width, INDENT)
+    yield from _paragraph("", escape_controls(finding.message), width, INDENT)
     shown = finding.locations if len(finding.locations) <= most + 1 else finding.locations[:most]
     for location in shown:
         yield [(f"{INDENT}  {wording.place(location)}", "blue")]
         if location.excerpt:
-            yield [(f"{INDENT}    | {inert(location.excerpt.strip())}", "dim")]
+            yield [(f"{INDENT}    | {escape_controls(location.excerpt.strip())}", "dim")]
     if hidden := len(finding.locations) - len(shown):
         yield [(f"{INDENT}  ... and {hidden:,} more (--verbose lists them)", "dim")]
     for symbol in wording.folded(wording.evidence(finding), most):
         short = symbol if len(symbol) <= 200 or most > MOST_SHOWN else symbol[:197] + "..."
         yield [(f"{INDENT}  - {short}", "")]
-    yield from _paragraph("Fix: ", inert(finding.fix), width, INDENT, "green")
+    yield from _paragraph("Fix: ", escape_controls(finding.fix), width, INDENT, "green")
     if code := wording.reproducer(finding):
         yield [(f"{INDENT}Reproduce:", "green")]
         yield from ([(f"{INDENT}  {line}", "")] for line in code)
@@ -101,7 +101,7 @@ def _status(section: wording.Section, width: int) -> Iterator[Line]:
     for result in section.smoke:
         device = f"{result.device} ({result.hardware})" if result.hardware else result.device
         style = STYLES["failed" if result.failed else "passed"]
-        yield [(inert(f"  smoke on {device}: "), style), (wording.smoke_line(result), "")]
+        yield [(escape_controls(f"  smoke on {device}: "), style), (wording.smoke_line(result), "")]
     table = wording.op_table(section.smoke)
     widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
     for row in table:
@@ -111,7 +111,9 @@ def _status(section: wording.Section, width: int) -> Iterator[Line]:
         label, style = (
             ("could not check ", STYLES["warning"]) if gap.required else ("not checked: ", "dim")
         )
-        yield from _paragraph(label, inert(f"{gap.what}: {gap.reason}"), width, "  ", style)
+        yield from _paragraph(
+            label, escape_controls(f"{gap.what}: {gap.reason}"), width, "  ", style
+        )
 
 
 def _paragraph(label: str, text: str, width: int, indent: str, style: str = "") -> Iterator[Line]:

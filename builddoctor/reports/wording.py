@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from builddoctor.findings import (
+from builddoctor.model.english import count, listing
+from builddoctor.model.findings import (
     ArtifactSummary,
     ExitStatus,
     Finding,
@@ -17,8 +18,7 @@ from builddoctor.findings import (
     SmokeResult,
     Unchecked,
 )
-from builddoctor.patterns import lazy
-from builddoctor.phrases import count, listing
+from builddoctor.model.lazy_regex import lazy
 
 # Controls, line and direction changes, lone surrogates, and what XML cannot hold.
 UNPRINTABLE = lazy(
@@ -43,17 +43,17 @@ class Section(NamedTuple):
     smoke: list[SmokeResult]
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """One line of visible characters, whatever an artifact put in it."""
     return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def inert_lines(text: str) -> list[str]:
-    return [inert(line) for line in text.rstrip("\n").split("\n")]
+def escaped_lines(text: str) -> list[str]:
+    return [escape_controls(line) for line in text.rstrip("\n").split("\n")]
 
 
 def place(location: Location) -> str:
-    return inert(f"{location.path}:{location.line}" if location.line else location.path)
+    return escape_controls(f"{location.path}:{location.line}" if location.line else location.path)
 
 
 def sections(report: Report) -> list[Section]:
@@ -97,10 +97,10 @@ def facts(summary: ArtifactSummary) -> Iterator[tuple[str, str]]:
     for path, archs in summary.gpu_code.items():
         by_archs.setdefault(tuple(archs), []).append(path.rpartition("/")[2])
     for archs, names in by_archs.items():
-        yield "GPU code", inert(f"{listing(names, 3)}: {' '.join(archs)}")
+        yield "GPU code", escape_controls(f"{listing(names, 3)}: {' '.join(archs)}")
     if summary.symbols_checked:
         parts = (f"{number:,} in {name}" for name, number in summary.symbols_checked.items())
-        yield "symbols", inert(f"resolved {listing(parts, 6)}")
+        yield "symbols", escape_controls(f"resolved {listing(parts, 6)}")
 
 
 def smoke_line(result: SmokeResult) -> str:
@@ -114,25 +114,29 @@ def op_table(results: Sequence[SmokeResult]) -> list[list[str]]:
     ops = sorted({op for result in columns for op in result.ops})
     rows = [[op, *(result.ops.get(op, "-") for result in columns)] for op in ops]
     heading = ["op", *(result.device for result in columns)]
-    return [list(map(inert, row)) for row in (heading, *rows)] if rows else []
+    return [list(map(escape_controls, row)) for row in (heading, *rows)] if rows else []
 
 
 def reproducer(finding: Finding) -> list[str]:
     code = finding.details.get("reproducer")
-    return inert_lines(code) if isinstance(code, str) and code else []
+    return escaped_lines(code) if isinstance(code, str) and code else []
 
 
 def evidence(finding: Finding) -> list[str]:
     """The symbols at issue, which are too long for the message."""
     symbols = finding.details.get("symbols")
-    return [inert(str(symbol)) for symbol in symbols] if isinstance(symbols, list | tuple) else []
+    return (
+        [escape_controls(str(symbol)) for symbol in symbols]
+        if isinstance(symbols, list | tuple)
+        else []
+    )
 
 
 def plain_body(finding: Finding, most_places: int) -> list[str]:
     """A finding's places, evidence and cure, for formats that hold plain text."""
     lines = folded([place(location) for location in finding.locations], most_places)
     lines += folded(evidence(finding), most_places)
-    return [*lines, f"Fix: {inert(finding.fix)}", *reproducer(finding)]
+    return [*lines, f"Fix: {escape_controls(finding.fix)}", *reproducer(finding)]
 
 
 def folded(lines: list[str], most: int) -> list[str]:
@@ -164,4 +168,6 @@ def device_table(report: Report) -> list[list[str]]:
         cells |= {result.device: smoke_line(result) for result in section.smoke}
         if section.summary and section.summary.kind == "wheel":
             rows.append([leaf(section.label), *(cells.get(name, "not run") for name in columns)])
-    return [list(map(inert, row)) for row in (["wheel", *columns], *rows)] if columns else []
+    return (
+        [list(map(escape_controls, row)) for row in (["wheel", *columns], *rows)] if columns else []
+    )

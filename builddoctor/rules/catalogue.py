@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import builddoctor.rules
-from builddoctor.errors import UsageError
-from builddoctor.findings import Finding, Location, Severity, SmokeResult, Unchecked
-from builddoctor.options import Options
-from builddoctor.patterns import lazy
-from builddoctor.phrases import nearest
+from builddoctor.model.english import nearest
+from builddoctor.model.errors import UsageError
+from builddoctor.model.findings import Finding, Location, Severity, SmokeResult, Unchecked
+from builddoctor.model.lazy_regex import lazy
+from builddoctor.model.options import Options
 
 if TYPE_CHECKING:
     from builddoctor.rules.subject import Subject
@@ -34,13 +34,13 @@ Outcome = Finding | Unchecked | SmokeResult
 CheckFunction = Callable[["Subject"], Iterable[Outcome]]
 
 
-def timeless(text: str) -> str:
+def without_versions(text: str) -> str:
     """A name without its version numbers, Python tags and repair hashes."""
     return VOLATILE.sub("*", text)
 
 
 def fingerprint(rule: str, project: str, key: str) -> str:
-    identity = "\0".join((rule, project, timeless(key)))
+    identity = "\0".join((rule, project, without_versions(key)))
     return hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32]
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from builddoctor.findings import Finding, Location, Severity
-from builddoctor.options import Ignore, Options
+from builddoctor.model.findings import Finding, Location, Severity
+from builddoctor.model.options import Ignore, Options
 from builddoctor.rules.catalogue import Rule, checks, fingerprint
 
 STALE_IGNORE = Rule(

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from builddoctor.artifacts.model import Artifact
-from builddoctor.findings import Unchecked
-from builddoctor.options import Options
-from builddoctor.workers import Workers
+from builddoctor.model.findings import Unchecked
+from builddoctor.model.options import Options
+from builddoctor.system.pool import Pool
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ class Subject:
     companions: tuple[Artifact, ...]
     options: Options
     selected: frozenset[str]
-    workers: Workers
+    workers: Pool
     # Shows a line of progress on a terminal.
     progress: Callable[[str], None]
     # For `diff`: the release before this one.

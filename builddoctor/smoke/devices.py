@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from builddoctor.errors import CannotCheckError, UsageError
-from builddoctor.phrases import listing, nearest
-from builddoctor.smoke import environment, interpreter, limits, variables
+from builddoctor.model.english import listing, nearest
+from builddoctor.model.errors import CannotCheckError, UsageError
+from builddoctor.smoke import limits
+from builddoctor.smoke.environment import installation, interpreter, variables
 from builddoctor.smoke.supervisor import Supervisor
 
 NAME = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(?::(\d{1,3}))?")
@@ -52,7 +53,7 @@ class Device:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Inventory:
     version: str
     devices: tuple[Device, ...]
     # For each kind that torch is built for but cannot use: why not.
@@ -62,7 +63,7 @@ class Survey:
     backend_member: str | None
 
     @classmethod
-    def of(cls, facts: dict[str, Any]) -> Survey:
+    def of(cls, facts: dict[str, Any]) -> Inventory:
         found = tuple(Device(**item) for item in facts.pop("devices"))
         return cls(devices=found, **facts)
 
@@ -97,17 +98,17 @@ def require_valid(names: Iterable[str]) -> None:
             raise UsageError(f"'{name}' is not a device name such as cpu, cuda or cuda:0")
 
 
-def survey(python: str | None) -> tuple[str, Survey]:
+def inventory(python: str | None) -> tuple[str, Inventory]:
     """The interpreter's path, and what its torch sees."""
     executable = interpreter.locate(python)
-    with environment.scratch_directory() as scratch:
+    with installation.scratch_directory() as scratch:
         settings = variables.for_tools(scratch)
         interpreter.probe(executable, scratch, settings)
-        place = environment.Environment(scratch, executable, settings)
+        place = installation.Environment(scratch, executable, settings)
         with Supervisor(place, limits.START_SECONDS) as supervisor:
             errors = supervisor.value("loading.import_module", name="torch")["errors"]
             if errors:
                 raise CannotCheckError(
                     f"{executable} cannot import torch ({errors[0]}); name another with --python"
                 )
-            return executable, Survey.of(supervisor.value("hardware.survey"))
+            return executable, Inventory.of(supervisor.value("hardware.inventory"))

@@ -7,11 +7,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from builddoctor.artifacts.model import Member
-from builddoctor.binaries.names import demangle
-from builddoctor.findings import Severity
+from builddoctor.binaries.demangling import demangle
+from builddoctor.model.findings import Severity
 from builddoctor.platforms import providers
-from builddoctor.smoke.contents import Contents, variant_family
-from builddoctor.smoke.results import certainty
+from builddoctor.smoke.observations import certainty
+from builddoctor.smoke.wheel_index import WheelIndex, variant_family
 
 # As glibc, its trace mode, musl and dyld word them.
 MISSING_LIBRARY = re.compile(
@@ -50,7 +50,7 @@ class Cause:
 
 
 def read_cause(
-    text: str, member: Member | None, contents: Contents, neighbours: Collection[str]
+    text: str, member: Member | None, contents: WheelIndex, neighbours: Collection[str]
 ) -> Cause:
     if found := MISSING_LIBRARY.search(text):
         library = next(filter(None, found.groups())).rpartition("/")[2]
@@ -68,7 +68,7 @@ def read_cause(
     return Cause(text.strip().partition("\n")[0][:400])
 
 
-def excuse(cause: Cause, contents: Contents) -> str | None:
+def excuse(cause: Cause, contents: WheelIndex) -> str | None:
     """Why the failure is this machine's, not the wheel's."""
     if cause.library is None or cause.library in contents.shipped:
         return None
@@ -82,11 +82,11 @@ def excuse(cause: Cause, contents: Contents) -> str | None:
 def is_common_package(library: str | None) -> bool:
     """Whether users often install it themselves, so that to rely on it is only a hazard."""
     provider = providers.provider_of(library) if library else None
-    is_common = bool(provider and provider.source is providers.Source.PACKAGE)
+    is_common = bool(provider and provider.origin is providers.Origin.PACKAGE)
     return is_common and not providers.has_repair_hash(str(library))
 
 
-def is_shadowed(cause: Cause, contents: Contents) -> bool:
+def is_shadowed(cause: Cause, contents: WheelIndex) -> bool:
     """Whether this machine's older copy of a shipped library had been loaded first."""
     found = re.search(r"(?:^|\s)/\S*/([^/\s]+): version `", cause.text)
     return bool(found and found[1] in contents.shipped)
@@ -98,7 +98,7 @@ def is_gpu_runtime(library: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Failure:
+class LoadFailure:
     """A library that did not load, though the wheel's packages were imported."""
 
     member: Member
@@ -110,7 +110,10 @@ class Failure:
 
 
 def judge(
-    failure: Failure, loaded: Collection[Member], contents: Contents, neighbours: Collection[str]
+    failure: LoadFailure,
+    loaded: Collection[Member],
+    contents: WheelIndex,
+    neighbours: Collection[str],
 ) -> Severity | str:
     """A severity, or the reason why the failure shows no fault."""
     member, cause = failure.member, failure.cause
@@ -140,11 +143,11 @@ def judge(
 
 
 def _judge_outside(
-    failure: Failure,
+    failure: LoadFailure,
     library: str,
     others_load: bool,
     variants: int,
-    contents: Contents,
+    contents: WheelIndex,
     neighbours: Collection[str],
 ) -> Severity | str:
     """For a library that needs one which the wheel does not ship."""
@@ -165,6 +168,6 @@ def _judge_outside(
     return certainty(is_used and not is_optional and library not in neighbours)
 
 
-def _is_exported_by_another(symbol: str, member: Member, contents: Contents) -> bool:
+def _is_exported_by_another(symbol: str, member: Member, contents: WheelIndex) -> bool:
     others = (binary for other, binary in contents.binaries.items() if other is not member)
     return any(symbol in binary.exports.all for binary in others)

@@ -1,6 +1,6 @@
 """Bounds on what a smoke run may cost. `--case-timeout` bounds each case."""
 
-from builddoctor.limits import MIB
+from builddoctor.model.limits import MIB
 
 PROBE_SECONDS = 60
 INSTALL_SECONDS = 3600

@@ -13,10 +13,11 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from builddoctor.errors import CannotCheckError
-from builddoctor.smoke import limits, processes
-from builddoctor.smoke.environment import Environment
-from builddoctor.smoke.interpreter import WORKER
+from builddoctor.model.errors import CannotCheckError
+from builddoctor.smoke import limits
+from builddoctor.smoke.environment.installation import Environment
+from builddoctor.smoke.environment.interpreter import WORKER
+from builddoctor.system import processes
 
 Request = tuple[str, dict[str, Any]]
 BRANCH: Request = ("branch", {})
@@ -50,7 +51,7 @@ class Reply:
     fault: dict[str, Any] | None = None
     bug: str | None = None
     death: Death | None = None
-    poisoned: bool = False
+    must_restart: bool = False
     # The last thing that the worker said it was about to do.
     journal: dict[str, Any] = field(default_factory=dict)
 
@@ -70,7 +71,7 @@ class Worker:
         self._messages: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
         bytecode = str(environment.scratch / "bytecode")
         self._child = processes.Contained(
-            [environment.python, "-B", WORKER, "serve", bytecode],
+            [environment.python, "-B", WORKER, "server", bytecode],
             environment.workplace,
             environment.variables,
             stdin=subprocess.PIPE,
@@ -216,7 +217,7 @@ class Supervisor:
             self.may_branch = False
         self._just_hung = bool(reply.death and reply.death.status is None and worker.branches)
         self._deaths += reply.death is not None
-        if worker.is_stopped or reply.poisoned:
+        if worker.is_stopped or reply.must_restart:
             self._retire()
         return reply
 

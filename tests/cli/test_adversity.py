@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from builddoctor.workers import WorkerLostError, Workers
+from builddoctor.system.pool import Pool, WorkerLostError
 from fixtures.projects import extension_path, with_library
 from fixtures.reading import on_linux
 from fixtures.toolchain import LINUX
@@ -53,14 +53,14 @@ def test_a_bomb_is_refused_under_a_memory_cap(cli, wheel):
 
 
 def test_a_crash_costs_one_call_and_not_the_run():
-    with Workers(1) as workers:
+    with Pool(1) as workers:
         with pytest.raises(WorkerLostError, match="signal 6"):
             workers.submit(os.abort).result()
         assert workers.submit(len, "ok").result() == 2
 
 
 def test_a_parser_that_overruns_is_ended():
-    code = "from builddoctor import serving as s; s._Served.active = True; import time\n"
+    code = "from builddoctor.system import pool_worker as s; s._Served.active = True; import time\n"
     code += "with s.deadline(0.1): time.sleep(600)"
     assert subprocess.run(
         [sys.executable, "-c", code], env=ENVIRONMENT, capture_output=True

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from builddoctor.cxx.expressions import Environment, evaluate
+from builddoctor.cxx.syntax.expressions import MacroEnvironment, evaluate
 from builddoctor.platforms.targets import TARGETS
 from fixtures.headers.compilers import Judge
 
@@ -32,7 +32,7 @@ SIGNS = ["||", "&&", "|", "^", "&", "==", "!=", "<", ">", "<=", ">=", "+", "-", 
 )
 def test_what_is_not_known_stays_unknown(text, value):
     target = TARGETS["armv7-linux"]
-    environment = Environment({**target.macros, **MACROS, "LOOP": "LOOP + LOOP"}, target.types)
+    environment = MacroEnvironment({**target.macros, **MACROS, "LOOP": "LOOP + LOOP"}, target.types)
     assert evaluate(text, environment) is value
 
 
@@ -48,7 +48,7 @@ def expression(chance, depth):
 def test_conditions_agree_with_a_preprocessor(cc):
     chance = random.Random(1)
     texts = [expression(chance, 4) for _ in range(1000)]
-    values = {text: evaluate(text, Environment(dict(MACROS))) for text in texts}
+    values = {text: evaluate(text, MacroEnvironment(dict(MACROS))) for text in texts}
     known = {text: value for text, value in values.items() if value is not None}
     assert len(known) > len(values) * 0.8
     lines = [f"#define {name} {body}" for name, body in MACROS.items() if body]

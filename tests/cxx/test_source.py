@@ -2,15 +2,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from builddoctor.cxx import lexer
-from builddoctor.cxx.conditions import Reach
-from builddoctor.cxx.declarations import declared_in
 from builddoctor.cxx.export_macros import discover
-from builddoctor.cxx.expressions import Environment
-from builddoctor.cxx.probes import probes_for
-from builddoctor.cxx.source import Source
-from builddoctor.cxx.streams import Streams
-from builddoctor.cxx.survey import survey
+from builddoctor.cxx.scan_source import source_facts
+from builddoctor.cxx.streams.operators import Streams
+from builddoctor.cxx.streams.probes import probes_for
+from builddoctor.cxx.syntax import lexer
+from builddoctor.cxx.syntax.conditions import Reach
+from builddoctor.cxx.syntax.declarations import declared_in
+from builddoctor.cxx.syntax.expressions import MacroEnvironment
+from builddoctor.cxx.syntax.source import Source
 from builddoctor.platforms.targets import USUAL_TARGETS, WINDOWS
 from fixtures.headers import export_macros, int64, streams
 
@@ -70,7 +70,7 @@ def test_lines_are_those_of_the_file(pieces):
 )
 def test_branches(text, reached):
     source = Source(text.encode())
-    reach = Reach(source, Environment({"ON": "2", "OFF": None}))
+    reach = Reach(source, MacroEnvironment({"ON": "2", "OFF": None}))
     assert reach.at(source.text.index("here")) is reached
 
 
@@ -84,7 +84,7 @@ def test_damaged_source_gives_only_places_inside_it(text, edits):
         at = int(fraction * len(text))
         text = text[:at] + noise + text[at + length :]
     source = Source(text.encode())
-    found = survey("a.h", text.encode(), USUAL_TARGETS)
+    found = source_facts("a.h", text.encode(), USUAL_TARGETS)
     macros = discover({"a.h": found.macro_words}, lambda _: source, WINDOWS.macros)
     places = [place for fault in found.width_faults for place in fault.locations]
     places += [each.location for each in (*found.stream_suspects, *probes_for("", Streams(source)))]

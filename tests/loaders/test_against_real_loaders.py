@@ -10,11 +10,11 @@ import pytest
 from builddoctor.artifacts import inputs, scheduling
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.glibc import Glibc
+from builddoctor.loaders.loader import Status
 from builddoctor.loaders.musl import Musl
-from builddoctor.loaders.process import Status
 from builddoctor.loaders.site import Site
 from builddoctor.platforms.systems import System
-from builddoctor.workers import Workers
+from builddoctor.system.pool import Pool
 from fixtures.reading import on_linux
 from fixtures.toolchain import LINUX, LINUX_32
 
@@ -97,7 +97,7 @@ def really_loaded(command, root):
     ],
 )
 def test_the_same_files_load_or_fail_to(layouts, loader, libc, command):
-    with Workers(1) as workers:
+    with Pool(1) as workers:
         pairs = [(emulated(loader, libc, r, workers), really_loaded(command, r)) for r in layouts]
     assert [seed for seed, (ours, real) in enumerate(pairs) if ours != real] == []
     assert LAYOUTS / 10 < sum(real is None for _, real in pairs) < LAYOUTS * 9 / 10

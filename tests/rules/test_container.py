@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from builddoctor import limits
+from builddoctor.model import limits
 from fixtures.projects import extension_path
 from fixtures.reading import only, paths, verdicts
 from fixtures.toolchain import LINUX, MACOS, WINDOWS

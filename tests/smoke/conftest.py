@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from builddoctor import engine
-from builddoctor.options import Options
+from builddoctor.engine import run
+from builddoctor.model.options import Options
 from fixtures.smoke.projects import TorchProjects, host_wheel
 
 
@@ -12,7 +12,7 @@ from fixtures.smoke.projects import TorchProjects, host_wheel
 def smoke():
     """Run the `smoke` command's checks on this interpreter, with Options fields as keywords."""
     defaults = {"family": "smoke", "python": sys.executable}
-    return lambda *paths, **options: engine.run(paths, Options(**defaults | options))
+    return lambda *paths, **options: run.run(paths, Options(**defaults | options))
 
 
 @pytest.fixture

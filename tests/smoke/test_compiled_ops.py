@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from builddoctor.findings import ExitStatus, Severity
+from builddoctor.model.findings import ExitStatus, Severity
 
 pytestmark = pytest.mark.xdist_group("compiled-torch")
 PLANTED = {

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from builddoctor.errors import UsageError
-from builddoctor.findings import ExitStatus
+from builddoctor.model.errors import UsageError
+from builddoctor.model.findings import ExitStatus
 from fixtures.smoke.native import SUFFIX
 
 ROOT = Path(__file__).parents[2]

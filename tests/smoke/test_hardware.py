@@ -8,9 +8,9 @@ import pytest
 
 import builddoctor.smoke.worker
 from builddoctor.artifacts.wheel import open_wheel
-from builddoctor.smoke.contents import Contents
-from builddoctor.smoke.devices import Device, Survey
+from builddoctor.smoke.devices import Device, Inventory
 from builddoctor.smoke.diagnosis import read_cause
+from builddoctor.smoke.wheel_index import WheelIndex
 from builddoctor.smoke.worker.gpu_code import runs_on
 
 MIB = 1 << 20
@@ -43,11 +43,11 @@ def test_a_case_is_sized_to_the_least_of_the_memory_figures():
 
 def test_devices_are_chosen_by_kind_or_by_index():
     found = (Device("cpu", "cpu"), Device("rocm:0", "cuda:0"), Device("rocm:1", "cuda:1"))
-    survey = Survey("2.13", found, {}, "privateuseone", None)
-    assert survey.named("ROCm") == list(found[1:])
-    assert survey.named("rocm:1") == [found[2]]
-    assert survey.named("cpu:0") == [found[0]]
-    assert survey.named("cuda") == survey.named("rocm:2") == []
+    inventory = Inventory("2.13", found, {}, "privateuseone", None)
+    assert inventory.named("ROCm") == list(found[1:])
+    assert inventory.named("rocm:1") == [found[2]]
+    assert inventory.named("cpu:0") == [found[0]]
+    assert inventory.named("cuda") == inventory.named("rocm:2") == []
 
 
 @pytest.mark.parametrize(
@@ -65,13 +65,13 @@ def test_devices_are_chosen_by_kind_or_by_index():
     ],
 )
 def test_musl_and_dyld_messages_are_understood(package, text, library, symbol):
-    contents = Contents(open_wheel(package({}), "wheel"), ())
+    contents = WheelIndex(open_wheel(package({}), "wheel"), ())
     cause = read_cause(text, None, contents, ())
     assert (cause.library, cause.symbol) == (library, symbol)
 
 
 def test_the_worker_needs_only_python_3_9_and_torch():
-    for path in Path(builddoctor.smoke.worker.__file__).parent.glob("*.py"):
+    for path in Path(builddoctor.smoke.worker.__file__).parent.rglob("*.py"):
         nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"), feature_version=(3, 9))))
         names = [
             alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names

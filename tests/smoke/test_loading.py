@@ -2,7 +2,7 @@
 
 import pytest
 
-from builddoctor.findings import ExitStatus, Severity
+from builddoctor.model.findings import ExitStatus, Severity
 from fixtures.smoke.native import SUFFIX
 
 SWALLOW = """

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from builddoctor.findings import Severity
+from builddoctor.model.findings import Severity
 from fixtures.toolchain import LINUX_ARM
 
 ARM_LOADER = "/lib/ld-linux-aarch64.so.1"

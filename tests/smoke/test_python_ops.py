@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from builddoctor.findings import ExitStatus, Severity
+from builddoctor.model.findings import ExitStatus, Severity
 from fixtures.smoke.projects import host_wheel
 
 pytestmark = [pytest.mark.usefixtures("needs_torch"), pytest.mark.xdist_group("python-ops")]

@@ -10,18 +10,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from builddoctor import limits
+from builddoctor.analysis.headers.compile_header import CompileFailure, HeaderCompiler
+from builddoctor.analysis.headers.compiler import Compiler
+from builddoctor.analysis.headers.staging import Stage
+from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.artifacts.model import Kind
 from builddoctor.cxx import filenames
-from builddoctor.errors import CannotCheckError
-from builddoctor.findings import Finding, Severity, Unchecked
-from builddoctor.phrases import files, listing
+from builddoctor.model import limits
+from builddoctor.model.english import files, listing
+from builddoctor.model.errors import CannotCheckError
+from builddoctor.model.findings import Finding, Severity, Unchecked
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.headers.compiler import Compiler
 from builddoctor.rules.headers.shipping import missing_includes
-from builddoctor.rules.headers.staging import Stage
-from builddoctor.rules.headers.tree import SourceTree
-from builddoctor.rules.headers.trials import Failure, Trials
 from builddoctor.rules.subject import Subject
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def check_compiles(subject: Subject) -> Iterator[Finding | Unchecked]:
             if others:
                 reason = "their paths name other platforms; --header compiles them anyway"
                 yield subject.unchecked(f"{listing(others)} for {target.name}", reason)
-        trials = Trials(tree, Stage(subject, Path(scratch)), compiler)
+        trials = HeaderCompiler(tree, Stage(subject, Path(scratch)), compiler)
         outcomes = _run_all(subject, trials, jobs)
     for outcome, failed in outcomes.items():
         yield _report(subject, outcome, failed)
@@ -107,14 +107,16 @@ def _chosen_headers(subject: Subject, tree: SourceTree) -> Generator[Unchecked, 
 
 def _stands_alone(tree: SourceTree, path: str) -> bool:
     """A file with no suffix and no directive, such as include/Makefile, is no header at all."""
-    survey = tree.surveys[path]
-    is_header = bool(filenames.suffix(path) or survey.includes or survey.macro_words)
+    facts = tree.sources[path]
+    is_header = bool(filenames.suffix(path) or facts.includes or facts.macro_words)
     return is_header and not filenames.is_fragment(path) and not filenames.is_gpu_source(path)
 
 
-def _run_all(subject: Subject, trials: Trials, jobs: list[Job]) -> dict[Failure | str, list[Job]]:
+def _run_all(
+    subject: Subject, trials: HeaderCompiler, jobs: list[Job]
+) -> dict[CompileFailure | str, list[Job]]:
     """The jobs that did not pass, by their failure or by why they could not be run."""
-    outcomes: defaultdict[Failure | str, list[Job]] = defaultdict(list)
+    outcomes: defaultdict[CompileFailure | str, list[Job]] = defaultdict(list)
     threads = ThreadPoolExecutor(subject.workers.jobs)
     try:
         pending = [threads.submit(trials.run, *job) for job in jobs]
@@ -130,7 +132,9 @@ def _run_all(subject: Subject, trials: Trials, jobs: list[Job]) -> dict[Failure 
     return outcomes
 
 
-def _report(subject: Subject, outcome: Failure | str, jobs: list[Job]) -> Finding | Unchecked:
+def _report(
+    subject: Subject, outcome: CompileFailure | str, jobs: list[Job]
+) -> Finding | Unchecked:
     headers = list(dict.fromkeys(header for header, _ in jobs))
     targets = list(dict.fromkeys(target.name for _, target in jobs))
     what = f"compiling {listing(headers)} for {listing(targets, len(targets))}"
@@ -160,7 +164,7 @@ def _report(subject: Subject, outcome: Failure | str, jobs: list[Job]) -> Findin
     )
 
 
-def _is_own(subject: Subject, failure: Failure) -> bool:
+def _is_own(subject: Subject, failure: CompileFailure) -> bool:
     """A bare name may be anyone's, and sources may lack what their build generates."""
     missing = subject.shared(missing_includes)
     absent = missing.get(failure.place.path, []) if failure.place else []

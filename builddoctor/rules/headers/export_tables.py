@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.artifacts.storage import Storage, read_whole
-from builddoctor.findings import Finding, Location, Severity, Unchecked
-from builddoctor.phrases import count, listing
+from builddoctor.model.english import count, listing
+from builddoctor.model.findings import Finding, Location, Severity, Unchecked
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.headers.tree import SourceTree
 from builddoctor.rules.subject import Subject
 
 EXPORT_MACRO_WRONG_LIBRARY = Rule(
@@ -89,8 +89,8 @@ def check_export_tables(subject: Subject) -> Iterator[Finding | Unchecked]:
 
 def read_headers(headers: list[tuple[str, Storage]], macros: frozenset[str]) -> Reading:
     """Runs in a worker."""
-    from builddoctor.cxx.declarations import declared_in
-    from builddoctor.cxx.source import Source
+    from builddoctor.cxx.syntax.declarations import declared_in
+    from builddoctor.cxx.syntax.source import Source
 
     reading = Reading([], set())
     for path, storage in headers:
@@ -110,8 +110,8 @@ def read_headers(headers: list[tuple[str, Storage]], macros: frozenset[str]) -> 
 
 
 def _exporters(subject: Subject) -> dict[Name, set[str]]:
-    from builddoctor.binaries.names import qualified_name
-    from builddoctor.cxx.declarations import name_parts
+    from builddoctor.binaries.demangling import qualified_name
+    from builddoctor.cxx.syntax.declarations import name_parts
 
     exporters = defaultdict(set)
     for member in subject.artifact.native:

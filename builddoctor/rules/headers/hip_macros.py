@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.cxx import filenames
-from builddoctor.findings import Finding, Location, Severity
-from builddoctor.phrases import listing
+from builddoctor.model.english import listing
+from builddoctor.model.findings import Finding, Location, Severity
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.headers.tree import SourceTree
 from builddoctor.rules.subject import Subject
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ HIP_WORDS = ("hip", "rocm")
 BUILD_FILES = ("CMakeLists.txt", ".cmake", "setup.py", "meson.build", "Makefile", ".bzl")
 
 
-class Fault(NamedTuple):
+class MacroFault(NamedTuple):
     """`problem` ends a sentence about one or several macros."""
 
     macro: str
@@ -50,10 +50,10 @@ class Fault(NamedTuple):
 @checks(EXPORT_MACRO_UNMAPPED, sources_only=True)
 def check_hip_macros(subject: Subject) -> Iterator[Finding]:
     tree = subject.shared(SourceTree)
-    if not tree.surveys:
+    if not tree.sources:
         return
     project = _Project(subject, tree)
-    by_macro: dict[str, Fault] = {}
+    by_macro: dict[str, MacroFault] = {}
     for fault in [*project.faults_of_definitions(), *project.faults_of_uses()]:
         by_macro.setdefault(fault.macro, fault._replace(locations=[])).locations.extend(
             fault.locations
@@ -126,22 +126,22 @@ class _Project:
                     return twin
         return None
 
-    def faults_of_definitions(self) -> Iterator[Fault]:
+    def faults_of_definitions(self) -> Iterator[MacroFault]:
         for name, macro in self._cuda.items():
             flag = self._hip_flag(macro)
             # hipify renames all that is in a CUDA directory's own headers, flags and macros alike.
             is_converted = "cuda" in filenames.words_of(macro.locations[0].path.rpartition("/")[0])
             if _is_hip_name(name) and not _is_cuda_name(name):
                 flags = listing(macro.switches)
-                yield Fault(name, f"for HIP but switched by {flags}", macro.locations)
+                yield MacroFault(name, f"for HIP but switched by {flags}", macro.locations)
             elif is_converted:
                 continue
             elif self._table.get(name, name) != name:
                 if not self._is_defined(self._table[name]):
                     problem = f"converted by hipify to {self._table[name]}, which is not defined"
-                    yield Fault(name, problem, macro.locations)
+                    yield MacroFault(name, problem, macro.locations)
             elif flag and (self._table or self._lacks_twin(macro, flag)):
-                yield Fault(name, _imports_under(flag), macro.locations)
+                yield MacroFault(name, _imports_under(flag), macro.locations)
 
     def _lacks_twin(self, macro: ExportMacro, flag: str) -> bool:
         """With no table to read: a twin may have another name, so the macros are counted too."""
@@ -150,13 +150,12 @@ class _Project:
         return _as_hip(macro.name) not in self._macros and 0 < len(for_hip) < len(for_cuda)
 
     def _is_defined(self, name: str) -> bool:
-        surveys = self._tree.surveys.items()
-        paths = [path for path, survey in surveys if name in survey.macro_words]
+        paths = [path for path, facts in self._tree.sources.items() if name in facts.macro_words]
         sources = map(self._tree.source, paths)
         in_sources = any(each.name == name for source in sources for each in source.definitions)
         return in_sources or name.encode() in self._build_text
 
-    def faults_of_uses(self) -> Iterator[Fault]:
+    def faults_of_uses(self) -> Iterator[MacroFault]:
         from builddoctor.cxx.includes import Search
 
         problems = {}
@@ -172,7 +171,7 @@ class _Project:
         used = re.compile(rf"\b(?:{'|'.join(map(re.escape, problems))})\b")
         # A header that hipify has yet to write may be what defines the macro.
         incomplete = Search(self._tree.graph, _is_hipified_header)
-        for path in filter(_is_hip_source, self._tree.surveys):
+        for path in filter(_is_hip_source, self._tree.sources):
             data = self._tree.data(path)
             if not any(name.encode() in data for name in problems):
                 continue
@@ -180,7 +179,7 @@ class _Project:
             for match in used.finditer(source.code):
                 if problems[match[0]] != undefined or not incomplete.succeeds_from(path):
                     place = source.location(path, match.start())
-                    yield Fault(match[0], problems[match[0]], [place])
+                    yield MacroFault(match[0], problems[match[0]], [place])
 
 
 def _is_hipified_header(name: str) -> bool:

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.artifacts.model import Kind
 from builddoctor.cxx import filenames
-from builddoctor.findings import Finding, Severity
-from builddoctor.phrases import files, listing
+from builddoctor.model.english import files, listing
+from builddoctor.model.findings import Finding, Severity
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.headers.tree import SourceTree
 from builddoctor.rules.subject import Subject
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ PER_FILE = ("assertion", "collision")
 @checks(INT64_LONG_ASSUMPTION)
 def check_long_assumptions(subject: Subject) -> Iterator[Finding]:
     tree = subject.shared(SourceTree)
-    faults = [(path, each) for path, survey in tree.surveys.items() for each in survey.width_faults]
+    faults = [(path, each) for path, facts in tree.sources.items() for each in facts.width_faults]
     if not faults:
         return
     from builddoctor.platforms.targets import USUAL_TARGETS

@@ -9,15 +9,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.cxx import filenames
-from builddoctor.findings import Finding, Location, Severity
+from builddoctor.model.findings import Finding, Location, Severity
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.headers.tree import SourceTree
 from builddoctor.rules.subject import Subject
 
 if TYPE_CHECKING:
-    from builddoctor.cxx.declarations import Declared
     from builddoctor.cxx.export_macros import ExportMacro
+    from builddoctor.cxx.syntax.declarations import Declared
 
     Use = tuple[Declared, Location]
 
@@ -70,9 +70,9 @@ def _has_one_side(macro: ExportMacro) -> bool:
 
 def _marked_in(tree: SourceTree, macros: frozenset[str], path: str) -> dict[str, list[Use]]:
     """What a user on Windows sees declared with each macro, and must find in a library."""
-    from builddoctor.cxx.conditions import Reach
-    from builddoctor.cxx.declarations import declared_in
-    from builddoctor.cxx.expressions import Environment
+    from builddoctor.cxx.syntax.conditions import Reach
+    from builddoctor.cxx.syntax.declarations import declared_in
+    from builddoctor.cxx.syntax.expressions import MacroEnvironment
     from builddoctor.platforms.targets import WINDOWS
 
     data = tree.data(path)
@@ -81,7 +81,7 @@ def _marked_in(tree: SourceTree, macros: frozenset[str], path: str) -> dict[str,
     source = tree.source(path)
     if not _mentions(source.code, macros):
         return {}
-    reach = Reach(source, Environment(dict(WINDOWS.macros), closed=True))
+    reach = Reach(source, MacroEnvironment(dict(WINDOWS.macros), closed=True))
     uses = defaultdict(list)
     for each in declared_in(source, macros):
         if each.macro and each.needs_symbol and not each.is_system_call and reach.at(each.offset):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from builddoctor.analysis.headers.tree import OUTSIDE, SourceTree
 from builddoctor.artifacts.model import Kind
 from builddoctor.cxx import filenames
-from builddoctor.findings import Finding, Location, Severity
-from builddoctor.phrases import count, files, listing
+from builddoctor.model.english import count, files, listing
+from builddoctor.model.findings import Finding, Location, Severity
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.headers.tree import OUTSIDE, SourceTree
 from builddoctor.rules.subject import Subject
 
 HEADER_NOT_SHIPPED = Rule(
@@ -61,7 +61,7 @@ def missing_includes(subject: Subject) -> dict[str, list[str]]:
 @checks(HEADER_NOT_SHIPPED, sources_only=True)
 def check_shipped(subject: Subject) -> Iterator[Finding]:
     tree = subject.shared(SourceTree)
-    if not tree.surveys or subject.artifact.kind is Kind.FILE:
+    if not tree.sources or subject.artifact.kind is Kind.FILE:
         return
     places: list[Location] = []
     names = set()

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.cxx import filenames
-from builddoctor.findings import Finding, Severity, Unchecked
-from builddoctor.phrases import files, listing
+from builddoctor.model.english import files, listing
+from builddoctor.model.findings import Finding, Severity, Unchecked
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.headers.tree import SourceTree
 from builddoctor.rules.subject import Subject
 
 if TYPE_CHECKING:
@@ -61,8 +61,8 @@ MOST_FILES_CONSULTED = 50
 
 
 def _suspects(subject: Subject, fault: str) -> list[StreamSuspect]:
-    surveys = subject.shared(SourceTree).surveys.values()
-    return [each for survey in surveys for each in survey.stream_suspects if each.fault == fault]
+    sources = subject.shared(SourceTree).sources.values()
+    return [each for facts in sources for each in facts.stream_suspects if each.fault == fault]
 
 
 def _types(suspects: list[StreamSuspect]) -> list[str]:
@@ -91,8 +91,8 @@ def check_guards(subject: Subject) -> Iterator[Finding]:
 
 def _converts(tree: SourceTree, suspect: StreamSuspect) -> bool:
     """Whether a nearby header defines the type, with a conversion that outlives the operator."""
-    from builddoctor.cxx.conditions import names_tested
-    from builddoctor.cxx.streams import Streams
+    from builddoctor.cxx.streams.operators import Streams
+    from builddoctor.cxx.syntax.conditions import names_tested
 
     path = suspect.location.path
     below = (found for _, _, found in tree.graph.closure(path) if found)

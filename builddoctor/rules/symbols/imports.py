@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from builddoctor.analysis.loading.entries import Role
+from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.analysis.symbols import spelling
+from builddoctor.analysis.symbols.binding import MissingVersion
+from builddoctor.analysis.symbols.diagnosis import Diagnosis, Diagnostician, SymbolCause
+from builddoctor.analysis.symbols.triage import Triage, bind, triage
+from builddoctor.binaries.demangling import qualified_name, readable
 from builddoctor.binaries.facts import Format
-from builddoctor.binaries.names import qualified_name, readable
-from builddoctor.findings import Finding, Severity, Unchecked
-from builddoctor.loaders.binding import MissingVersion
-from builddoctor.loaders.entries import Role
-from builddoctor.loaders.simulation import Simulation
 from builddoctor.loaders.site import File
-from builddoctor.phrases import count, files, listing
+from builddoctor.model.english import count, files, listing
+from builddoctor.model.findings import Finding, Severity, Unchecked
 from builddoctor.platforms import interpreter, providers
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading import if_promised, simulation, worst
+from builddoctor.rules.loading.shared import if_promised, simulation, worst
 from builddoctor.rules.subject import Subject
-from builddoctor.rules.symbols import spelling
-from builddoctor.rules.symbols.diagnosis import Cause, Diagnosis, Diagnostician
-from builddoctor.rules.symbols.resolution import Triage, bind, triage
 
 EXPORT_MISSING = Rule(
     name="export-missing",
@@ -74,9 +74,9 @@ SYMBOL_MISSING = Rule(
     cure="Link the library that defines it, or build against the version that users will have",
 )
 RULES = {
-    Cause.HIDDEN: EXPORT_MISSING,
-    Cause.INTEGER: INT64_SYMBOL_MISMATCH,
-    Cause.STRING_ABI: CXX11_ABI_MISMATCH,
+    SymbolCause.HIDDEN: EXPORT_MISSING,
+    SymbolCause.INTEGER: INT64_SYMBOL_MISMATCH,
+    SymbolCause.STRING_ABI: CXX11_ABI_MISMATCH,
 }
 MOST_NAMES_SAMPLED = 400
 
@@ -85,15 +85,18 @@ MOST_NAMES_SAMPLED = 400
 def imports(subject: Subject) -> Iterator[Finding | Unchecked]:
     sorted_out = triage(subject)
     diagnoses = list(Diagnostician(subject, sorted_out).run())
-    diagnoses += [Diagnosis(*pair, Cause.INTEGER) for pair in sorted_out.wrong_accessors]
+    diagnoses += [Diagnosis(*pair, SymbolCause.INTEGER) for pair in sorted_out.wrong_accessors]
     groups = defaultdict(list)
     for item in diagnoses:
         owner = item.provider.artifact if item.provider else None
         # What a dependency lacks has one cause, whichever of its libraries was to have it.
-        whole = owner is not subject.artifact and item.cause in (Cause.ABSENT, Cause.STRING_ABI)
+        whole = owner is not subject.artifact and item.cause in (
+            SymbolCause.ABSENT,
+            SymbolCause.STRING_ABI,
+        )
         if (
             item.provider is None
-            and item.cause is Cause.ABSENT
+            and item.cause is SymbolCause.ABSENT
             and providers.TORCH.owns(item.symbol)
         ):
             owner = simulation(subject).dependencies.companion_named(providers.TORCH.name)
@@ -113,7 +116,7 @@ def imports(subject: Subject) -> Iterator[Finding | Unchecked]:
 
 def _severity(loaded: Simulation, item: Diagnosis) -> Severity:
     unbound, entry = item.unbound, item.unbound.entry
-    if loaded.why_optional(entry) and item.cause in (Cause.ABSENT, Cause.NOT_LINKED):
+    if loaded.why_optional(entry) and item.cause in (SymbolCause.ABSENT, SymbolCause.NOT_LINKED):
         return Severity.WARNING
     if unbound.library:
         return Severity.WARNING if unbound.library.need.optional else Severity.ERROR
@@ -122,13 +125,13 @@ def _severity(loaded: Simulation, item: Diagnosis) -> Severity:
     if unbound.image.binary.format is Format.MACHO:
         return Severity.WARNING
     if entry.role is Role.LIBRARY:
-        certain = loaded.code.opens(entry.process.root.file, by_name=True) is not None
+        certain = loaded.code.opens(entry.loader.root.file, by_name=True) is not None
     else:  # a program binds lazily, so a function that its libraries never call may be absent
-        certain = entry.role is Role.EXTENSION or unbound.image is entry.process.root
+        certain = entry.role is Role.EXTENSION or unbound.image is entry.loader.root
     return Severity.ERROR if certain else Severity.WARNING
 
 
-def _finding(subject: Subject, cause: Cause, source: str, group: list[Diagnosis]) -> Finding:
+def _finding(subject: Subject, cause: SymbolCause, source: str, group: list[Diagnosis]) -> Finding:
     loaded = simulation(subject)
     group.sort(key=lambda item: (item.twin is None and item.declaration is None, item.symbol))
     paths = {item.unbound.image.file.member.name for item in group}
@@ -153,14 +156,14 @@ def _finding(subject: Subject, cause: Cause, source: str, group: list[Diagnosis]
 
 
 def _explain(
-    cause: Cause, source: str, group: list[Diagnosis]
+    cause: SymbolCause, source: str, group: list[Diagnosis]
 ) -> tuple[str, str | None, dict[str, object]]:
     """The rest of the message, the cure, and further details."""
     first = group[0]
     binary, twin = first.unbound.image.binary, first.twin
-    if cause is Cause.HIDDEN:
+    if cause is SymbolCause.HIDDEN:
         return _explain_hidden(source, group)
-    if cause is Cause.INTEGER:
+    if cause is SymbolCause.INTEGER:
         has = (
             f"{source} has {readable(twin.symbol)}"
             if twin
@@ -171,7 +174,7 @@ def _explain(
             None,
             {},
         )
-    if cause is Cause.STRING_ABI:
+    if cause is SymbolCause.STRING_ABI:
         wanted = int(not spelling.uses_new_strings(first.symbol))
         ours, theirs = ("old", "new") if wanted else ("new", "old")
         flag = f"_GLIBCXX_USE_CXX11_ABI={wanted}"
@@ -180,7 +183,7 @@ def _explain(
             f"Build with -D{flag}",
             {},
         )
-    if cause is Cause.NOT_LINKED:
+    if cause is SymbolCause.NOT_LINKED:
         return f"from {source}, but does not take it from there", f"Link it to {source}", {}
     if twin and twin.difference is spelling.Difference.LINKAGE:
         fix = 'Declare it extern "C" on both sides, or on neither'
@@ -218,7 +221,7 @@ def _explain_hidden(source: str, group: list[Diagnosis]) -> tuple[str, str, dict
 
 
 def _export_macro(provider: File) -> str | None:
-    from builddoctor.rules.headers.lookup import export_macro_of
+    from builddoctor.analysis.headers.lookup import export_macro_of
 
     exports = sorted(name for name in provider.member.binaries[0].exports.all if name[0] != "#")
     sample = exports[:: len(exports) // MOST_NAMES_SAMPLED + 1]

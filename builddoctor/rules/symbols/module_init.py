@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from builddoctor.analysis.loading.entries import Role
+from builddoctor.analysis.loading.simulation import Entry, Simulation
+from builddoctor.analysis.python.loading_calls import Effect
 from builddoctor.artifacts import scan
 from builddoctor.binaries.facts import Binary
-from builddoctor.findings import Finding, Severity
-from builddoctor.loaders.entries import Role
-from builddoctor.loaders.python_calls import Effect
-from builddoctor.loaders.simulation import Entry, Simulation
+from builddoctor.model.findings import Finding, Severity
 from builddoctor.platforms import providers
 from builddoctor.platforms.interpreter import extension_name
 from builddoctor.rules.catalogue import checks
-from builddoctor.rules.loading import if_promised, simulation
+from builddoctor.rules.loading.shared import if_promised, simulation
 from builddoctor.rules.subject import Subject
 from builddoctor.rules.symbols.imports import EXPORT_MISSING
 
@@ -27,7 +27,7 @@ def module_initialisers(subject: Subject) -> Iterator[Finding]:
     loaded, reported = simulation(subject), set()
     linked = {need.name.rpartition("/")[2] for _, item in loaded.binaries for need in item.needs}
     for entry in loaded.entries:
-        member, binary = entry.member, entry.process.root.binary
+        member, binary = entry.member, entry.loader.root.binary
         name = extension_name(member.name)
         if name is None or binary.executable or member in reported or member.basename in linked:
             continue
@@ -52,15 +52,15 @@ def _problem(
     subject: Subject, loaded: Simulation, entry: Entry, module: str
 ) -> tuple[str, Severity] | None:
     """None for a library that is named like an extension, but is opened by path."""
-    binary, code = entry.process.root.binary, loaded.code
+    binary, code = entry.loader.root.binary, loaded.code
     wanted = f"PyInit_{module}"
     if entry.role is Role.LIBRARY and module.startswith("lib") and not _creates_module(binary):
         return None
     mangled = re.compile(rf"_Z\d+{re.escape(wanted)}v|\?{re.escape(wanted)}@@")
     if any(map(mangled.match, binary.exports.all)):
         return ", only a C++ function of that name", Severity.ERROR
-    is_imported = loaded.import_order.includes(entry.process.root.file)
-    by_path = code.opens(entry.process.root.file) or _links_torch(binary)
+    is_imported = loaded.import_order.includes(entry.loader.root.file)
+    by_path = code.opens(entry.loader.root.file) or _links_torch(binary)
     if binary.python_modules:
         if not is_imported and (
             by_path or entry.role is Role.LIBRARY or code.mentions(CUSTOM_IMPORT)

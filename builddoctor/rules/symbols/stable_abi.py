@@ -6,14 +6,14 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterator
 
+from builddoctor.analysis.loading.entries import Role
+from builddoctor.analysis.loading.simulation import Entry, Simulation
 from builddoctor.binaries.facts import Binary, Format
-from builddoctor.findings import Finding, Severity
-from builddoctor.loaders.entries import Role
-from builddoctor.loaders.simulation import Entry, Simulation
-from builddoctor.phrases import files, listing
+from builddoctor.model.english import files, listing
+from builddoctor.model.findings import Finding, Severity
 from builddoctor.platforms import interpreter
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading import simulation
+from builddoctor.rules.loading.shared import simulation
 from builddoctor.rules.subject import Subject
 
 ABI3_VIOLATION = Rule(
@@ -53,7 +53,7 @@ def stable_abi(subject: Subject) -> Iterator[Finding]:
         if not claims or not _runs_on_every_python(entry):
             continue
         severity = Severity.ERROR if entry.role is Role.EXTENSION else Severity.WARNING
-        for image in entry.process.images.values():
+        for image in entry.loader.images.values():
             if image.file.artifact is subject.artifact and image.binary not in seen:
                 seen.add(image.binary)
                 for fault in _violations(loaded, image.binary, floor):

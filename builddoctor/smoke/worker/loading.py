@@ -10,7 +10,7 @@ import sys
 import traceback
 from typing import Any
 
-from .ledger import LEDGER
+from .import_tracker import TRACKER
 from .protocol import summary
 
 # Handles are kept, since a library that is unloaded takes its ops with it.
@@ -19,7 +19,7 @@ HELD: list[object] = []
 
 def watch(manifest: str, tracks_ops: bool) -> None:
     with open(manifest, encoding="utf-8") as file:
-        LEDGER.watch(json.load(file), tracks_ops=tracks_ops)
+        TRACKER.watch(json.load(file), tracks_ops=tracks_ops)
 
 
 def import_module(name: str) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def import_module(name: str) -> dict[str, Any]:
         return _state(error)
     origin = getattr(getattr(module, "__spec__", None), "origin", None)
     # A package may put another module in its own place, but has run by then.
-    ours = name in LEDGER.modules or not os.path.isfile(origin or "") or LEDGER.member_at(origin)
+    ours = name in TRACKER.modules or not os.path.isfile(origin or "") or TRACKER.member_at(origin)
     return {**_state(None), "shadowed_by": None if ours else origin}
 
 
@@ -53,12 +53,12 @@ def _state(error: BaseException | None) -> dict[str, Any]:
         if frame.f_code.co_name == "<module>"
     ]
     return {
-        "raised_in": modules[-1] if modules and not LEDGER.member_at(modules[-1]) else None,
+        "raised_in": modules[-1] if modules and not TRACKER.member_at(modules[-1]) else None,
         "errors": [summary(cause) for cause in causes],
         "absent_module": absent[0] if absent else None,
-        "loads": LEDGER.loads,
+        "loads": TRACKER.loads,
         "has_torch": "torch" in sys.modules,
-        "registrations": LEDGER.registrations(),
+        "registrations": TRACKER.registrations(),
     }
 
 

@@ -32,7 +32,7 @@ class FaultError(Exception):
 class Channel:
     replies: TextIO | None = None
     # After a device error, nothing that this process computes can be trusted.
-    poisoned = False
+    must_restart = False
 
 
 def send(**message: Any) -> None:

@@ -3,8 +3,8 @@ import shlex
 
 import pytest
 
-from builddoctor import limits
-from builddoctor.errors import UsageError
+from builddoctor.model import limits
+from builddoctor.model.errors import UsageError
 from fixtures.headers import streams
 from fixtures.toolchain import ZIG
 

@@ -1,7 +1,7 @@
 import pytest
 
+from builddoctor.analysis.headers.lookup import export_macro_of, find_declaration
 from builddoctor.artifacts.inputs import open_one
-from builddoctor.rules.headers.lookup import export_macro_of, find_declaration
 from fixtures.headers.export_macros import TWO_SIDED
 
 API = """#include "macros.h"

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from builddoctor.errors import UsageError
+from builddoctor.model.errors import UsageError
 from builddoctor.platforms.targets import TARGETS, target_named
 
 

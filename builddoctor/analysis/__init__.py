@@ -1,0 +1,1 @@
+"""Who uses what in an artifact, and what resolves. It observes, and `rules/` judges."""

@@ -1,0 +1,134 @@
+"""Where an artifact's headers declare a symbol, for rules that explain why one is missing."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import weakref
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from builddoctor.artifacts.model import Artifact
+from builddoctor.cxx import filenames
+from builddoctor.model.errors import CannotCheckError, DamagedError, LimitError
+
+if TYPE_CHECKING:
+    from builddoctor.cxx.syntax.declarations import Declared
+    from builddoctor.cxx.syntax.source import Source
+
+# A name like `size` is in thousands of headers, and the answer is only a hint.
+MOST_HEADERS_TRIED = 40
+MOST_NAMES_TRIED = 100
+ENOUGH_VOTES = 12
+
+
+class Declaration(NamedTuple):
+    """`macro` is the export macro on it or on its class."""
+
+    path: str
+    line: int
+    excerpt: str
+    macro: str | None
+
+
+def find_declaration(artifact: Artifact, qualified_name: str) -> Declaration | None:
+    """A declaration that a library must define is preferred to an inline one."""
+    return _headers_of(artifact).find(qualified_name)
+
+
+def export_macro_of(artifact: Artifact, qualified_names: Iterable[str]) -> str | None:
+    """The export macro that most of these names are declared with, judged by a sample."""
+    headers = _headers_of(artifact)
+    names = sorted({name for name in qualified_names if not name.startswith(("std::", "__"))})
+    # The first votes should come from all over the library.
+    stride = len(names) // ENOUGH_VOTES + 1
+    spread = [name for start in range(stride) for name in names[start::stride]]
+    votes: Counter[str] = Counter()
+    for name in spread[:MOST_NAMES_TRIED]:
+        if (found := headers.find(name)) and found.macro:
+            votes[found.macro] += 1
+        if votes.total() == ENOUGH_VOTES:
+            break
+    return votes.most_common(1)[0][0] if votes else None
+
+
+class _Headers:
+    def __init__(self, artifact: Artifact) -> None:
+        from builddoctor.cxx import export_macros, prescan
+        from builddoctor.cxx.syntax import lexer
+        from builddoctor.platforms.targets import WINDOWS
+
+        self._data: dict[str, bytes] = {}
+        self._declared: dict[str, list[Declared]] = {}
+        for name, member in artifact.members.items():
+            if filenames.is_header(name):
+                # Only a hint is lost: other rules report what cannot be read.
+                with contextlib.suppress(CannotCheckError, DamagedError, OSError):
+                    self._data[name] = lexer.as_utf8(member.read())
+        words = {path: prescan.macro_words(data) for path, data in self._data.items()}
+        self._macros = export_macros.discover(words, self._source, WINDOWS.macros)
+
+    def find(self, qualified_name: str) -> Declaration | None:
+        from builddoctor.cxx.syntax.declarations import is_named, name_parts
+
+        wanted = name_parts(qualified_name)
+        matches: list[tuple[tuple[bool, bool], str, Declared]] = []
+        for path in self._candidates(wanted):
+            hidden_scopes = b"NAMESPACE" in self._data[path]
+            matches += [
+                ((each.name == wanted, each.needs_symbol or each.kind == "class"), path, each)
+                for each in self._declared_in(path)
+                if is_named(each, wanted, hidden_scopes=hidden_scopes)
+            ]
+            if any(all(rank) for rank, _, _ in matches):
+                break
+        if not matches:
+            return None
+        _, path, best = max(matches, key=lambda match: match[0])
+        source = self._source(path)
+        assert source
+        place = source.location(path, best.offset)
+        return Declaration(path, place.line or 1, place.excerpt or "", best.macro)
+
+    def _candidates(self, wanted: tuple[str, ...]) -> list[str]:
+        """The headers that hold the name, those that define its class or namespace first."""
+        words = [word for part in wanted for word in re.findall(rb"\w+", part.encode())[:1]]
+        if not words:
+            return []
+        rarest = max(words[-2:], key=len)
+        whole_name = re.compile(rb"%s\b(?<!\w%s)" % (words[-1], words[-1]))
+        paths = [path for path, data in self._data.items() if rarest in data]
+        paths = paths or list(self._data)
+        paths = [path for path in paths if whole_name.search(self._data[path])]
+        if len(words) > 1:
+            opening = re.compile(rb"%s\s*+(?:final\b|:(?!:)|\{)" % words[-2])
+            paths.sort(key=lambda path: not opening.search(self._data[path]))
+        return paths[:MOST_HEADERS_TRIED]
+
+    def _declared_in(self, path: str) -> list[Declared]:
+        from builddoctor.cxx.syntax.declarations import declared_in
+
+        if path not in self._declared:
+            self._declared[path] = []
+            with contextlib.suppress(LimitError):
+                if source := self._source(path):
+                    self._declared[path] = list(declared_in(source, self._macros, guess=True))
+        return self._declared[path]
+
+    def _source(self, path: str) -> Source | None:
+        from builddoctor.cxx.syntax.source import Source
+
+        try:
+            return Source(self._data[path])
+        except LimitError:
+            return None
+
+
+_READ: weakref.WeakKeyDictionary[Artifact, _Headers] = weakref.WeakKeyDictionary()
+
+
+def _headers_of(artifact: Artifact) -> _Headers:
+    if artifact not in _READ:
+        _READ[artifact] = _Headers(artifact)
+    return _READ[artifact]

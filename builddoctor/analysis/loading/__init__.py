@@ -1,0 +1,1 @@
+"""Each entry point of an artifact, loaded by the model of its loader."""

@@ -1,0 +1,85 @@
+"""Which of a wheel's requirements, not supplied with `--with`, may hold a library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from builddoctor.artifacts import requirements
+from builddoctor.artifacts.model import Artifact
+from builddoctor.loaders.site import Site
+from builddoctor.platforms import providers
+from builddoctor.platforms.providers import Origin, Provider
+
+# Directories that a build system writes into search paths, and that no package is called.
+NOT_PACKAGES = {"lib", "lib32", "lib64", "libs", "bin", "build", "src", "install", "usr", "opt"}
+
+
+class Dependencies:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self.supplied = {
+            name
+            for companion in site.companions
+            for name in requirements.distributions_in(companion)
+        }
+
+    def companion_named(self, distribution: str) -> Artifact | None:
+        found = (
+            c for c in self._site.companions if distribution in requirements.distributions_in(c)
+        )
+        return next(found, None)
+
+    @cached_property
+    def outstanding(self) -> frozenset[str]:
+        return requirements.outstanding(self._site.artifact, self._site.companions)
+
+    def bringing(self, provider: Provider) -> list[str]:
+        """The distributions that may yet bring a well-known provider's libraries."""
+        if provider.origin is Origin.WHEEL:  # undeclared or not, it can come from nowhere else
+            taken = provider.brought_by({*self.supplied, self._site.artifact.project})
+            return [] if taken else [provider.name]
+        names = provider.brought_by(self.outstanding)
+        if not names and self._links_unsupplied_torch:
+            return provider.brought_by([providers.TORCH.name])
+        return names
+
+    @cached_property
+    def _links_unsupplied_torch(self) -> bool:
+        return bool(self.bringing(providers.TORCH)) and any(
+            providers.provider_of(need.name) is providers.TORCH and not self._site.named(need.name)
+            for member in self._site.artifact.native
+            for binary in member.binaries
+            for need in binary.needs
+        )
+
+    def named_like(self, names: Iterable[str]) -> list[str]:
+        wanted = list(names)
+        return sorted(d for d in self.outstanding if any(providers.resembles(n, d) for n in wanted))
+
+    def owning(self, directory: str) -> list[str]:
+        """Those that may install files into a directory that a search path names."""
+        top = self._site.top_level(directory)
+        if top is None or top.lower() in NOT_PACKAGES:
+            return []
+        ours = self._own_tops
+        present = self._site.directory(f"{self._site.packages}/{top}") is not None
+        if not present and any(top.lstrip(".").startswith((f"{o}.", f"{o}_lib")) for o in ours):
+            return []  # its own directory of bundled libraries, left out of the wheel
+        if names := self.named_like([top]):
+            return names
+        if present or top.endswith(("libs", ".dylibs")):
+            return []
+        if self._site.artifact.metadata is None:
+            is_package = self._site.packages != self._site.root
+            return [top] if is_package or top in ("torch", "nvidia") else []
+        if top == "nvidia":
+            return self.bringing(providers.CUDA)
+        # An import name need not be like its distribution's, but these are known not to be it.
+        return sorted(self.outstanding - providers.KNOWN_LAYOUTS)
+
+    @cached_property
+    def _own_tops(self) -> set[str]:
+        artifact = self._site.artifact
+        tops = {self._site.top_level(self._site.own[member].path) for member in artifact.native}
+        return {top for top in tops if top} | {artifact.project.replace("-", "_") or "\0"}

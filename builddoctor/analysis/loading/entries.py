@@ -1,0 +1,53 @@
+"""Which binaries are loaded directly, and how much depends on each."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from builddoctor.artifacts.model import Member
+from builddoctor.binaries.facts import Binary
+from builddoctor.model.lazy_regex import lazy
+from builddoctor.platforms.interpreter import extension_name
+
+PLUGIN_PATH = lazy(r"(?i)plug-?ins?|addons?/|/qml/|providers?[/_]|drivers?/|backends?/")
+VARIANT = lazy(
+    r"(?<![a-z])(?:cpu|cuda|cu|gpu|rocm|hip|xpu|sm|gfx|avx|sse|neon|sve|mpich|openmpi|impi|msmpi"
+    r"|generic|no(?:cu|avx|sse)[a-z]*)(?:\d+[a-z]?)?(?![a-z])|(?<=_)\d{2,3}[af](?![a-z])"
+)
+
+
+class Role(enum.StrEnum):
+    EXECUTABLE = "executable"
+    EXTENSION = "extension"
+    LIBRARY = "library"
+
+
+def role_of(member: Member, binary: Binary) -> Role:
+    if binary.executable:
+        return Role.EXECUTABLE
+    name = extension_name(member.name)
+    is_extension = name is not None and (name.certain or name.module in binary.python_modules)
+    return Role.EXTENSION if is_extension else Role.LIBRARY
+
+
+def is_plugin(member: Member) -> bool:
+    """By its path below the package: a package that is itself called a plug-in is not optional."""
+    return PLUGIN_PATH.search("/" + member.name.partition("/")[2]) is not None
+
+
+def without_variant(name: str) -> str:
+    return re.sub(r"[-_.]+", "", VARIANT.sub("", name.lower()))
+
+
+def alternatives(members: Iterable[Member]) -> dict[Member, list[Member]]:
+    """For each file, all the builds of it among which the package picks one, itself included.
+
+    They differ in name or directory only by a backend and its version: libx_cuda126, libx_rocm64.
+    """
+    families: defaultdict[str, list[Member]] = defaultdict(list)
+    for member in members:
+        families[without_variant(member.name)].append(member)
+    return {member: family for family in families.values() for member in family}

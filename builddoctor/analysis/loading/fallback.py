@@ -1,0 +1,110 @@
+"""Why a library that the loader's search does not find may be there all the same."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from builddoctor.analysis.loading.dependencies import Dependencies
+from builddoctor.analysis.loading.preloading import Preloading
+from builddoctor.analysis.python.loading_calls import Effect
+from builddoctor.binaries.facts import Format, Need
+from builddoctor.loaders.loader import Image, Loader, Resolution, Status
+from builddoctor.loaders.site import File, Site, shared_depth
+from builddoctor.model.english import listing
+from builddoctor.platforms import interpreter, providers
+from builddoctor.platforms.providers import Origin
+
+
+class Fallback:
+    def __init__(
+        self,
+        site: Site,
+        external: Sequence[str],
+        dependencies: Dependencies,
+        preloading: Preloading,
+    ) -> None:
+        self._site, self._external = site, external
+        self.dependencies, self._preloading = dependencies, preloading
+
+    def __call__(self, loader: Loader, image: Image, need: Need) -> Resolution:
+        name = need.name
+        if loader.system.format is Format.PE:
+            if interpreter.ships_with_python(name, self._site.artifact.tags):
+                return Resolution(Status.INTERPRETER)
+        elif interpreter.LIBPYTHON.search(name):
+            return Resolution(Status.INTERPRETER)
+        copies = self._copies(loader, name)
+        loadable = [file for file in copies if loader.slice_of(file)]
+        for file in loadable if not loader.root.binary.executable else ():
+            if how := self._preloading.how(loader, file, name):
+                return Resolution(Status.PRELOADED, file, how)
+        if self._is_external(name):
+            return Resolution(Status.EXTERNAL, note="users supply it")
+        if loadable and not self._comes_with_torch(loader, name):
+            closest = max(loadable, key=lambda file: shared_depth(file.path, image.file.path))
+            return Resolution(Status.UNREACHABLE, closest)
+        for file in copies if not loadable else ():
+            if file.member.contents and file.member.contents.head is not None:
+                return Resolution(
+                    Status.MISMATCHED if file.member.binaries else Status.CORRUPT, file
+                )
+        if source := self._expected_from(loader, image, name):
+            return Resolution(Status.UNCHECKED, note=source)
+        return Resolution(Status.MISSING)
+
+    def _comes_with_torch(self, loader: Loader, name: str) -> bool:
+        """Whether importing torch will have loaded one of this name, from a wheel not given."""
+        provider = providers.provider_of(name)
+        needs = loader.root.binary.needs
+        return (
+            provider is not None
+            and provider in providers.GLOBAL_WITH_TORCH
+            and not (loader.root.binary.executable or providers.has_repair_hash(name))
+            and any(providers.provider_of(need.name) is providers.TORCH for need in needs)
+            and bool(self.dependencies.bringing(provider))
+        )
+
+    def _is_external(self, name: str) -> bool:
+        spellings = name.lower(), name.rpartition("/")[2].lower()
+        return any(fnmatchcase(text, glob.lower()) for glob in self._external for text in spellings)
+
+    def _copies(self, loader: Loader, name: str) -> list[File]:
+        leaf = name.rpartition("/")[2]
+        files = [file for file in self._site.named(leaf) if loader.folds_case or file.name == leaf]
+        # In a directory, a symlink may give one of these the name that is needed.
+        renamed = self._by_own_name.get(name, [])
+        return files or [self._site.find(f"{file.directory}/{leaf}") or file for file in renamed]
+
+    @functools.cached_property
+    def _by_own_name(self) -> dict[str, list[File]]:
+        """A wheel holds no symlinks, so libfoo.so.1 may be there only as libfoo.so.1.2."""
+        files: dict[str, list[File]] = {}
+        for member in self._site.artifact.native:
+            if name := member.binaries[0].own_name:
+                files.setdefault(name, []).append(self._site.own[member])
+        return files
+
+    def _expected_from(self, loader: Loader, image: Image, name: str) -> str | None:
+        provider = providers.provider_of(name)
+        if provider and provider.origin is Origin.DRIVER:
+            return provider.name
+        if provider and provider.origin in (Origin.COMPILER, Origin.REDISTRIBUTABLE):
+            return None
+        if interpreter.PYTHON_DLL.fullmatch(name.lower()):
+            return None
+        known = self.dependencies.bringing(provider) if provider else []
+        if known or (provider and provider.origin is Origin.WHEEL):
+            closer = [item for item in known if providers.resembles(name, item)]
+            return listing(closer or known, 3)
+        if name.startswith("/"):
+            return None
+        paths = (place.path for place in loader.places(image, name) if place.path)
+        owners = {d for path in paths for d in self.dependencies.owning(path.rpartition("/")[0])}
+        if loader.system.format is Format.PE and not owners and self.dependencies.outstanding:
+            code = self._preloading.code
+            calls = (*code.calls(Effect.DLL_DIRECTORY), *code.calls(Effect.ENVIRONMENT))
+            words = (word for _, call in calls for word in call.strings | call.names)
+            owners = set(self.dependencies.named_like(w for w in words if w.isidentifier()))
+        return listing(self.dependencies.named_like([name]) or sorted(owners), 3)

@@ -1,0 +1,184 @@
+"""Load every entry point of an artifact, each in a process of its own."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from builddoctor.analysis.loading.dependencies import Dependencies
+from builddoctor.analysis.loading.entries import Role, alternatives, is_plugin, role_of
+from builddoctor.analysis.loading.fallback import Fallback
+from builddoctor.analysis.loading.preloading import Preloading
+from builddoctor.artifacts.model import Artifact, Kind, Member
+from builddoctor.binaries.facts import Binary, Format
+from builddoctor.loaders import loader as processes
+from builddoctor.loaders.dyld import Dyld
+from builddoctor.loaders.glibc import Glibc
+from builddoctor.loaders.loader import Edge, Loader, Status
+from builddoctor.loaders.musl import Musl
+from builddoctor.loaders.site import File, Site
+from builddoctor.loaders.windows import Windows
+from builddoctor.platforms import providers
+from builddoctor.platforms.systems import is_foreign, system_of
+from builddoctor.system.pool import Pool
+
+LOADERS: dict[tuple[Format, bool], type[Loader]] = {
+    (Format.ELF, False): Glibc,
+    (Format.ELF, True): Musl,
+    (Format.MACHO, False): Dyld,
+    (Format.PE, False): Windows,
+}
+
+
+class Entry(NamedTuple):
+    member: Member
+    role: Role
+    loader: Loader
+
+
+class Simulation:
+    def __init__(
+        self,
+        artifact: Artifact,
+        companions: Sequence[Artifact],
+        external: Sequence[str],
+        workers: Pool,
+    ) -> None:
+        self.artifact = artifact
+        self.site = Site(artifact, companions, workers)
+        self.dependencies = Dependencies(self.site)
+        self.preloading = Preloading(
+            self.site, self.dependencies, functools.cache(self._load_alone)
+        )
+        self.code, self.import_order = self.preloading.code, self.preloading.import_order
+        self._fallback = Fallback(self.site, external, self.dependencies, self.preloading)
+        # The artifact's binaries that are built for its own platform.
+        self.binaries = [
+            (member, binary)
+            for member in (artifact.native if artifact.kind is not Kind.SDIST else ())
+            for binary in member.binaries
+            if not is_foreign(binary, artifact.tags)
+        ]
+
+    @functools.cached_property
+    def entries(self) -> list[Entry]:
+        """Extensions and executables, then the libraries that those do not load."""
+        linked = {
+            need.name.rpartition("/")[2].lower() for _, item in self.binaries for need in item.needs
+        }
+
+        def turn(pair: tuple[Member, Binary]) -> int:
+            if role_of(*pair) is not Role.LIBRARY:
+                return 0
+            names = pair[0].basename, (pair[1].own_name or "").rpartition("/")[2]
+            return 1 if linked.isdisjoint(name.lower() for name in names) else 2
+
+        entries, loaded = [], set[Binary]()
+        for member, binary in sorted(self.binaries, key=turn):
+            if turn((member, binary)) < 2 or binary not in loaded:
+                entries.append(self._enter(member, binary))
+                loaded.update(image.binary for image in entries[-1].loader.images.values())
+        return entries + list(self._also_opened_by_path(entries))
+
+    def _also_opened_by_path(self, entries: list[Entry]) -> Iterator[Entry]:
+        """A library that leans on whoever links it is on its own when Python opens it."""
+        roots = {entry.loader.root.binary for entry in entries}
+        leaning = {
+            edge.source.binary: edge.source.file
+            for entry in entries
+            for edge in self.own_edges(entry)
+            if edge.target and not edge.source.binary.search_path
+            if edge.source.binary.format is not Format.PE and edge.source.binary not in roots
+            if not edge.need.name.startswith("@loader_path")
+        }
+        for binary, file in leaning.items():
+            if self.code.opens(file, by_name=True):
+                yield self._enter(file.member, binary)
+
+    def own_edges(self, entry: Entry) -> Iterator[Edge]:
+        """Companions are consulted, not judged."""
+        return (edge for edge in entry.loader.edges if edge.source.file.artifact is self.artifact)
+
+    def why_optional(self, entry: Entry) -> str | None:
+        """Why the package can work although this entry point does not load, if it can."""
+        if entry.role is not Role.LIBRARY:
+            return None
+        if len(self._alternatives[entry.member]) > 1:
+            return "only some of several alternative builds are affected"
+        if is_plugin(entry.member):
+            return "only plug-ins are affected"
+        return None
+
+    def is_extra(self, entry: Entry) -> bool:
+        """Whether it is a library that importing the package does not open, beside sound ones."""
+        return entry.role is Role.LIBRARY and bool(self._sound) and not self.opens_on_import(entry)
+
+    def is_spare_copy(self, entry: Entry) -> bool:
+        """Whether it stands where a symlink did, while the library that it copies loads well."""
+        identity = entry.loader.root.binary.own_name, entry.member.storage.size
+        others = self._sound_libraries.get(identity, set()) - {entry.member}
+        return entry.role is Role.LIBRARY and bool(others) and not self.opens_on_import(entry)
+
+    @functools.cached_property
+    def _sound_libraries(self) -> dict[tuple[str | None, int], set[Member]]:
+        found: dict[tuple[str | None, int], set[Member]] = {}
+        for member, image in (pair for item in self._sound for pair in item.loader.images.items()):
+            if image.binary.own_name:
+                found.setdefault((image.binary.own_name, member.storage.size), set()).add(member)
+        return found
+
+    def opens_on_import(self, entry: Entry) -> bool:
+        opener = self.code.opens(entry.loader.root.file, by_name=True)
+        return opener is not None and opener.basename == "__init__.py"
+
+    @functools.cached_property
+    def _sound(self) -> list[Entry]:
+        """Those that load into Python's process with nothing of theirs missing."""
+        return [
+            entry
+            for entry in self.entries
+            if entry.role is not Role.EXECUTABLE
+            if not any(
+                edge.status is Status.UNREACHABLE
+                or (edge.status is Status.MISSING and not providers.is_installable(edge.need.name))
+                for edge in self.own_edges(entry)
+            )
+        ]
+
+    @functools.cached_property
+    def _alternatives(self) -> dict[Member, list[Member]]:
+        return alternatives(self.artifact.native)
+
+    def entries_that_reach(self, library: Member) -> list[Entry]:
+        return self._reaching.get(library, [])
+
+    @functools.cached_property
+    def _reaching(self) -> dict[Member, list[Entry]]:
+        found: dict[Member, list[Entry]] = {}
+        for entry in self._sound:
+            for member in entry.loader.images:
+                if member is not entry.member or entry.role is Role.EXTENSION:
+                    found.setdefault(member, []).append(entry)
+        return found
+
+    def exporters(self, names: frozenset[str]) -> dict[str, File]:
+        """For those of `names` that any of the artifact's binaries exports, one that does."""
+        found = {name: self._exporters.get(name) for name in names}
+        return {name: self.site.own[member] for name, member in found.items() if member}
+
+    @functools.cached_property
+    def _exporters(self) -> dict[str, Member]:
+        return {name: member for member, binary in self.binaries for name in binary.exports.all}
+
+    def _enter(self, member: Member, binary: Binary) -> Entry:
+        loader = self._load(self.site.own[member], binary, self._fallback)
+        return Entry(member, role_of(member, binary), loader)
+
+    def _load_alone(self, file: File) -> list[Loader]:
+        return [self._load(file, binary, processes.give_up) for binary in file.member.binaries]
+
+    def _load(self, file: File, binary: Binary, fallback: processes.Fallback) -> Loader:
+        system = system_of(binary, self.artifact.tags)
+        loader = LOADERS[system.format, system.libc == "musl"]
+        return loader(self.site, system, file, binary, fallback)

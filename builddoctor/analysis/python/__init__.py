@@ -1,0 +1,1 @@
+"""What a package's Python does before its binaries load, read without running it."""

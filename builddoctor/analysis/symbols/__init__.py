@@ -1,0 +1,1 @@
+"""Which imports resolve, and why the others do not."""

@@ -1,0 +1,208 @@
+"""Work out why each suspect symbol is not exported where it is sought."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from builddoctor.analysis.loading.entries import Role
+from builddoctor.analysis.symbols.binding import Unbound
+from builddoctor.analysis.symbols.spelling import Difference, Overloads, Twin
+from builddoctor.analysis.symbols.triage import Suspects, Triage
+from builddoctor.artifacts import scan
+from builddoctor.binaries.demangling import qualified_name
+from builddoctor.binaries.facts import Binary, Format
+from builddoctor.loaders.loader import Image
+from builddoctor.loaders.site import File
+from builddoctor.model.errors import CannotCheckError, DamagedError
+from builddoctor.platforms import providers
+from builddoctor.platforms.providers import TORCH
+from builddoctor.rules.loading.shared import simulation
+from builddoctor.rules.subject import Subject
+
+if TYPE_CHECKING:
+    from builddoctor.analysis.headers.lookup import Declaration
+
+# Each lookup reads headers, and a few are enough to show the cause.
+MOST_DECLARATIONS = 40
+MOST_ORPHANS = 10
+
+
+class SymbolCause(enum.Enum):
+    HIDDEN = "hidden"
+    INTEGER = "integer"
+    STRING_ABI = "string ABI"
+    NOT_LINKED = "not linked"
+    ABSENT = "absent"
+
+
+class Diagnosis(NamedTuple):
+    unbound: Unbound
+    symbol: str
+    cause: SymbolCause
+    provider: File | None = None
+    twin: Twin | None = None
+    declaration: Declaration | None = None
+
+
+class Diagnostician:
+    def __init__(self, subject: Subject, triage: Triage) -> None:
+        self._subject, self._loaded, self._triage = subject, simulation(subject), triage
+        self._wanted: defaultdict[Binary, set[str]] = defaultdict(set)
+        self._files: dict[Binary, File] = {}
+        for suspects in triage.suspects:
+            for image in [*_providers(suspects.unbound), *self._orphans(suspects.unbound)]:
+                self._wanted[image.binary] |= suspects.names
+                self._files[image.binary] = image.file
+        self._overloads = functools.cache(lambda binary: Overloads(binary, self._wanted[binary]))
+        self._declarations: dict[tuple[object, str], Declaration | None] = {}
+
+    def run(self) -> Iterator[Diagnosis]:
+        for suspects in self._triage.suspects:
+            elsewhere = self._elsewhere(suspects)
+            for name in sorted(suspects.names):
+                if diagnosis := self._diagnose(suspects, name, elsewhere.get(name)):
+                    yield diagnosis
+
+    def _diagnose(self, suspects: Suspects, name: str, exporter: File | None) -> Diagnosis | None:
+        unbound = suspects.unbound
+        if exporter and not unbound.library and self._is_global(unbound, exporter):
+            return None
+        twins = [
+            (twin, image)
+            for image in _providers(unbound)
+            if (twin := self._overloads(image.binary).twin_of(name))
+        ]
+        for twin, image in twins:
+            if twin.difference in (Difference.INTEGER, Difference.STRING_ABI):
+                return Diagnosis(
+                    unbound, name, SymbolCause(twin.difference.value), image.file, twin
+                )
+        if hidden := self._hidden(suspects, name, has_overload=bool(twins)):
+            return hidden
+        if name in suspects.excuses:
+            self._triage.excuse(name, suspects.excuses[name])
+            return None
+        if exporter:
+            return Diagnosis(unbound, name, SymbolCause.NOT_LINKED, exporter)
+        if twins:
+            return Diagnosis(unbound, name, SymbolCause.ABSENT, twins[0][1].file, twins[0][0])
+        if not unbound.library and not TORCH.owns(name) and self._loads_globally(unbound):
+            self._triage.unchecked["whatever the package loads with RTLD_GLOBAL"].add(name)
+            return None
+        return Diagnosis(
+            unbound, name, SymbolCause.ABSENT, unbound.library.file if unbound.library else None
+        )
+
+    def _loads_globally(self, unbound: Unbound) -> bool:
+        return unbound.entry.role is not Role.EXECUTABLE and self._loaded.code.loads_globally
+
+    def _is_global(self, unbound: Unbound, exporter: File) -> bool:
+        """Whether the symbols of a file that is not linked are visible all the same."""
+        if unbound.entry.role is Role.EXECUTABLE:
+            return False
+        is_host = unbound.entry.role is Role.LIBRARY and exporter.member.binaries[0].executable
+        return (
+            is_host or unbound.image.binary.format is Format.MACHO or self._loads_globally(unbound)
+        )
+
+    def _elsewhere(self, suspects: Suspects) -> dict[str, File]:
+        """The files outside its scope that export each name: the artifact's, then libtorch's."""
+        site, binary = self._loaded.site, suspects.unbound.image.binary
+        found = self._loaded.exporters(frozenset(suspects.names))
+        torch = self._loaded.dependencies.companion_named(TORCH.name)
+        if torch and (left := set(filter(TORCH.owns, suspects.names - found.keys()))):
+            names = (m.basename for m in torch.members.values() if "/lib/" in f"/{m.name}")
+            libraries = [
+                f for n in names if providers.provider_of(n) is TORCH for f in site.named(n)
+            ]
+            site.prefetch(libraries)
+            for file in libraries:
+                for other in (item for item in file.member.binaries if item.arch == binary.arch):
+                    found.update(dict.fromkeys(left & other.exports.all, file))
+        in_scope = {image.file.member for image in suspects.unbound.scope}
+        return {name: file for name, file in found.items() if file.member not in in_scope}
+
+    def _hidden(self, suspects: Suspects, name: str, *, has_overload: bool) -> Diagnosis | None:
+        if providers.CXX_RUNTIME.owns(name):
+            return None  # any library may hold a private copy of the runtime
+        unbound = suspects.unbound
+        images = _providers(unbound)
+        for image in [*images, *self._orphans(unbound)]:
+            if name in self._definitions[image.binary]:
+                declaration = self._declaration(image.file, name)
+                return Diagnosis(unbound, name, SymbolCause.HIDDEN, image.file, None, declaration)
+        # A stripped library shows nothing, but its header does.
+        for image in images if name not in suspects.excuses and not has_overload else ():
+            declaration = self._declaration(image.file, name)
+            if declaration and declaration.macro is None:
+                return Diagnosis(
+                    unbound, name, SymbolCause.HIDDEN, _likeliest(images, name), None, declaration
+                )
+        return None
+
+    def _orphans(self, unbound: Unbound) -> list[Image]:
+        """Shipped libraries that nothing links: a linker drops one that exports nothing needed."""
+        if unbound.library or self._loaded.why_optional(unbound.entry):
+            return []
+        return [
+            image
+            for image in self._unlinked
+            if image.binary.arch == unbound.image.binary.arch and image not in unbound.scope
+        ]
+
+    @functools.cached_property
+    def _unlinked(self) -> list[Image]:
+        entries = (entry for entry in self._loaded.entries if entry.role is Role.LIBRARY)
+        return [entry.loader.root for entry in entries][:MOST_ORPHANS]
+
+    @functools.cached_property
+    def _definitions(self) -> dict[Binary, frozenset[str]]:
+        """Full symbol tables are read only now, and only for the names at issue."""
+        submit = self._subject.workers.submit
+        futures = {
+            binary: submit(
+                scan.defined_symbols,
+                self._files[binary].member.storage,
+                binary.arch,
+                frozenset(names),
+            )
+            for binary, names in self._wanted.items()
+        }
+        found = {}
+        for binary, future in futures.items():
+            try:
+                found[binary] = future.result() - binary.exports.all
+            except (DamagedError, CannotCheckError):
+                found[binary] = frozenset()  # the symbol is still reported, with a plainer cause
+        return found
+
+    def _declaration(self, provider: File, symbol: str) -> Declaration | None:
+        from builddoctor.analysis.headers.lookup import find_declaration
+
+        key = provider.artifact, symbol
+        may_look = key not in self._declarations and len(self._declarations) < MOST_DECLARATIONS
+        if provider.artifact and may_look:
+            self._declarations[key] = find_declaration(provider.artifact, qualified_name(symbol))
+        return self._declarations.get(key)
+
+
+def _providers(unbound: Unbound) -> list[Image]:
+    return [
+        image
+        for image in unbound.scope
+        if image is not unbound.image and not image.binary.executable
+    ]
+
+
+def _likeliest(images: list[Image], symbol: str) -> File:
+    """The library that exports most from the symbol's own class or namespace."""
+    scopes = qualified_name(symbol).split("::")[:-1]
+
+    def neighbours(image: Image) -> int:
+        return sum(all(scope in name for scope in scopes) for name in image.binary.exports.all)
+
+    return max(images, key=neighbours).file if scopes else images[0].file

@@ -1,0 +1,109 @@
+"""Find the export that a missing symbol was meant to be, by comparing demangled names."""
+
+from __future__ import annotations
+
+import difflib
+import enum
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from builddoctor.binaries.demangling import demangle, is_mangled, qualified_name
+from builddoctor.binaries.facts import Binary, Format
+from builddoctor.model.lazy_regex import lazy
+from builddoctor.platforms.providers import TORCH_INT64_TEMPLATES
+
+WIDE = lazy(r"\b(?:long long|long(?! double)|__int64)\b|(?<=\d)(u?)ll?\b")
+NARROW = lazy(r"\b(?:long(?! (?:long|double))(?<!long long)|int)\b")
+OLD_STRING = lazy(r"std::basic_string<char,std::char_traits<char>,std::allocator<char>>")
+NEW_ABI = lazy(r"__cxx11::|\[abi:cxx11\]")
+TORCH_ACCESSOR = lazy(
+    rf"\bat::Tensor(?:Base)?::(?:{'|'.join(TORCH_INT64_TEMPLATES)})"
+    r"<(?:const )?(?:unsigned )?(long long|long)(?: const)? ?[,>]"
+)
+# Past this many names, reading every export costs less than searching for each.
+MOST_SEARCHES = 100
+MOST_COMPARED = 50
+
+
+class Difference(enum.Enum):
+    INTEGER = "integer"
+    STRING_ABI = "string ABI"
+    LINKAGE = "linkage"
+    SIGNATURE = "signature"
+
+
+class Twin(NamedTuple):
+    symbol: str
+    difference: Difference
+
+
+def last_name(symbol: str) -> str:
+    """The identifier that any other spelling of this symbol must contain."""
+    words = [word for word in re.findall(r"\w+", qualified_name(symbol)) if word != "operator"]
+    return words[-1] if words else ""
+
+
+class Overloads:
+    """A library's exports that share a name with any of `wanted`."""
+
+    def __init__(self, binary: Binary, wanted: Iterable[str]) -> None:
+        self._binary = binary
+        self._by_name: defaultdict[str, list[str]] = defaultdict(list)
+        names = set(map(last_name, wanted))
+        exports: Iterable[str] = binary.exports.all
+        if len(names) <= MOST_SEARCHES:
+            exports = filter(re.compile("|".join(map(re.escape, names))).search, exports)
+        for export in sorted(exports):
+            self._by_name[last_name(export)].append(export)
+
+    def twin_of(self, symbol: str) -> Twin | None:
+        candidates = [item for item in self._by_name.get(last_name(symbol), ()) if item != symbol]
+        texts = {demangle(item): item for item in candidates}
+        ours = demangle(symbol)
+        long_is_narrow = self._binary.bits == 32 or self._binary.format is Format.PE
+        folds = [(Difference.STRING_ABI, _any_string), (Difference.INTEGER, _any_int64)]
+        folds += [(Difference.INTEGER, _any_int32)] if long_is_narrow else []
+        for difference, fold in folds:
+            folded = fold(ours)
+            for text, item in texts.items():
+                if text != ours and fold(text) == folded:
+                    return Twin(item, difference)
+        name = qualified_name(symbol)
+        alike = [text for text, item in texts.items() if qualified_name(item) == name]
+        for text in alike:
+            if is_mangled(texts[text]) != is_mangled(symbol):
+                return Twin(texts[text], Difference.LINKAGE)
+        close = difflib.get_close_matches(
+            ours, (alike or [*texts])[:MOST_COMPARED], 1, 0 if alike else 0.8
+        )
+        return Twin(texts[close[0]], Difference.SIGNATURE) if close else None
+
+
+def uses_new_strings(symbol: str) -> bool:
+    return "cxx11" in symbol
+
+
+def is_wrong_torch_accessor(symbol: str, binary: Binary) -> bool:
+    """Whether it names a 64-bit accessor by the type that int64_t is not on this platform."""
+    if not any(name in symbol for name in TORCH_INT64_TEMPLATES):
+        return False
+    match = TORCH_ACCESSOR.search(demangle(symbol))
+    return match is not None and match[1] != int64_type(binary)
+
+
+def int64_type(binary: Binary) -> str:
+    return "long" if binary.format is Format.ELF and binary.bits == 64 else "long long"
+
+
+def _any_int64(text: str) -> str:
+    return WIDE.sub(r"\1<64>", text)
+
+
+def _any_int32(text: str) -> str:
+    return NARROW.sub("<32>", text)
+
+
+def _any_string(text: str) -> str:
+    return OLD_STRING.sub("std::string", NEW_ABI.sub("", text).replace(" ", ""))

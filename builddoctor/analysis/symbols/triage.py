@@ -1,0 +1,159 @@
+"""Sort the imports that no examined library exports: supplied elsewhere, unchecked, or suspect."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from builddoctor.analysis.loading.entries import Role
+from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.analysis.symbols import spelling
+from builddoctor.analysis.symbols.binding import Bindings, Unbound
+from builddoctor.binaries.facts import Format
+from builddoctor.loaders.loader import Edge, Status
+from builddoctor.model.lazy_regex import lazy
+from builddoctor.platforms import interpreter, providers, systems
+from builddoctor.platforms.providers import TORCH, Provider
+from builddoctor.rules.loading.shared import simulation
+from builddoctor.rules.subject import Subject
+
+C_LIBRARY = lazy(
+    r"lib(?:c|m|dl|rt|pthread|util|resolv|nsl|anl|mvec|atomic)\.|ld[-.6]|/usr/lib/libSystem"
+)
+# Reserved names are the C library's or the compiler's, but for these runtimes, which need a link.
+RESERVED = lazy(
+    r"_Unwind_|_ITM_|_Jv_|_ZGV[a-z]|dyld_|__(?!kmpc|cuda|hip|gxx_|dynamic_cast|\w+_MOD_|[atm]san_"
+    r"|ubsan_|gcov|svml|intel_|cxa_(?!atexit|finalize|thread_atexit_impl|at_quick))"
+)
+NOT_EXAMINED = (Status.UNCHECKED, Status.EXTERNAL)
+
+
+@dataclass(eq=False)
+class Suspects:
+    """`excuses`: for a symbol that a library which was not examined may have, that library."""
+
+    unbound: Unbound
+    names: set[str] = field(default_factory=set)
+    excuses: dict[str, Edge] = field(default_factory=dict)
+
+
+@dataclass
+class Triage:
+    suspects: list[Suspects] = field(default_factory=list)
+    # By where they are expected from.
+    unchecked: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    wrong_accessors: list[tuple[Unbound, str]] = field(default_factory=list)
+    not_in_python: list[tuple[Unbound, str]] = field(default_factory=list)
+
+    def excuse(self, symbol: str, edge: Edge) -> None:
+        """A library that is missing has a finding of its own, and the system's are trusted."""
+        if edge.status in NOT_EXAMINED:
+            self.unchecked[edge.need.name.rpartition("/")[2]].add(symbol)
+
+
+def bind(subject: Subject) -> Bindings:
+    return Bindings(simulation(subject))
+
+
+def triage(subject: Subject) -> Triage:
+    loaded, result = simulation(subject), Triage()
+    for unbound in subject.shared(bind).unbound:
+        suspects = Suspects(unbound)
+        names = unbound.names if unbound.library else _not_built_in(loaded, unbound, result)
+        sources = _sources(unbound)
+        for name in names:
+            _sort(loaded, name, sources, suspects, result)
+        if suspects.names:
+            result.suspects.append(suspects)
+    return result
+
+
+def _not_built_in(loaded: Simulation, unbound: Unbound, result: Triage) -> set[str]:
+    """Without what the interpreter and the C library always supply."""
+    names = set(unbound.names)
+    tags = loaded.artifact.tags
+    pythons = frozenset(name for name in names if interpreter.may_be_pythons(name, tags))
+    version = interpreter.exact_python(tags)
+    if version and tags and not any(abi.endswith(("t", "d")) for abi in tags.abis):
+        absent = interpreter.absent_from(pythons, version)
+        result.not_in_python += [(unbound, n) for n in absent - loaded.exporters(absent).keys()]
+    names -= pythons
+    if names:
+        names -= systems.words("libc")
+    return {name for name in names if not RESERVED.match(name)}
+
+
+def _sources(unbound: Unbound) -> list[tuple[Edge, Provider | None]]:
+    """The libraries not examined that could hold more than the C library does."""
+    # In a flat namespace, even libSystem's symbols are not marked as its own.
+    any_counts = unbound.library or unbound.image.binary.flat_namespace
+    return [
+        (edge, providers.provider_of(edge.need.name))
+        for edge in unbound.opaque
+        if unbound.library or edge.status is not Status.INTERPRETER
+        if any_counts or edge.status is not Status.SYSTEM or not C_LIBRARY.match(edge.need.name)
+    ]
+
+
+def _sort(
+    loaded: Simulation,
+    name: str,
+    sources: list[tuple[Edge, Provider | None]],
+    suspects: Suspects,
+    result: Triage,
+) -> None:
+    unbound = suspects.unbound
+    is_torchs = TORCH.owns(name)
+    if is_torchs and not _has_torch(loaded, unbound):
+        if spelling.is_wrong_torch_accessor(name, unbound.image.binary):
+            result.wrong_accessors.append((unbound, name))
+        elif unbound.library and sources:
+            result.excuse(name, sources[0][0])
+        elif unbound.library:
+            suspects.names.add(name)
+        else:
+            result.unchecked[TORCH.name].add(name)
+        return
+    owner = next(
+        (e for e, known in sources if unbound.library or (known and known.owns(name))), None
+    )
+    if owner:
+        result.excuse(name, owner)
+    elif unbound.library or not _is_in_process(loaded, unbound, name, result):
+        suspects.names.add(name)
+        for edge, known in sources if not is_torchs else ():
+            if known is None or known.may_export(name):
+                suspects.excuses.setdefault(name, edge)
+                # Any library may keep a hidden copy of what an unknown one exports.
+                if (
+                    edge.status is not Status.SYSTEM
+                    and known is not TORCH
+                    and edge.source is unbound.image
+                ):
+                    suspects.names.discard(name)
+                    result.excuse(name, edge)
+
+
+def _has_torch(loaded: Simulation, unbound: Unbound) -> bool:
+    """Whether the libtorch that it will get is here to be examined."""
+    if any(providers.provider_of(image.file.name) is TORCH for image in unbound.scope):
+        return not any(
+            edge.status in NOT_EXAMINED and providers.provider_of(edge.need.name) is TORCH
+            for edge in unbound.opaque
+        )
+    return not loaded.dependencies.bringing(TORCH)
+
+
+def _is_in_process(loaded: Simulation, unbound: Unbound, name: str, result: Triage) -> bool:
+    """Whether something that is not linked may put the symbol into the global scope."""
+    is_macho = unbound.image.binary.format is Format.MACHO
+    if is_macho and providers.CXX_RUNTIME.owns(name):
+        return True
+    if unbound.entry.role is Role.EXECUTABLE:
+        return False
+    for provider in providers.GLOBAL_WITH_TORCH:
+        edges = unbound.entry.loader.edges if provider.owns(name) else ()
+        if any(providers.provider_of(edge.need.name) is TORCH for edge in edges):
+            result.unchecked[f"{provider.name}, which torch loads"].add(name)
+            return True
+    return False

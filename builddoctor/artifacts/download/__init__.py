@@ -1,0 +1,1 @@
+"""`--with-deps`: fetch the dependencies that provide a wheel's libraries."""

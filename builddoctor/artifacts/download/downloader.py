@@ -1,0 +1,128 @@
+"""Download, through pip, those of a wheel's dependencies that provide its native libraries."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from builddoctor.artifacts import requirements
+from builddoctor.artifacts.download.index import Index
+from builddoctor.artifacts.model import Artifact
+from builddoctor.model.errors import CannotCheckError
+from builddoctor.platforms import interpreter, providers
+from builddoctor.platforms.providers import Origin
+from builddoctor.platforms.systems import is_foreign, system_of
+
+MOST_DOWNLOADS = 100
+# They hold no libraries, and only require those that do.
+METAPACKAGES = {"cuda-toolkit", "rocm"}
+
+
+class Downloader:
+    def __init__(
+        self,
+        artifact: Artifact,
+        open_companion: Callable[[str], Artifact],
+        progress: Callable[[str], None],
+        *,
+        lowest: bool,
+    ) -> None:
+        self._artifact, self._open, self._progress = artifact, open_companion, progress
+        self._index = Index(artifact.tags, lowest=lowest)
+        self._wanted = _wanted_libraries(artifact)
+
+    def fetch_all(self, given: Sequence[Artifact]) -> list[Artifact]:
+        """A failure is recorded on the artifact, as something that could not be checked."""
+        have = {name: other for other in given for name in requirements.distributions_in(other)}
+        for other in given:
+            self._take_libraries(other)
+        fetched: list[Artifact] = []
+        seen = {self._artifact.project}
+        queue = deque((item, True) for item in self._requirements(self._artifact, set()))
+        while queue and self._wanted and len(fetched) < MOST_DOWNLOADS:
+            requirement, is_direct = queue.popleft()
+            name = canonicalize_name(requirement.name)
+            if name in seen or not (name in have or self._may_provide(name, is_direct)):
+                continue
+            seen.add(name)
+            if name not in have and (companion := self._download(requirement)):
+                have[name] = companion
+                fetched.append(companion)
+                self._take_libraries(companion)
+            if name in have:
+                queue += (
+                    (item, False) for item in self._requirements(have[name], requirement.extras)
+                )
+        return fetched
+
+    def _requirements(self, artifact: Artifact, extras: set[str]) -> list[Requirement]:
+        """One for each distribution, the likeliest providers first."""
+        merged: dict[str, Requirement] = {}
+        for item in requirements.applicable(artifact, self._artifact.tags, extras):
+            joint = merged.setdefault(canonicalize_name(item.name), Requirement(str(item)))
+            joint.specifier &= item.specifier
+            joint.extras |= item.extras
+        return [
+            merged[name] for name in sorted(merged, key=lambda n: not self._may_provide(n, False))
+        ]
+
+    def _may_provide(self, distribution: str, is_direct: bool) -> bool:
+        for library in self._wanted:
+            provider = providers.provider_of(library)
+            if provider and provider.brought_by([distribution]):
+                if distribution in {providers.TORCH.name, *METAPACKAGES}:
+                    return True
+                if provider is providers.CUDA and not providers.resembles(library, distribution):
+                    continue
+                return True
+            if providers.resembles(library, distribution) and provider is not providers.TORCH:
+                return True
+            if is_direct and provider is None and distribution not in providers.KNOWN_LAYOUTS:
+                return True
+        return False
+
+    def _download(self, requirement: Requirement) -> Artifact | None:
+        self._progress(f"Downloading {requirement.name}")
+        try:
+            companion = self._open(str(self._index.fetch(requirement)))
+            if not companion.members:
+                raise CannotCheckError(f"{companion.path} is damaged; delete it and try again")
+        except (CannotCheckError, OSError) as error:
+            what = f"against {requirement.name}{requirement.specifier}"
+            self._artifact.gaps.append((what, f"the download failed: {error}"))
+            return None
+        return companion
+
+    def _take_libraries(self, companion: Artifact) -> None:
+        self._wanted -= {member.basename.lower() for member in companion.members.values()}
+        if companion.project == providers.TORCH.name:
+            self._wanted = {
+                n for n in self._wanted if providers.provider_of(n) is not providers.TORCH
+            }
+
+
+def _wanted_libraries(artifact: Artifact) -> set[str]:
+    """Those that its binaries need, and that come with neither it, the system nor Python."""
+    wanted = set()
+    for binary in (item for member in artifact.native for item in member.binaries):
+        if is_foreign(binary, artifact.tags):
+            continue
+        system = system_of(binary, artifact.tags)
+        for name in (need.name for need in binary.needs if not system.supplies(need.name)):
+            provider = providers.provider_of(name)
+            is_pythons = interpreter.PYTHON_DLL.fullmatch(
+                name.lower()
+            ) or interpreter.LIBPYTHON.search(name)
+            if not is_pythons and (
+                provider is None or provider.origin in (Origin.WHEEL, Origin.PACKAGE)
+            ):
+                wanted.add(name.rpartition("/")[2].lower())
+        flat = (
+            name for group in binary.imports if group.library is None for name in group.names.all
+        )
+        if artifact.project != providers.TORCH.name and any(map(providers.TORCH.owns, flat)):
+            wanted.add("libtorch")
+    return wanted - {member.basename.lower() for member in artifact.native}

@@ -1,0 +1,116 @@
+"""Ask pip for one wheel, for another platform than the host's if need be, and keep it."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from builddoctor.artifacts.requirements import python_version
+from builddoctor.model.errors import CannotCheckError
+from builddoctor.platforms.tags import LEGACY_MANYLINUX, Platform, Tags
+
+DOWNLOAD_SECONDS = 3600
+# A user's system may be any that is at least as new as the wheel's tag.
+NEWEST_GLIBC_MINOR, NEWEST_MACOS = 50, 30
+
+
+def cache_directory() -> Path:
+    if chosen := os.environ.get("BUILDDOCTOR_CACHE_DIR"):
+        return Path(chosen)
+    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
+    return Path(base or Path.home() / ".cache") / "builddoctor"
+
+
+class Index:
+    def __init__(self, tags: Tags | None, *, lowest: bool) -> None:
+        self._lowest = lowest
+        platforms = _installable(tags.platforms[-1]) if tags and tags.platforms else []
+        self._target = [
+            "--only-binary=:all:",
+            "--python-version={}.{}".format(*python_version(tags)),
+            *(f"--platform={tag}" for tag in platforms),
+            *(
+                f"--abi={abi}"
+                for abi in (tags.abis if tags else ())
+                if re.fullmatch(r"cp\d+t", abi)
+            ),
+        ]
+
+    def fetch(self, requirement: Requirement) -> Path:
+        name = canonicalize_name(requirement.name)
+        if requirement.url:
+            raise CannotCheckError("it is required by URL; download it and pass it with --with")
+        # For the newest, pip chooses, so that the user's own constraints hold.
+        wanted = (
+            f"=={self._lowest_version(name, requirement)}"
+            if self._lowest
+            else requirement.specifier
+        )
+        target = hashlib.sha256(" ".join(self._target).encode()).hexdigest()[:12]
+        home = cache_directory() / "wheels" / f"{name}-{target}"
+        home.mkdir(parents=True, exist_ok=True)
+        said = self._pip("download", "--no-deps", "--dest", str(home), f"{name}{wanted}")
+        if saved := re.search(r"(?m)(?:Saved|already downloaded) .*[/\\](.+\.whl)$", said):
+            return home / saved[1]
+        raise CannotCheckError(f"pip saved no wheel of {name}")
+
+    def _lowest_version(self, name: str, requirement: Requirement) -> Version:
+        listed = re.search(
+            r"Available versions: (.*)", self._pip("index", "versions", "--pre", name)
+        )
+        try:
+            versions = [Version(text) for text in listed[1].split(",")] if listed else []
+        except InvalidVersion as error:
+            raise CannotCheckError(f"the index lists a bad version of {name}: {error}") from error
+        allowed = list(requirement.specifier.filter(versions))
+        if not allowed:
+            raise CannotCheckError(f"the index has no such wheel of {name} for this platform")
+        return min(allowed)
+
+    def _pip(self, *arguments: str) -> str:
+        program = [sys.executable, "-m", "pip"] if importlib.util.find_spec("pip") else []
+        if not program and not (program := list(filter(None, [shutil.which("pip")]))):
+            raise CannotCheckError("pip is not installed")
+        try:
+            done = subprocess.run(
+                [*program, *arguments, *self._target, "--disable-pip-version-check", "--no-input"],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                env=os.environ | {"PIP_QUIET": "0", "PIP_NO_COLOR": "1"},
+                timeout=DOWNLOAD_SECONDS,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise CannotCheckError(f"pip took more than {DOWNLOAD_SECONDS} seconds") from error
+        if done.returncode:
+            lines = [
+                line for line in done.stderr.splitlines() if re.match("ERROR|.*Retrying", line)
+            ]
+            raise CannotCheckError(
+                f"pip says: {' '.join(lines[:1] + lines[1:][-1:]) or done.stderr.strip()[-300:]}"
+            )
+        return done.stdout
+
+
+def _installable(platform: Platform) -> list[str]:
+    arch = platform.archs[-1]
+    if platform.os == "macos":  # pip adds the older versions itself
+        return [f"macosx_{NEWEST_MACOS}_0_{arch.replace('aarch64', 'arm64')}"]
+    if platform.os != "linux":
+        return [platform.tag]
+    tags = [f"musllinux_1_{minor}_{arch}" for minor in (2, 1)]
+    if platform.libc != "musl":
+        tags = [f"manylinux_2_{minor}_{arch}" for minor in range(NEWEST_GLIBC_MINOR, 4, -1)]
+        tags += [f"{name}_{arch}" for name in reversed(LEGACY_MANYLINUX)]
+    return [*tags, f"linux_{arch}"]

@@ -1,0 +1,1 @@
+"""The GPU code that is embedded in a host binary."""

@@ -1,0 +1,88 @@
+"""The gfx targets in clang offload bundles, plain or compressed."""
+
+from __future__ import annotations
+
+import io
+import zlib
+
+from builddoctor.binaries.facts import GpuCode
+from builddoctor.binaries.reader import BoundedReader, decode_name
+from builddoctor.model import limits
+from builddoctor.model.errors import DamagedError
+from builddoctor.model.lazy_regex import lazy
+
+PLAIN_MAGIC, COMPRESSED_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
+ZLIB, ZSTD = 0, 1
+# After the magic, version and method: the total size (absent in 1), the plain size and a hash.
+SIZE_FIELDS = {1: (None, 20), 2: ("<I", 24), 3: ("<Q", 32)}
+# The entry list comes first in a bundle; a zstd block must be whole to be read.
+LIST_BYTES, COMPRESSED_PREFIX_BYTES = 32 << 10, 256 << 10
+WHAT = "a HIP offload bundle"
+TARGET = lazy(r"hip\w*-(?:amdgcn|spirv64)-amd-amdhsa-\w*-+((?:gfx|amdgcnspirv)[\w:+-]*)")
+
+
+def list_code(section: BoundedReader | None) -> list[GpuCode]:
+    if section is None:
+        return []
+    identifiers: set[str] = set()
+    offset: int | None = 0
+    while offset is not None:
+        head = section.peek(offset, len(PLAIN_MAGIC))
+        rest = section.part(offset, section.size - offset, WHAT)
+        if head == PLAIN_MAGIC:
+            magic, (names, size) = PLAIN_MAGIC, _read_list(rest)
+        elif head.startswith(COMPRESSED_MAGIC):
+            magic, (names, size) = COMPRESSED_MAGIC, _read_compressed(rest)
+        else:
+            break
+        identifiers.update(names)
+        limits.require_within(len(identifiers), limits.HEADER_ENTRIES, f"targets in {WHAT}")
+        if size is None:  # version 1 does not say where it ends
+            offset = section.find(magic + head[4:8], offset + 1)
+        else:
+            offset = section.skip_zeros(offset + size)
+    matches = filter(None, map(TARGET.fullmatch, identifiers))
+    return sorted({GpuCode("hip", match[1]) for match in matches})
+
+
+def _read_list(bundle: BoundedReader) -> tuple[list[str], int | None]:
+    """The entries' identifiers, and the bundle's size."""
+    (count,) = bundle.unpack("<Q", len(PLAIN_MAGIC), WHAT)
+    offset = end = len(PLAIN_MAGIC) + 8
+    bundle.require(offset, 24 * count, WHAT)
+    limits.require_within(count, limits.HEADER_ENTRIES, f"entries in {WHAT}")
+    names = []
+    for _ in range(count):
+        start, size, name_bytes = bundle.unpack("<QQQ", offset, WHAT)
+        names.append(decode_name(bundle.read(offset + 24, name_bytes, WHAT)))
+        offset += 24 + name_bytes
+        end = max(end, offset, start + size)
+    return names, end
+
+
+def _read_compressed(bundle: BoundedReader) -> tuple[list[str], int | None]:
+    version, method = bundle.unpack("<HH", 4, WHAT)
+    if version not in SIZE_FIELDS or method not in (ZLIB, ZSTD):
+        return [], None
+    layout, header_bytes = SIZE_FIELDS[version]
+    size = bundle.unpack(layout, 8, WHAT)[0] if layout else None
+    if size is not None and size <= header_bytes:
+        raise DamagedError(f"{WHAT} has an impossible size")
+    data = bundle.peek(header_bytes, min(COMPRESSED_PREFIX_BYTES, size or bundle.size))
+    plain = _decompress_start(method, data)
+    if not plain.startswith(PLAIN_MAGIC):
+        raise DamagedError(f"{WHAT} does not decompress")
+    return _read_list(BoundedReader.over(io.BytesIO(plain)))[0], size
+
+
+def _decompress_start(method: int, data: bytes) -> bytes:
+    import zstandard
+
+    try:
+        if method == ZLIB:
+            return zlib.decompressobj().decompress(data, LIST_BYTES)
+        # clang turns on long-distance matching, whose window can pass zstd's default bound.
+        decompressor = zstandard.ZstdDecompressor(max_window_size=2 * limits.GIB)
+        return decompressor.stream_reader(data).read(LIST_BYTES)
+    except (zlib.error, zstandard.ZstdError):
+        return b""

@@ -1,0 +1,1 @@
+"""Mach-O files to facts, and the edits that `fix` makes to them."""

@@ -1,0 +1,1 @@
+"""Detection of broken `operator<<` definitions."""

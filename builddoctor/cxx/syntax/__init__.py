@@ -1,0 +1,1 @@
+"""Enough of C and C++ to outline one file without its includes."""

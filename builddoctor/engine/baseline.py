@@ -1,0 +1,107 @@
+"""A stored list of accepted findings, which holds from one release and Python to the next."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from builddoctor.model.errors import UsageError
+from builddoctor.model.findings import Finding, Location, Severity
+from builddoctor.rules.catalogue import without_versions
+
+FORMAT_VERSION = 1
+ITEM_KEYS = ("libraries", "symbols", "macros", "types")
+RUN_SPECIFIC = re.compile(r"(?<=/tmp/).*|(?<=/var/folders/).*|(?<=/)[^/]*\d[^/]*")
+
+
+@dataclass(frozen=True)
+class Accepted:
+    rule: str
+    severity: Severity
+    message: str
+    paths: frozenset[str]
+    # The libraries, symbols and so on that it names: a finding that names others is new.
+    items: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    entries: dict[str, Accepted]
+
+    @classmethod
+    def of(cls, findings: Iterable[Finding]) -> Baseline:
+        entries: dict[str, Accepted] = {}
+        for finding in sorted(findings, key=lambda finding: finding.severity.rank):
+            earlier = entries.get(finding.fingerprint)
+            paths = frozenset(without_versions(at.path) for at in finding.locations)
+            entries[finding.fingerprint] = Accepted(
+                finding.rule,
+                finding.severity,
+                finding.message,
+                paths | earlier.paths if earlier else paths,
+                _items(finding) | earlier.items if earlier else _items(finding),
+            )
+        return cls(entries)
+
+    @classmethod
+    def read(cls, path: Path) -> Baseline:
+        try:
+            document = json.loads(path.read_bytes())
+            if document["baseline"] != FORMAT_VERSION:
+                raise UsageError(f"{path} was written by a newer builddoctor; upgrade to read it")
+            return cls({item["fingerprint"]: _accepted(item) for item in document["findings"]})
+        except OSError as error:
+            raise UsageError(f"cannot read the baseline {path}: {error.strerror}") from error
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise UsageError(
+                f"{path} is not a baseline ({error}); make one with --write-baseline"
+            ) from error
+
+    def to_json(self) -> str:
+        findings = [
+            {
+                "rule": entry.rule,
+                "severity": entry.severity,
+                "message": entry.message,
+                "paths": sorted(entry.paths),
+                "items": sorted(entry.items),
+                "fingerprint": fingerprint,
+            }
+            for fingerprint, entry in sorted(self.entries.items(), key=lambda e: (e[1].rule, e[0]))
+        ]
+        return json.dumps({"baseline": FORMAT_VERSION, "findings": findings}, indent=2) + "\n"
+
+    def known_places(self, finding: Finding) -> list[Location] | None:
+        """None for a new finding. One that has grown worse is new, and so is a new file."""
+        items, same = _items(finding), self.entries.get(finding.fingerprint)
+        # A finding that has lost some of its items may have another fingerprint.
+        candidates = [same] if same else self.entries.values() if items else ()
+        entries = [
+            entry
+            for entry in candidates
+            if entry.rule == finding.rule and finding.severity.rank <= entry.severity.rank
+            if items <= entry.items
+        ]
+        paths = frozenset[str]().union(*(entry.paths for entry in entries))
+        return (
+            [at for at in finding.locations if without_versions(at.path) in paths]
+            if entries
+            else None
+        )
+
+
+def _items(finding: Finding) -> frozenset[str]:
+    named = {without_versions(name) for key in ITEM_KEYS for name in finding.details.get(key, ())}
+    # Symbol versions are told apart by their numbers, and build directories are not.
+    named.update(finding.details.get("versions", ()))
+    named.update(RUN_SPECIFIC.sub("*", entry) for entry in finding.details.get("entries", ()))
+    return frozenset(named)
+
+
+def _accepted(item: Any) -> Accepted:
+    paths, items = frozenset(item["paths"]), frozenset(item["items"])
+    return Accepted(str(item["rule"]), Severity(item["severity"]), item["message"], paths, items)

@@ -1,0 +1,162 @@
+"""One verdict from the reports of many machines."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from builddoctor.model.findings import ArtifactSummary, Finding, Report, Severity, Unchecked
+from builddoctor.platforms.tags import parse_platform
+from builddoctor.reports.wording import UNPROVEN, leaf
+
+# The systems that have each accelerator, and the local version that marks a build for it.
+ACCELERATORS = {
+    "cuda": ({"linux", "windows"}, r"cu(?:da)?\d"),
+    "rocm": ({"linux", "windows"}, "rocm"),
+    "xpu": ({"linux", "windows"}, "xpu"),
+    "mps": ({"macos"}, ""),
+}
+BACKEND_BUILD = re.compile(r"\+.*(?:cpu|cu(?:da)?\d|rocm|xpu)")
+
+
+def merge(
+    reports: Sequence[Report], devices: Iterable[str] = (), fail_on: Severity | None = None
+) -> Report:
+    """Incomplete unless each wheel, by SHA-256, has passed on each of `devices` that applies."""
+    artifacts: dict[str, ArtifactSummary] = {}
+    parts = [_relabelled(report, artifacts) for report in reports]
+    findings = [finding for part in parts for finding in part.findings]
+    # One machine's ignore entry may be in use on another.
+    stale = Counter(f.fingerprint for f in findings if f.rule == "stale-ignore")
+    findings = [f for f in findings if stale.get(f.fingerprint, len(parts)) >= len(parts)]
+    strictest = min((part.fail_on for part in parts), key=lambda s: s.rank, default=Severity.ERROR)
+    suppressed = {_identity(s.finding): s for part in parts for s in part.suppressed}
+    distinct = {_identity(finding): finding for finding in findings}.values()
+    merged = Report(
+        artifacts=tuple(artifacts.values()),
+        findings=tuple(sorted(distinct, key=lambda f: (f.artifact, -f.severity.rank, f.rule))),
+        smoke=tuple({repr(item): item for part in parts for item in part.smoke}.values()),
+        suppressed=tuple(suppressed.values()),
+        rules=tuple({rule.name: rule for part in parts for rule in part.rules}.values()),
+        fail_on=fail_on or strictest,
+    )
+    targets = list(devices)
+    gaps = [
+        gap
+        for part in parts
+        for gap in part.unchecked
+        if not (_is_settled(gap, merged, targets) or _was_supplied(gap, part, parts))
+    ]
+    gaps += _unproven(merged, targets)
+    return dataclasses.replace(merged, unchecked=tuple(dict.fromkeys(gaps)))
+
+
+def _identity(finding: Finding) -> tuple[object, ...]:
+    return (
+        finding.artifact,
+        finding.fingerprint,
+        finding.severity,
+        finding.message,
+        finding.locations,
+    )
+
+
+def _relabelled(report: Report, known: dict[str, ArtifactSummary]) -> Report:
+    """The same bytes get one label wherever each machine kept them; other bytes get another."""
+    labels = {}
+    for artifact in report.artifacts:
+        key = artifact.sha256 or artifact.path
+        if key not in known:
+            clashes = any(leaf(other.path) == leaf(artifact.path) for other in known.values())
+            label = (
+                f"{artifact.path} (build {key[:8]})"
+                if clashes and artifact.sha256
+                else artifact.path
+            )
+            known[key] = dataclasses.replace(artifact, path=label)
+        elif _knowledge(artifact) > _knowledge(known[key]):
+            known[key] = dataclasses.replace(artifact, path=known[key].path)
+        labels[artifact.path] = known[key].path
+    return report.relabelled(labels)
+
+
+def _knowledge(artifact: ArtifactSummary) -> tuple[int, int]:
+    """A smoke-only run, or one without --with, knows less of a wheel."""
+    return sum(artifact.symbols_checked.values()), len(artifact.links)
+
+
+def _was_supplied(gap: Unchecked, part: Report, parts: list[Report]) -> bool:
+    """Whether another machine ran the same rules, and had the dependencies that this one lacked."""
+    rules = {rule.name for rule in part.rules}
+    return "--with-deps" in gap.reason and any(
+        any(artifact.path == gap.artifact for artifact in other.artifacts)
+        and rules <= {rule.name for rule in other.rules}
+        and not any(
+            u.artifact == gap.artifact and "--with-deps" in u.reason for u in other.unchecked
+        )
+        for other in parts
+    )
+
+
+def _is_settled(gap: Unchecked, merged: Report, targets: list[str]) -> bool:
+    """Whether another machine has run the smoke tests that this one could not."""
+    for wording in (UNPROVEN, "device "):
+        if gap.what.startswith(wording):
+            return _is_proven(merged, gap.artifact, gap.what.removeprefix(wording))
+    # Without targets, nothing shows that a run elsewhere covers the device that was asked for.
+    if gap.required and not targets:
+        return False
+    return gap.what == "smoke tests" and any(s.artifact == gap.artifact for s in merged.smoke)
+
+
+def _is_proven(merged: Report, label: str, device: str) -> bool:
+    findings = [*merged.findings, *(item.finding for item in merged.suppressed)]
+    # A failed case counts through its finding, which may have been accepted.
+    judged = any(f.artifact == label and f.rule.startswith("smoke-") for f in findings)
+    return any(
+        result.artifact == label
+        and device.lower() in (result.device.lower(), result.device.lower().partition(":")[0])
+        and result.passed > 0
+        and (judged or not result.failed)
+        for result in merged.smoke
+    )
+
+
+def _unproven(merged: Report, devices: list[str]) -> Iterator[Unchecked]:
+    builds = Counter(leaf(item.path).partition(" (build ")[0] for item in merged.artifacts)
+    wheels = [artifact for artifact in merged.artifacts if artifact.kind == "wheel"]
+    for wheel in wheels:
+        reason = (
+            f"no report shows the wheel with SHA-256 {(wheel.sha256 or '?')[:12]} passing there"
+        )
+        if builds[leaf(wheel.path).partition(" (build ")[0]] > 1:
+            reason += "; the reports were made from different builds of it"
+        for device in devices:
+            if applies(device, wheel) and not _is_proven(merged, wheel.path, device):
+                yield Unchecked(wheel.path, UNPROVEN + device, reason, required=True)
+    for device in devices:
+        if not any(applies(device, wheel) for wheel in wheels):
+            yield Unchecked("reports", UNPROVEN + device, "no wheel is built for it", not wheels)
+
+
+def applies(device: str, wheel: ArtifactSummary) -> bool:
+    """Whether a wheel is meant for a device, by its platform, its version and its GPU code."""
+    kind = device.lower().partition(":")[0]
+    if kind not in ACCELERATORS:
+        return True
+    systems, mark = ACCELERATORS[kind]
+    tags = wheel.platforms or wheel.path.partition(".whl")[0].rpartition("-")[2].split(".")
+    platforms = list(filter(None, map(parse_platform, tags)))
+    if platforms and not any(platform.os in systems for platform in platforms):
+        return False
+    version = wheel.version or ""
+    if BACKEND_BUILD.search(version):
+        return bool(re.search(mark, version.partition("+")[2]))
+    vendors = {
+        "cuda" if arch.startswith(("sm_", "compute_")) else "rocm"
+        for archs in wheel.gpu_code.values()
+        for arch in archs
+    }
+    return kind in vendors or not vendors or kind not in ("cuda", "rocm")

@@ -1,0 +1,176 @@
+"""What all loaders share: map an entry point, then each library that it needs, with a trace."""
+
+from __future__ import annotations
+
+import abc
+import enum
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+from builddoctor.artifacts.model import Member
+from builddoctor.binaries.facts import Binary, Need
+from builddoctor.loaders.site import File, Site
+from builddoctor.platforms.systems import System
+
+
+class Status(enum.StrEnum):
+    FOUND = "found"
+    PRELOADED = "preloaded"
+    SYSTEM = "system"
+    INTERPRETER = "interpreter"
+    EXTERNAL = "external"
+    UNCHECKED = "unchecked"
+    UNREACHABLE = "unreachable"
+    MISSING = "missing"
+    # A file of that name is there, but is for another architecture, or is no library.
+    MISMATCHED = "mismatched"
+    CORRUPT = "corrupt"
+
+
+@dataclass(eq=False)
+class Image:
+    """A binary mapped into a process, by `parent` unless it was opened by path."""
+
+    file: File
+    binary: Binary
+    parent: Image | None = None
+    edges: list[Edge] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Edge:
+    """How one need was met. An unreachable library is still mapped, to show what lies behind."""
+
+    source: Image
+    need: Need
+    status: Status
+    file: File | None = None
+    target: Image | None = None
+    searched: tuple[str, ...] = ()
+    note: str = ""
+
+
+class Place(NamedTuple):
+    """A path to try, in the site if `path` is set. `shown` is its directory for reports."""
+
+    shown: str
+    path: str | None
+
+
+class Resolution(NamedTuple):
+    status: Status
+    file: File | None = None
+    note: str = ""
+
+
+Fallback = Callable[["Loader", Image, Need], Resolution]
+
+
+def give_up(loader: Loader, image: Image, need: Need) -> Resolution:
+    return Resolution(Status.MISSING)
+
+
+class Loader(abc.ABC):
+    """One entry point, loaded. `fallback` explains each library that the search does not find."""
+
+    folds_case: ClassVar[bool] = False
+    # Whether a file for another architecture is passed over, or ends the search.
+    skips_mismatches: ClassVar[bool] = True
+
+    def __init__(
+        self, site: Site, system: System, file: File, binary: Binary, fallback: Fallback = give_up
+    ) -> None:
+        self.site, self.system, self._fallback = site, system, fallback
+        self.images: dict[Member, Image] = {}
+        self._names: dict[str, Image] = {}
+        self._pending: deque[Image] = deque()
+        self.root = self._map(file, binary, None)
+        while self._pending:
+            self._link(self._pending.popleft())
+
+    @abc.abstractmethod
+    def places(self, image: Image, name: str) -> Iterator[Place]:
+        """Where the loader looks for `name` on behalf of `image`, in order."""
+
+    @abc.abstractmethod
+    def names_of(self, file: File, binary: Binary) -> list[str]:
+        """The names that an image answers to once it is loaded, however it was found."""
+
+    def precedes_search(self, name: str) -> bool:
+        """Whether the system's library is taken even if the search would find another."""
+        return False
+
+    def on_system_path(self, image: Image, name: str) -> bool:
+        return self.system.supplies(name)
+
+    def schedule(self, pending: deque[Image], added: int) -> None:
+        """Reorder after `added` images have joined the queue. The default is breadth first."""
+        return
+
+    def key(self, name: str) -> str:
+        return name
+
+    def answers_to(self, file: File, name: str) -> bool:
+        """Whether loading `file` by its path beforehand would meet a need for `name`."""
+        binary = self.slice_of(file)
+        return binary is not None and self.key(name) in map(self.key, self.names_of(file, binary))
+
+    def slice_of(self, file: File) -> Binary | None:
+        ours = self.system.format, self.system.arch
+        return next((b for b in self.site.binaries(file) if (b.format, b.arch) == ours), None)
+
+    @property
+    def edges(self) -> Iterator[Edge]:
+        return (edge for image in self.images.values() for edge in image.edges)
+
+    def _map(self, file: File, binary: Binary, parent: Image | None) -> Image:
+        if file.member not in self.images:
+            image = self.images[file.member] = Image(file, binary, parent)
+            self._pending.append(image)
+            for name in self.names_of(file, binary):
+                self._names.setdefault(self.key(name), image)
+        return self.images[file.member]
+
+    def _link(self, image: Image) -> None:
+        needs = image.binary.needs
+        self.site.prefetch(file for need in needs for file in self.site.named(need.name)[:1])
+        waiting = len(self._pending)
+        image.edges = [self._resolve(image, need) for need in needs]
+        self.schedule(self._pending, len(self._pending) - waiting)
+
+    def _resolve(self, image: Image, need: Need) -> Edge:
+        if self.precedes_search(need.name):
+            return Edge(image, need, Status.SYSTEM)
+        if loaded := self._names.get(self.key(need.name)):
+            return Edge(image, need, Status.FOUND, loaded.file, loaded, note="already loaded")
+        outcome, searched = self._search(image, need)
+        if outcome is None:
+            outcome = self._fallback(self, image, need)
+        edge = Edge(image, need, outcome.status, outcome.file, None, searched, outcome.note)
+        if outcome.file and (binary := self.slice_of(outcome.file)):
+            parent = None if outcome.status is Status.PRELOADED else image
+            edge.target = self._map(outcome.file, binary, parent)
+            if not need.name.startswith(("@loader_path", "@executable_path")):
+                self._names.setdefault(self.key(need.name), edge.target)
+        return edge
+
+    def _search(self, image: Image, need: Need) -> tuple[Resolution | None, tuple[str, ...]]:
+        searched: dict[str, None] = {}
+        outcome = None
+        for shown, path in self.places(image, need.name):
+            searched[shown] = None
+            file = self.site.find(path, fold_case=self.folds_case) if path else None
+            if file is None:
+                continue
+            if self.slice_of(file):
+                return Resolution(Status.FOUND, file), tuple(searched)
+            outcome = Resolution(
+                Status.MISMATCHED if file.member.binaries else Status.CORRUPT, file
+            )
+            if outcome.status is Status.CORRUPT or not self.skips_mismatches:
+                return outcome, tuple(searched)
+        if self.on_system_path(image, need.name):
+            outcome = Resolution(Status.SYSTEM)
+        return outcome, tuple(searched)

@@ -1,0 +1,32 @@
+"""Bounds on what an input can make builddoctor do, all far above real wheels."""
+
+from builddoctor.model.errors import LimitError
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+MEMBERS = 500_000
+DIRECTORY_BYTES = 64 * MIB
+INFLATED_BYTES = 64 * GIB
+# Deflate stops near 1,030 to 1. Real members that large stay under 20 to 1.
+INFLATION_RATIO = 200
+INFLATION_RATIO_FROM_BYTES = GIB
+TEXT_BYTES = 64 * MIB
+TABLE_BYTES = 512 * MIB
+TABLE_ENTRIES = 4_000_000
+HEADER_ENTRIES = 20_000
+PARSE_SECONDS = 120
+
+# C and C++ sources. Compilers stop at about 200 nested includes and 256 nested brackets.
+INCLUDE_DEPTH = 200
+CONDITION_NESTING = 256
+EXPRESSION_NESTING = 128
+SCOPE_NESTING = 256
+GUARD_MACROS = 200
+COMPILED_HEADERS = 500
+COMPILE_SECONDS = 600
+
+
+def require_within(amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        raise LimitError(f"{what}: {amount:,} is past the limit of {limit:,}")

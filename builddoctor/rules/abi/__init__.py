@@ -1,0 +1,1 @@
+"""Rules about what a wheel's tags and GPU targets promise."""

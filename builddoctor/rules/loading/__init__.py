@@ -1,0 +1,1 @@
+"""Rules about search paths and the libraries that they must find."""

@@ -1,0 +1,190 @@
+"""Entries of RPATH, RUNPATH and LC_RPATH that are unsafe or useless."""
+
+from __future__ import annotations
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.artifacts.model import Member
+from builddoctor.binaries.facts import Binary, Format
+from builddoctor.loaders import musl
+from builddoctor.loaders.search_paths import MACHO_PROGRAM, expand
+from builddoctor.loaders.site import PREFIX
+from builddoctor.model.english import files, listing
+from builddoctor.model.findings import Finding, Severity
+from builddoctor.platforms.systems import APPLE_DIRECTORIES, system_of
+from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules.loading.shared import if_promised, simulation
+from builddoctor.rules.subject import Subject
+
+RPATH_ABSOLUTE = Rule(
+    name="rpath-absolute",
+    families=("rpath",),
+    severity=Severity.WARNING,
+    summary="A search path names a directory of the build machine",
+    explanation=(
+        "The directory hides missing libraries from tests on the build machine, and whoever can "
+        "create it on a user's machine can have their own library loaded. Apple's system "
+        "directories are exempt."
+    ),
+    example="RUNPATH $ORIGIN:/lib/intel64",
+    cure=(
+        "Link without the entry (CMake: INSTALL_RPATH, with INSTALL_RPATH_USE_LINK_PATH off), "
+        "or run `builddoctor fix`"
+    ),
+)
+RPATH_RELATIVE = Rule(
+    name="rpath-relative",
+    families=("rpath",),
+    severity=Severity.WARNING,
+    summary="A search path depends on the working directory",
+    explanation=(
+        "An entry that is empty, or that starts with neither `/` nor the loader's own token for "
+        "the file's directory, is looked up from wherever the user runs Python. A library that "
+        "lies there is loaded."
+    ),
+    example="RUNPATH `$ORIGIN/../lib:`, whose trailing colon is an empty entry.",
+    cure="Remove the entry, or start it with $ORIGIN (macOS: @loader_path)",
+)
+RPATH_DEAD = Rule(
+    name="rpath-dead",
+    families=("rpath",),
+    severity=Severity.NOTE,
+    summary="A search path leads to no directory",
+    explanation=(
+        "The entry is a leftover or a misspelling. One that may lead into a requirement that was "
+        "not given with `--with` is exempt. One that climbs out of site-packages, to a directory "
+        "that no wheel can fill, is a warning."
+    ),
+    example="RUNPATH $ORIGIN/../lib64 in a wheel whose libraries are in lib.",
+    cure="Remove the entry, or correct it",
+)
+RPATH_DUPLICATE = Rule(
+    name="rpath-duplicate",
+    families=("rpath",),
+    severity=Severity.WARNING,
+    summary="A search path is given twice",
+    explanation=(
+        "From macOS 15.4, dyld can refuse a file with two equal LC_RPATH commands; for a file "
+        "built with SDK 26 or later it always does, which is an error. In ELF a repeated entry is "
+        "a note, and an RPATH that a different RUNPATH overrides is a warning."
+    ),
+    example="Two LC_RPATH commands that both say @loader_path.",
+    cure="Pass each -rpath once, or run `builddoctor fix`",
+)
+FIRST_STRICT_SDK = (26, 0)
+
+
+class EntryFault(NamedTuple):
+    """`wording` has a slot for the entries."""
+
+    rule: Rule
+    severity: Severity
+    wording: str
+    fix: str | None = None
+
+
+ABSOLUTE = EntryFault(RPATH_ABSOLUTE, Severity.WARNING, "{}, outside the installation")
+EMPTY = EntryFault(
+    RPATH_RELATIVE,
+    Severity.WARNING,
+    "an empty entry, which means the working directory",
+    "Remove the stray colon, which an empty variable often leaves, or run `builddoctor fix`",
+)
+RELATIVE = EntryFault(RPATH_RELATIVE, Severity.WARNING, "{}, relative to the working directory")
+FOREIGN_TOKEN = EntryFault(
+    RPATH_RELATIVE,
+    Severity.WARNING,
+    "{}, which this loader takes literally, relative to the working directory",
+    "Write $ORIGIN for Linux, quoted against the shell and make, and @loader_path for macOS",
+)
+DEAD = EntryFault(RPATH_DEAD, Severity.NOTE, "{}, where there is no directory")
+ESCAPING = EntryFault(RPATH_DEAD, Severity.WARNING, "{}, which leaves site-packages")
+DISCARDED = EntryFault(
+    RPATH_DEAD,
+    Severity.WARNING,
+    "{}; musl knows no token but $ORIGIN, and drops the file's whole search path",
+)
+REPEATED = EntryFault(RPATH_DUPLICATE, Severity.NOTE, "{} twice")
+MAY_BE_REFUSED = EntryFault(
+    RPATH_DUPLICATE, Severity.WARNING, "{} twice, which newer macOS can refuse"
+)
+REFUSED = EntryFault(RPATH_DUPLICATE, Severity.ERROR, "{} twice, which dyld refuses for this SDK")
+OVERRIDDEN = EntryFault(
+    RPATH_DUPLICATE,
+    Severity.WARNING,
+    "precedence over an RPATH, so {} is ignored",
+    "Keep one of the two tags, with all the entries that are needed",
+)
+
+
+@dataclass
+class Sightings:
+    tags: set[str] = field(default_factory=set)
+    files_by_entry: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+
+@checks(RPATH_ABSOLUTE, RPATH_RELATIVE, RPATH_DEAD, RPATH_DUPLICATE)
+def search_paths(subject: Subject) -> Iterator[Finding]:
+    loaded = simulation(subject)
+    found: defaultdict[EntryFault, Sightings] = defaultdict(Sightings)
+    for member, binary in loaded.binaries:
+        for fault, entry in _faults(loaded, member, binary):
+            found[fault].tags.add(binary.search_path_tag)
+            found[fault].files_by_entry[entry].add(member.name)
+    for fault, seen in found.items():
+        entries = sorted(seen.files_by_entry, key=lambda e: (-len(seen.files_by_entry[e]), e))
+        paths = set[str]().union(*seen.files_by_entry.values())
+        what = fault.wording.format(listing(entries))
+        yield fault.rule.finding(
+            subject,
+            f"the {' or '.join(sorted(seen.tags))} of {files(paths)} has {what}",
+            paths,
+            key=fault.wording,
+            severity=if_promised(subject, fault.severity),
+            fix=fault.fix,
+            details={"entries": {entry: sorted(seen.files_by_entry[entry]) for entry in entries}},
+        )
+
+
+def _faults(loaded: Simulation, member: Member, binary: Binary) -> Iterator[tuple[EntryFault, str]]:
+    is_musl = binary.search_path and system_of(binary, loaded.artifact.tags).libc == "musl"
+    for entry, times in Counter(binary.search_path).items():
+        if is_musl and musl.discards((entry,)):
+            yield DISCARDED, entry
+        elif fault := entry_fault(loaded, member, binary, entry):
+            yield fault, entry
+        if times > 1 and binary.format is Format.MACHO:
+            yield REFUSED if (binary.sdk or ()) >= FIRST_STRICT_SDK else MAY_BE_REFUSED, entry
+        elif times > 1 and entry:
+            yield REPEATED, entry
+    if binary.runpath is not None:
+        for entry in set(binary.rpath or ()) - set(binary.runpath):
+            yield OVERRIDDEN, entry
+
+
+def entry_fault(
+    loaded: Simulation, member: Member, binary: Binary, entry: str
+) -> EntryFault | None:
+    is_macho = binary.format is Format.MACHO
+    if path := expand(entry, loaded.site.own[member], binary):
+        return None if "$" in entry[1:] else _destination_fault(loaded, path)
+    if entry.startswith("/"):
+        return None if is_macho and f"{entry}/".startswith(APPLE_DIRECTORIES) else ABSOLUTE
+    if is_macho and (MACHO_PROGRAM.match(entry) or entry.startswith("@rpath")):
+        return None  # the interpreter's directory, or whatever the loading file searches
+    if not entry:
+        return EMPTY
+    return FOREIGN_TOKEN if "RIGIN" in entry or entry.startswith("@") else RELATIVE
+
+
+def _destination_fault(loaded: Simulation, path: str) -> EntryFault | None:
+    site, plain = loaded.site, posixpath.normpath(path)
+    if site.directory(path) is not None or loaded.dependencies.owning(plain):
+        return None
+    inside = site.on_disk or site.top_level(plain) or plain.startswith(f"{PREFIX}/lib64")
+    return DEAD if inside or posixpath.dirname(plain) == PREFIX else ESCAPING

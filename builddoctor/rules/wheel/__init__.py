@@ -1,0 +1,1 @@
+"""Rules about the archive, its metadata and whether its binaries are whole."""

@@ -1,0 +1,1 @@
+"""The interpreter under test, and the throw-away environment made from it."""

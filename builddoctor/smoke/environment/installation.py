@@ -1,0 +1,147 @@
+"""A throw-away environment that holds the wheel: an overlay on the user's, or a fresh one."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from builddoctor.artifacts.model import Artifact, Kind
+from builddoctor.model.english import listing
+from builddoctor.model.errors import CannotCheckError
+from builddoctor.model.options import Options
+from builddoctor.smoke import limits
+from builddoctor.smoke.environment import interpreter, overlay, variables
+from builddoctor.smoke.environment.interpreter import Interpreter
+from builddoctor.smoke.observations import CannotRunError
+from builddoctor.system import processes
+
+
+@dataclass
+class Environment:
+    scratch: Path
+    python: str
+    variables: dict[str, str]
+    scheme: dict[str, str] = field(default_factory=dict)
+    # Where each member of the wheel is.
+    places: dict[str, Path] = field(default_factory=dict)
+    # The base names of the files that other distributions have installed.
+    neighbours: set[str] = field(default_factory=set)
+    extension_suffixes: Sequence[str] = ()
+
+    @property
+    def workplace(self) -> Path:
+        """An empty working directory, so that no checkout is imported and no file is left."""
+        (self.scratch / "work").mkdir(exist_ok=True)
+        return self.scratch / "work"
+
+    def tidy(self, text: str) -> str:
+        """Without the paths that differ from run to run."""
+        for directory in (self.scheme.get("platlib"), self.scheme.get("data"), str(self.scratch)):
+            text = text.replace(f"{directory}{os.sep}", "")
+        return text
+
+
+@contextlib.contextmanager
+def scratch_directory() -> Iterator[Path]:
+    directory = Path(tempfile.mkdtemp(prefix="builddoctor-")).resolve()
+    try:
+        yield directory
+    finally:
+        try:
+            overlay.remove(directory)
+        except KeyboardInterrupt:
+            overlay.remove(directory)
+            raise
+
+
+def install(
+    wheel: Artifact,
+    companions: Sequence[Artifact],
+    base: Interpreter,
+    scratch: Path,
+    options: Options,
+    child_variables: dict[str, str],
+) -> Environment:
+    wheels = [wheel]
+    for other in companions:
+        usable = other.kind is Kind.WHEEL and not other.damaged and not base.why_incompatible(other)
+        if usable and all(other.project != chosen.project for chosen in wheels):
+            wheels.append(other)
+    directories = [other.path for other in companions if other.kind is Kind.DIRECTORY]
+    installed = {**base.installed, **interpreter.distributions_in(directories)}
+    if not options.fresh and (unmet := base.unmet(wheels, installed)):
+        raise CannotRunError(
+            f"{base.executable} lacks {listing(unmet)}; install that, name another "
+            "interpreter with --python, or pass --fresh"
+        )
+    empty = _create(base, scratch, child_variables, with_pip=options.fresh and not _has_pip())
+    places = overlay.destinations(wheel, empty.scheme)
+    if options.fresh:
+        _pip_install(wheels, empty, scratch)
+        others = interpreter.distributions_in([Path(empty.scheme["platlib"])])
+        neighbours = {
+            name.rpartition("/")[2]
+            for project, path in others.items()
+            if project != wheel.project
+            for name in overlay.recorded_files(path)
+        }
+    else:
+        for each in reversed(wheels):
+            overlay.unpack(each, overlay.destinations(each, empty.scheme), empty.executable)
+        neighbours = overlay.borrow(installed, [each.project for each in wheels], empty)
+        for package in (path for path in directories if (path / "__init__.py").exists()):
+            overlay.link(package, Path(empty.scheme["platlib"], package.name))
+    neighbours |= {member.basename for other in companions for member in other.members.values()}
+    search = os.pathsep.join([empty.scheme["scripts"], child_variables.get("PATH", os.defpath)])
+    return Environment(
+        scratch,
+        empty.executable,
+        {**child_variables, "PATH": search, "VIRTUAL_ENV": empty.prefix},
+        empty.scheme,
+        places,
+        neighbours,
+        empty.extension_suffixes,
+    )
+
+
+def _has_pip() -> bool:
+    """Whether builddoctor's own pip can fill the environment, which then stays free of it."""
+    if importlib.util.find_spec("pip") is None:
+        return False
+    from importlib.metadata import version
+
+    return tuple(map(int, re.findall(r"\d+", version("pip"))[:2])) >= (22, 3)
+
+
+def _create(
+    base: Interpreter, scratch: Path, child_variables: dict[str, str], *, with_pip: bool
+) -> Interpreter:
+    root = scratch / "env"
+    command = [base.executable, "-m", "venv", str(root), *([] if with_pip else ["--without-pip"])]
+    done = processes.run(command, scratch, variables.for_tools(scratch), limits.START_SECONDS)
+    python = interpreter.python_in(root)
+    if done.status != 0 or python is None:
+        raise CannotCheckError(f"{base.executable} cannot make an environment: {done.last_line}")
+    return interpreter.probe(python, scratch, child_variables)
+
+
+def _pip_install(wheels: Sequence[Artifact], empty: Interpreter, scratch: Path) -> None:
+    pip = [sys.executable, "-m", "pip", "--python", empty.executable]
+    command = pip if _has_pip() else [empty.executable, "-m", "pip"]
+    command += ["install", "--no-input", "--no-compile", "--disable-pip-version-check"]
+    settings = variables.for_tools(scratch)
+    for name in ("PYTHONPATH", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER"):
+        settings.pop(name, None)
+    # pip's configuration must not send the wheel anywhere else.
+    command += ["--no-user", *(str(wheel.path) for wheel in wheels)]
+    done = processes.run(command, scratch, settings, limits.INSTALL_SECONDS)
+    if done.status != 0:
+        errors = re.findall(r"^ERROR: (.+)", done.output, re.MULTILINE) or [done.last_line]
+        raise CannotCheckError(f"pip cannot install it into an empty environment: {errors[0]}")

@@ -1,0 +1,132 @@
+"""Lay a wheel, and links to what the user has installed, into one site-packages.
+
+A .pth file would do for imports, but `$ORIGIN/../torch/lib` needs a real neighbour.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from builddoctor.artifacts import storage
+from builddoctor.artifacts.model import Artifact
+from builddoctor.smoke.environment.interpreter import Interpreter
+
+
+def destinations(wheel: Artifact, scheme: Mapping[str, str]) -> dict[str, Path]:
+    """Where each member installs."""
+    roots = {
+        "site": Path(scheme["platlib"]),
+        "scripts": Path(scheme["scripts"]),
+        "data": Path(scheme["data"]),
+        "headers": Path(scheme["data"], "include", "site", wheel.project),
+    }
+    places = {name: wheel.scheme_path(member) for name, member in wheel.members.items()}
+    return {name: roots[kind] / path for name, (kind, path) in places.items() if kind in roots}
+
+
+def unpack(wheel: Artifact, places: Mapping[str, Path], python: str | None = None) -> None:
+    for directory in {path.parent for path in places.values()}:
+        directory.mkdir(parents=True, exist_ok=True)
+    with wheel.path.open("rb") as archive:
+        for name, path in places.items():
+            member = wheel.members[name]
+            # A script may bear the name of one of the environment's links, such as `python`.
+            path.unlink(missing_ok=True)
+            with path.open("wb") as file:
+                file.writelines(storage.chunks(member.storage, archive))
+            is_script = wheel.scheme_path(member)[0] == "scripts"
+            if is_script and python and not member.binaries:
+                _point_at(python, path)
+            if is_script or member.binaries or member.mode & 0o111:
+                path.chmod(0o755)
+
+
+def _point_at(python: str, script: Path) -> None:
+    with script.open("rb") as file:
+        if not file.readline(100).startswith(b"#!python"):
+            return
+        body = file.read()
+    script.write_bytes(b"#!" + os.fsencode(python) + b"\n" + body)
+
+
+def link(source: Path, target: Path) -> None:
+    """Unless something is there already. Windows allows symlinks only to some users."""
+    if os.path.lexists(target) or not source.exists():
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        target.symlink_to(source, source.is_dir())
+    except OSError:
+        if sys.platform == "win32" and source.is_dir():
+            import _winapi
+
+            _winapi.CreateJunction(str(source), str(target))
+        else:
+            shutil.copy2(source, target)
+
+
+def recorded_files(metadata: Path) -> list[str]:
+    try:
+        text = (metadata / "RECORD").read_text(encoding="utf-8", errors="replace")
+        return [row[0] for row in csv.reader(text.splitlines()) if row]
+    except (OSError, csv.Error):
+        return []
+
+
+def borrow(installed: Mapping[str, Path], replaced: Iterable[str], into: Interpreter) -> set[str]:
+    """Link in everything but the distributions replaced. Returns the names of the files linked."""
+    site, root = Path(into.scheme["platlib"]), Path(into.prefix)
+    old = [installed[name] for name in replaced if name in installed]
+    contested = {entry.name for entry in site.iterdir()} | {path.name for path in old}
+    contested |= {name.partition("/")[0] for path in old for name in recorded_files(path)}
+    others = [path for path in installed.values() if path not in old]
+    records = {path: recorded_files(path) for path in others}
+    homes: dict[str, Path] = {}
+    for path, names in records.items():
+        for top in {name.partition("/")[0] for name in names}:
+            # A namespace may have portions in several directories.
+            if homes.setdefault(top, path.parent) != path.parent and _is_namespace(
+                homes[top] / top
+            ):
+                contested.add(top)
+    contested |= {"..", "__pycache__"}
+    for path, names in records.items():
+        # File by file, so that nothing of a replaced distribution comes along.
+        for name in names:
+            if name.partition("/")[0] in contested and not name.endswith(".pyc"):
+                target = Path(os.path.normpath(site / name))
+                if target.is_relative_to(root):
+                    link(path.parent / name, target)
+    for directory in dict.fromkeys(path.parent for path in installed.values()):
+        for entry in directory.iterdir():
+            if entry.name not in contested:
+                link(entry, site / entry.name)
+    return {name.rpartition("/")[2] for names in records.values() for name in names}
+
+
+def _is_namespace(path: Path) -> bool:
+    return path.is_dir() and not (path / "__init__.py").exists()
+
+
+def remove(directory: Path) -> None:
+    """Links are removed, never followed. The wheel's code may have left read-only files."""
+    shutil.rmtree(directory, ignore_errors=True)
+    if directory.exists():
+        _make_writable(directory)
+        shutil.rmtree(directory, ignore_errors=True)
+
+
+def _make_writable(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        status = path.lstat()
+        if not stat.S_ISLNK(status.st_mode) and not getattr(status, "st_reparse_tag", 0):
+            path.chmod(stat.S_IRWXU)
+            for child in path.iterdir() if stat.S_ISDIR(status.st_mode) else ():
+                _make_writable(child)

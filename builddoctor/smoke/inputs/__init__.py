@@ -1,0 +1,1 @@
+"""Sources of real calls to a wheel's ops."""

@@ -1,0 +1,1 @@
+"""The stages of a smoke run, one module each."""

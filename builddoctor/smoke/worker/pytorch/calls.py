@@ -1,0 +1,216 @@
+"""A call to an op, held so that it can be varied, run on any device and printed as code."""
+
+from __future__ import annotations
+
+import functools
+import keyword
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+
+from ..protocol import FaultError, NotExercisedError, journal, summary
+from . import compare, errors
+from .hardware import synchronise
+
+# Stands for an argument that names the device under test.
+THE_DEVICE = "<device>"
+RESERVED = {"torch", "got", "want", "before", "os", "sysconfig", "ctypes"}
+
+
+class Input(NamedTuple):
+    """A CPU tensor, the code that makes it, and templates applied around its move to a device."""
+
+    value: Any
+    source: str
+    cast: str = "{}"
+    layout: str = "{}"
+    stays_on_cpu: bool = False
+
+    @classmethod
+    def of(cls, source: str) -> Input:
+        return cls(_evaluate(source), source)
+
+    def code(self, device: str, source: str | None = None) -> str:
+        if source is None and device == "meta" and not self.stays_on_cpu:
+            source = f"torch.empty({list(self.value.shape)}, dtype={self.value.dtype})"
+        text = self.cast.format(source or self.source)
+        if device != "cpu" and not self.stays_on_cpu:
+            text += f".to({device!r})"
+        return self.layout.format(text)
+
+    def build(self, device: str) -> Any:
+        return eval(_compiled(self.code(device, "x")), {"torch": torch, "x": self.value.clone()})
+
+
+@functools.lru_cache(maxsize=512)
+def _compiled(source: str) -> Any:
+    return compile(source, "<input>", "eval")
+
+
+@functools.lru_cache(maxsize=512)
+def _evaluate(source: str) -> Any:
+    return eval(source, {"torch": torch})
+
+
+class RefusedError(NotExercisedError):
+    """The op raised a clean exception."""
+
+
+class Result(NamedTuple):
+    # What was returned, then the arguments that the schema lets the op write.
+    outputs: list[Any]
+    # For each output: what a message calls it, and an expression for it in the reproducer.
+    labels: list[tuple[str, str]]
+    arguments: dict[str, Any]
+
+
+def find_op(name: str) -> Any:
+    namespace, _, rest = name.partition("::")
+    base, _, overload = rest.partition(".")
+    return getattr(getattr(getattr(torch.ops, namespace), base), overload or "default")
+
+
+def op_code(name: str) -> str:
+    code = "torch.ops"
+    for part in name.replace("::", ".").split("."):
+        plain = part.isidentifier() and not keyword.iskeyword(part)
+        code = f"{code}.{part}" if plain else f"getattr({code}, {part!r})"
+    return code
+
+
+def is_written(argument: Any) -> bool:
+    return bool(argument.alias_info and argument.alias_info.is_write)
+
+
+def map_inputs(value: Any, change: Callable[[Input], Any]) -> Any:
+    if isinstance(value, Input):
+        return change(value)
+    return [map_inputs(item, change) for item in value] if isinstance(value, list) else value
+
+
+def inputs_in(value: Any) -> Iterator[Input]:
+    if isinstance(value, Input):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from inputs_in(item)
+
+
+def variable(name: str) -> str:
+    safe = name if name.isidentifier() else "argument"
+    return f"{safe}_" if keyword.iskeyword(safe) or safe in RESERVED else safe
+
+
+def literal(value: Any, device: str = "cpu") -> str:
+    if isinstance(value, Input):
+        return value.code(device)
+    if isinstance(value, list):
+        return f"[{', '.join(literal(item, device) for item in value)}]"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    return f"torch.device({device!r})" if value == THE_DEVICE else repr(value)
+
+
+def _build(value: Any, device: str) -> Any:
+    if isinstance(value, list):
+        return [_build(item, device) for item in value]
+    if isinstance(value, Input):
+        return value.build(device)
+    return torch.device(device) if value == THE_DEVICE else value
+
+
+def _paths(result: Any, expression: str) -> list[str]:
+    if not isinstance(result, (list, tuple)):
+        return [expression]
+    return [path for i, item in enumerate(result) for path in _paths(item, f"{expression}[{i}]")]
+
+
+class Call(NamedTuple):
+    """`arguments` holds every argument that is passed, by name, in the schema's order."""
+
+    name: str
+    arguments: dict[str, Any]
+
+    @property
+    def schema(self) -> Any:
+        return find_op(self.name)._schema
+
+    @property
+    def inputs(self) -> list[Input]:
+        return list(inputs_in(list(self.arguments.values())))
+
+    def changed(self, change: Callable[[Input], Any], *names: str) -> Call:
+        """With `change` applied to the tensors of the arguments named, or of all."""
+        arguments = {
+            name: map_inputs(value, change) if name in names or not names else value
+            for name, value in self.arguments.items()
+        }
+        return Call(self.name, arguments)
+
+    def _split(self, values: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        positional, named, in_order = [], {}, True
+        for argument in self.schema.arguments:
+            in_order = in_order and argument.name in values and not argument.kwarg_only
+            if in_order:
+                positional.append(values[argument.name])
+            elif argument.name in values:
+                named[argument.name] = values[argument.name]
+        return positional, named
+
+    def setup_code(self, device: str) -> list[str]:
+        tensors = {name: value for name, value in self.arguments.items() if any(inputs_in(value))}
+        return [f"{variable(name)} = {literal(value, device)}" for name, value in tensors.items()]
+
+    def call_code(self, device: str) -> str:
+        positional, named = self._split(
+            {
+                name: variable(name) if any(inputs_in(value)) else literal(value, device)
+                for name, value in self.arguments.items()
+            }
+        )
+        positional += [
+            f"{name}={code}" if variable(name) == name else f"**{{{name!r}: {code}}}"
+            for name, code in named.items()
+        ]
+        return f"{op_code(self.name)}({', '.join(positional)})"
+
+    def code(self, device: str) -> str:
+        return "\n".join([*self.setup_code(device), f"got = {self.call_code(device)}"])
+
+    def build(self, device: str) -> dict[str, Any]:
+        journal(device=device, code="\n".join(self.setup_code(device)), preparing=True)
+        try:
+            return {name: _build(value, device) for name, value in self.arguments.items()}
+        except Exception as error:
+            errors.is_device_failure(error)
+            raise NotExercisedError(f"its input cannot be made: {summary(error)}") from error
+
+    def run(self, device: str, values: dict[str, Any] | None = None, **note: Any) -> Result:
+        values = self.build(device) if values is None else values
+        positional, named = self._split(values)
+        journal(device=device, code=self.code(device), **note)
+        torch.default_generator.manual_seed(0)
+        try:
+            returned = find_op(self.name)(*positional, **named)
+            synchronise(device)
+        except Exception as error:
+            if errors.is_device_failure(error):
+                certain = bool(errors.NO_CODE_FOR_DEVICE.search(str(error)))
+                text = f"fails with {summary(error)}"
+                raise FaultError("crash", text, self.code(device), certain=certain) from error
+            raise RefusedError(summary(error)) from error
+        return self._result(returned, values)
+
+    def _result(self, returned: Any, values: dict[str, Any]) -> Result:
+        outputs, labels = [], []
+        if self.schema.returns:
+            outputs = compare.flatten(returned)
+            labels = [(f"output {i}", path) for i, path in enumerate(_paths(returned, "got"))]
+        for argument in filter(is_written, self.schema.arguments):
+            value = values.get(argument.name)
+            outputs += compare.flatten(value)
+            paths = _paths(value, variable(argument.name))
+            labels += [(f"`{argument.name}`", path) for path in paths]
+        return Result(outputs, labels, values)

@@ -1,0 +1,28 @@
+"""Tell a clean refusal from an exception that shows a fault."""
+
+from __future__ import annotations
+
+import re
+
+from ..protocol import Channel
+
+# The device itself reported a failure.
+DEVICE_FAILURE = re.compile(
+    r"(?:CUDA|HIP|CUDA driver|cuFFT) error|CU(?:BLAS|DNN|SOLVER|SPARSE)_STATUS_(?!NOT_SUPP|BAD_PAR)"
+    r"|HIPBLAS_STATUS_(?!NOT_SUPP)|miopenStatus|(?:UR_RESULT|PI)_ERROR_|device-side assert"
+    r"|command buffer exited with error"
+)
+NO_CODE_FOR_DEVICE = re.compile(r"no kernel image|invalid device function|NoBinaryForGpu")
+OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|OUT_OF_\w+_MEMORY|can't allocate", re.I)
+# A kernel reached for memory that the tensor does not have, or for code that its backend lacks.
+WRONG_BACKEND = re.compile(
+    r"data is not allocated yet|Cannot access data pointer|DispatchStub: (?:missing|unsupported)"
+)
+
+
+def is_device_failure(error: BaseException) -> bool:
+    """If so the worker is replaced, since such errors stick to the process."""
+    if OUT_OF_MEMORY.search(str(error)) or not DEVICE_FAILURE.search(str(error)):
+        return False
+    Channel.must_restart = True
+    return True

@@ -1,0 +1,95 @@
+"""torch's own OpInfo samples, on a device against the CPU."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import Any
+
+import torch
+
+from ..protocol import FaultError, NotExercisedError, journal, summary
+from . import compare, errors
+from .hardware import synchronise
+
+SAMPLES_EACH = 3
+TOLERANCE = 2e-3
+PRELUDE = """\
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._pytree import tree_map_only
+op = next(op for op in op_db if op.full_name == {name!r})
+s = list(op.sample_inputs('cpu', torch.float32))[{index}]
+def run(d):
+    x, args, kwargs = tree_map_only(torch.Tensor, lambda t: t.to(d), (s.input, s.args, s.kwargs))
+    return op(x, *args, **{{k: d if k == 'device' else v for k, v in kwargs.items()}})
+got = run({device!r})"""
+CHECK = (
+    f"torch.testing.assert_close(got, run('cpu'), rtol={TOLERANCE}, atol={TOLERANCE}, "
+    "check_device=False, equal_nan=True)"
+)
+
+
+@functools.cache
+def _database() -> dict[str, Any]:
+    try:
+        from torch.testing._internal.common_methods_invocations import op_db
+    except ImportError as error:
+        reason = f"they need expecttest and numpy in the environment ({summary(error)})"
+        raise NotExercisedError(reason) from error
+    return {op.full_name: op for op in op_db}
+
+
+def plan() -> list[str]:
+    return [name for name, op in _database().items() if op.supports_dtype(torch.float32, "cpu")]
+
+
+def _run(op: Any, sample: Any, device: str) -> list[Any]:
+    first, rest, keywords = torch.utils._pytree.tree_map_only(
+        torch.Tensor,
+        lambda tensor: tensor.to(device, copy=True),
+        (sample.input, sample.args, sample.kwargs),
+    )
+    keywords = {key: device if key == "device" else value for key, value in keywords.items()}
+    result = compare.flatten(op(first, *rest, **keywords))
+    synchronise(device)
+    return [item.cpu() if compare.is_dense(item) else item for item in result]
+
+
+def _is_comparable(op: Any) -> bool:
+    """OpInfo marks the ops whose results may rightly differ from device to device."""
+    exempt = any(getattr(item, "test_name", "") == "test_compare_cpu" for item in op.decorators)
+    return not (exempt or op.has_nondeterministic_output)
+
+
+def samples(name: str, device: str) -> None:
+    op = _database()[name]
+    try:
+        chosen = list(itertools.islice(op.sample_inputs("cpu", torch.float32), SAMPLES_EACH))
+    except Exception as error:
+        raise NotExercisedError(summary(error)) from error
+    reason, exercised = "it has no sample", False
+    for index, sample in enumerate(chosen):
+        code = PRELUDE.format(name=name, index=index, device=device)
+        journal(code=code)
+        try:
+            got = _run(op, sample, device)
+            state = torch.get_rng_state()
+            want = got if device == "cpu" else _run(op, sample, "cpu")
+        except Exception as error:
+            if errors.is_device_failure(error):
+                raise FaultError("device", f"fails with {summary(error)}", code) from error
+            reason = summary(error)
+            continue
+        exercised = True
+        if _is_comparable(op) and torch.equal(state, torch.get_rng_state()):
+            _require_same(got, want, f"{code}\n{CHECK}")
+    if not exercised:
+        raise NotExercisedError(reason)
+
+
+def _require_same(got: list[Any], want: list[Any], code: str) -> None:
+    for index, (ours, theirs) in enumerate(zip(got, want)):
+        if text := compare.difference(ours, theirs, TOLERANCE):
+            # Ties, signs of eigenvectors and ill-conditioned samples have several right answers.
+            text = f"disagrees with cpu: output {index} {text}"
+            raise FaultError("device", text, code, doubtful=True, output=index)

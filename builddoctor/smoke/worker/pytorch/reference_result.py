@@ -1,0 +1,143 @@
+"""An op's unvaried result, and which parts of it others can fairly be compared with."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from ..protocol import FaultError
+from . import compare
+from .calls import Call, Result
+
+# Another kernel may sum in another order, or use TF32.
+LEAST_TOLERANCE = 2e-3
+
+
+@contextlib.contextmanager
+def marked_allocations() -> Iterator[None]:
+    """Have `empty` fill its result with NaN, or with the largest integer."""
+    # torch.use_deterministic_algorithms would import the compiler, which takes seconds.
+    torch._C._set_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch._C._set_deterministic_algorithms(False)
+
+
+def _copy(value: Any) -> Any:
+    return value.detach().cpu().clone() if compare.is_dense(value) and not value.is_meta else value
+
+
+def _marks(tensor: Any) -> Any:
+    if compare.is_inexact(tensor):
+        return compare.widen(tensor).isnan()
+    return tensor if tensor.dtype == torch.bool else tensor == torch.iinfo(tensor.dtype).max
+
+
+class ReferenceResult:
+    """The call is run several times, to learn what is random, unstable or never written."""
+
+    def __init__(self, call: Call, device: str) -> None:
+        self.call, self.device = call, device
+        first = call.run(device)
+        self.result = first
+        self.outputs = [_copy(output) for output in first.outputs]
+        self.random = self._drew_random_numbers()
+        second = self._after_scrubbing()
+        with marked_allocations():
+            marked = call.run(device)
+        self.stable = [
+            not self.random
+            and all(index < len(run) for run in (second, marked.outputs))
+            and not compare.difference(second[index], output, self.tolerance(output))
+            and not compare.difference(marked.outputs[index], output, self.tolerance(output))
+            for index, output in enumerate(self.outputs)
+        ]
+        self.has_fixed_shapes = not self.random and not any(
+            compare.form_difference(*pair)
+            for run in (second, marked.outputs)
+            for pair in zip(run, self.outputs)
+        )
+        self.unwritten = [
+            self._unwritten(*outputs) for outputs in zip(marked.outputs, self.outputs, second)
+        ]
+        for index, count in enumerate(self.unwritten):
+            if count:
+                self.stable[index] = False
+                # Or its marks would be found in the next tensor that gets its memory.
+                marked.outputs[index].detach().zero_()
+
+    def _drew_random_numbers(self) -> bool:
+        seeded = torch.Generator().manual_seed(0).get_state()
+        return not torch.equal(torch.get_rng_state(), seeded)
+
+    def _after_scrubbing(self) -> list[Any]:
+        """Run again on memory that, if the allocator reuses it, holds no marks."""
+        for output in filter(compare.is_dense, self.result.outputs):
+            with contextlib.suppress(RuntimeError):
+                torch.zeros(output.shape, dtype=output.dtype, device=output.device)
+        return [_copy(output) for output in self.call.run(self.device).outputs]
+
+    def _unwritten(self, marked: Any, *plain: Any) -> int:
+        if self.random or not compare.is_dense(marked) or marked.is_meta:
+            return 0
+        if any(compare.form_difference(marked, output) for output in plain):
+            return 0
+        try:
+            marked = marked.detach().cpu()
+            always = torch.stack([_marks(output) for output in plain]).all(0)
+            suspect = _marks(marked) & ~always
+            # In an output that varies anyway, True or 255 may be there by chance.
+            rest = marked[~suspect], plain[0][~suspect]
+            by_chance = not compare.is_inexact(marked) and not torch.equal(*rest)
+            return 0 if by_chance else int(suspect.sum())
+        except (RuntimeError, TypeError):  # a dtype that is only a container of bits
+            return 0
+
+    def tolerance(self, output: Any) -> float:
+        inputs = compare.flatten(list(self.result.arguments.values()))
+        return max(compare.tolerance_for(output, *inputs), LEAST_TOLERANCE)
+
+    def fault(
+        self, topic: str, text: str, index: int, call: Call, device: str, check: str, **more: Any
+    ) -> FaultError:
+        """With code that runs both calls, and then `check` on `got` and `want`."""
+        label, expression = self.result.labels[index]
+        lines = [self.call.code(self.device), f"want = {expression}", call.code(device)]
+        lines += [f"got = {expression}"] if expression != "got" else []
+        code = "\n".join([*lines, check])
+        return FaultError(topic, text.format(label), code, output=label, **more)
+
+    def require_same(
+        self,
+        call: Call,
+        device: str,
+        result: Result,
+        topic: str,
+        text: str,
+        *,
+        doubtful: bool = False,
+    ) -> None:
+        """`text` says what was varied, with a slot for the output and how it differs."""
+        if len(result.outputs) != len(self.outputs):
+            counts = f"it gives {len(result.outputs)} outputs, not {len(self.outputs)}"
+            raise FaultError(topic, text.format(counts), call.code(device))
+        for index, (got, want) in enumerate(zip(result.outputs, self.outputs)):
+            tolerance = self.tolerance(want)
+            if self.stable[index]:
+                how = compare.difference(got, want, tolerance)
+            else:
+                how = compare.form_difference(got, want) if self.has_fixed_shapes else None
+            if how:
+                told = text.format("{} " + how)
+                raise self.fault(
+                    topic, told, index, call, device, close_enough(tolerance), doubtful=doubtful
+                )
+
+
+def close_enough(tolerance: float, more: str = "") -> str:
+    limits = f"rtol={tolerance}, atol=0, equal_nan=True{more}"
+    return f"torch.testing.assert_close(got.cpu(), want.cpu(), {limits})"

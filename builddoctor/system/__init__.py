@@ -1,0 +1,1 @@
+"""The host's services: worker processes, other programs and atomic files."""

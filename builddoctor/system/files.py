@@ -1,0 +1,37 @@
+"""Write a file so that it appears whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from builddoctor.model.errors import CannotCheckError
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to fill, which becomes `path` if the block succeeds."""
+    partial = path.with_name(f".{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        raise CannotCheckError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    data = text.encode(errors="backslashreplace")
+    if path.exists() and not path.is_file():  # a pipe, or /dev/stdout
+        try:
+            path.write_bytes(data)
+        except OSError as error:
+            raise CannotCheckError(f"cannot write {path}: {error.strerror}") from error
+        return
+    with replacing(path.resolve()) as partial:
+        partial.write_bytes(data)
