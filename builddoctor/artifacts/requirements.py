@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from packaging.utils import canonicalize_name
 
 from builddoctor.artifacts.model import Artifact
+from builddoctor.platforms import architectures
 from builddoctor.platforms.tags import Tags
 
 if TYPE_CHECKING:
@@ -21,12 +22,6 @@ SYSTEMS = {
     "macos": ("darwin", "Darwin"),
     "ios": ("ios", "iOS"),
     "windows": ("win32", "Windows"),
-}
-MACHINES = {
-    ("macos", "aarch64"): "arm64",
-    ("windows", "aarch64"): "ARM64",
-    ("windows", "x86_64"): "AMD64",
-    ("windows", "i686"): "x86",
 }
 
 
@@ -42,12 +37,14 @@ def marker_environment(tags: Tags | None) -> dict[str, str]:
     platform = tags.platforms[-1] if tags and tags.platforms else None
     os, arch = (platform.os, platform.archs[-1]) if platform else ("linux", "x86_64")
     version = "{}.{}".format(*python_version(tags))
+    row = architectures.named(arch)
+    machines = {"macos": row.vendor_name, "windows": row.windows_machine}
     is_pypy = bool(tags and tags.interpreters[0].startswith("pp"))
     return {
         "os_name": "nt" if os == "windows" else "posix",
         "sys_platform": SYSTEMS[os][0],
         "platform_system": SYSTEMS[os][1],
-        "platform_machine": MACHINES.get((os, arch), arch),
+        "platform_machine": machines.get(os) or arch,
         "platform_release": "0",
         "platform_version": "0",
         "python_version": version,

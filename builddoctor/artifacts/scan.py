@@ -18,6 +18,7 @@ from builddoctor.binaries import parsing, skip_ranges, sparse
 from builddoctor.binaries.facts import Binary
 from builddoctor.model import limits
 from builddoctor.model.errors import CannotCheckError, DamagedError, LimitError
+from builddoctor.platforms.file_patterns import is_named_like_binary
 from builddoctor.system.pool_worker import deadline
 
 if TYPE_CHECKING:
@@ -144,7 +145,7 @@ def _read_other(request: Request, first: bytes, source: Iterable[bytes]) -> Cont
     if request.python and may_run_on_import(request.name):
         found = any(word in chunk for chunk in source for word in LOADING_WORDS)
         return Contents(may_load_libraries=found)
-    if parsing.is_named_like_binary(request.name):
+    if is_named_like_binary(request.name):
         return Contents(head=first[:HEAD_BYTES])
     if request.sources:
         return _scan_source(request, source)

@@ -142,6 +142,10 @@ class Binary:
     managed: bool = False
 
     @property
+    def needed_names(self) -> list[str]:
+        return [need.name for need in self.needs]
+
+    @property
     def search_path(self) -> tuple[str, ...]:
         """The entries in force: RUNPATH hides RPATH."""
         return self.runpath if self.runpath is not None else self.rpath or ()

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from typing import BinaryIO
 
 from builddoctor.binaries.facts import Binary
 from builddoctor.binaries.reader import BoundedReader
-from builddoctor.model.lazy_regex import lazy
 
 ELF_MAGIC = b"\x7fELF"
 PE_MAGIC = b"MZ"
@@ -15,11 +13,6 @@ THIN_MACHO_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
 FAT_MACHO_MAGICS = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
 # A Java class starts like a fat file, with its version, 45 or more, for the slice count.
 FIRST_JAVA_VERSION = 45
-BINARY_NAME = lazy(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib|exe)$", re.IGNORECASE)
-
-
-def is_named_like_binary(name: str) -> bool:
-    return BINARY_NAME.search(name) is not None
 
 
 def has_binary_magic(head: bytes) -> bool:

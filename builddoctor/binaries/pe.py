@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from builddoctor.binaries.facts import Binary, Format, Imports, Names, Need, python_modules
-from builddoctor.binaries.gpu import cuda, hip
+from builddoctor.binaries.gpu.formats import code_in
 from builddoctor.binaries.reader import BoundedReader, StringTable, decode_name
 from builddoctor.model.errors import DamagedError
 
@@ -72,9 +72,9 @@ class Layout:
         )
         return table.many([at - shift for at in addresses])
 
-    def contents(self, name: bytes) -> BoundedReader | None:
+    def contents(self, name: str) -> BoundedReader | None:
         for section in self.sections:
-            if section.name == name[:8] and section.size:
+            if section.name == name.encode()[:8] and section.size:
                 return self.file.part(section.offset, section.size, "a section")
         return None
 
@@ -124,10 +124,7 @@ def parse(file: BoundedReader) -> tuple[Binary, ...]:
         exports=exports,
         forwarders=forwarders,
         python_modules=python_modules(exports),
-        gpu_code=(
-            *cuda.list_code(layout.contents(b".nv_fatbin")),
-            *hip.list_code(layout.contents(b".hip_fatbin")),
-        ),
+        gpu_code=code_in(layout.contents),
         managed=CLR in layout.directories,
     )
     return (binary,)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +10,10 @@ from typing import Any
 
 from builddoctor.model.errors import UsageError
 from builddoctor.model.findings import Finding, Location, Severity
-from builddoctor.rules.catalogue import without_versions
+from builddoctor.platforms.file_patterns import RUN_SPECIFIC, without_versions
 
 FORMAT_VERSION = 1
 ITEM_KEYS = ("libraries", "symbols", "macros", "types")
-RUN_SPECIFIC = re.compile(r"(?<=/tmp/).*|(?<=/var/folders/).*|(?<=/)[^/]*\d[^/]*")
 
 
 @dataclass(frozen=True)

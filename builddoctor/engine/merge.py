@@ -8,17 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from builddoctor.model.findings import ArtifactSummary, Finding, Report, Severity, Unchecked
+from builddoctor.platforms.devices import DEVICES, EVERYWHERE, row_of
 from builddoctor.platforms.tags import parse_platform
 from builddoctor.reports.wording import UNPROVEN, leaf
-
-# The systems that have each accelerator, and the local version that marks a build for it.
-ACCELERATORS = {
-    "cuda": ({"linux", "windows"}, r"cu(?:da)?\d"),
-    "rocm": ({"linux", "windows"}, "rocm"),
-    "xpu": ({"linux", "windows"}, "xpu"),
-    "mps": ({"macos"}, ""),
-}
-BACKEND_BUILD = re.compile(r"\+.*(?:cpu|cu(?:da)?\d|rocm|xpu)")
 
 
 def merge(
@@ -143,20 +135,15 @@ def _unproven(merged: Report, devices: list[str]) -> Iterator[Unchecked]:
 
 def applies(device: str, wheel: ArtifactSummary) -> bool:
     """Whether a wheel is meant for a device, by its platform, its version and its GPU code."""
-    kind = device.lower().partition(":")[0]
-    if kind not in ACCELERATORS:
+    row = row_of(device)
+    if row.systems == EVERYWHERE:
         return True
-    systems, mark = ACCELERATORS[kind]
     tags = wheel.platforms or wheel.path.partition(".whl")[0].rpartition("-")[2].split(".")
     platforms = list(filter(None, map(parse_platform, tags)))
-    if platforms and not any(platform.os in systems for platform in platforms):
+    if platforms and not any(platform.os in row.systems for platform in platforms):
         return False
-    version = wheel.version or ""
-    if BACKEND_BUILD.search(version):
-        return bool(re.search(mark, version.partition("+")[2]))
-    vendors = {
-        "cuda" if arch.startswith(("sm_", "compute_")) else "rocm"
-        for archs in wheel.gpu_code.values()
-        for arch in archs
-    }
-    return kind in vendors or not vendors or kind not in ("cuda", "rocm")
+    build = (wheel.version or "").partition("+")[2]
+    if any(other.build_mark and re.search(other.build_mark, build) for other in DEVICES.values()):
+        return bool(re.search(row.build_mark, build))
+    archs = [arch for archs in wheel.gpu_code.values() for arch in archs]
+    return not (archs and row.code_prefixes) or any(x.startswith(row.code_prefixes) for x in archs)

@@ -26,6 +26,27 @@ GUARD_MACROS = 200
 COMPILED_HEADERS = 500
 COMPILE_SECONDS = 600
 
+# Other programs: pip, patchelf, auditwheel and delocate, and how much of any output is kept.
+TOOL_SECONDS = 3600
+OUTPUT_BYTES = 4 * MIB
+POLL_SECONDS = 0.1
+
+# Smoke runs. `--case-timeout` bounds each case.
+PROBE_SECONDS = 60
+# Added to the case timeout wherever torch may be imported, or a device started, for the first time.
+START_SECONDS = 120
+# Compilation and example scripts get this many case timeouts.
+SLOW_FACTOR = 10
+# A search for valid input is cut short after this long, and gives up after this many crashes.
+SEARCH_SECONDS = 10
+CRASHES_EACH_SEARCH = 2
+# Until then, every case runs in a spawned worker.
+DEATHS_BEFORE_FORKING = 4
+# A case may use this share of the memory that is free, up to the limits below.
+MEMORY_SHARE = 1 / 16
+LARGEST_CORE_CASE = 4 * MIB
+LARGEST_RECORDED_CALL = 64 * MIB
+
 
 def require_within(amount: int, limit: int, what: str) -> None:
     if amount > limit:

@@ -13,6 +13,7 @@ NVIDIA = lazy(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)([af]?)")
 AMD = lazy(r"gfx\d{1,2}[0-9a-f]{2}(?::(?:xnack|sramecc)[+-])*")
 # Compute capability 10.1, since renamed 11.0, is a family of its own.
 OWN_FAMILY = (10, 1)
+VENDORS = {"sass": "NVIDIA", "ptx": "NVIDIA", "hip": "AMD"}
 GENERIC = {
     "gfx9-generic": r"gfx90[02469c]",
     "gfx9-4-generic": r"gfx94[0-2]|gfx950",
@@ -49,8 +50,15 @@ def gpu_named(name: str) -> Gpu:
     raise UsageError(f"'{name}' is not a GPU architecture; write sm_90, gfx942 or gfx90a:xnack-")
 
 
+def code_named(name: str) -> GpuCode:
+    """The inverse of `str`, for the names that torch lists: `sm_90`, `compute_90`, `gfx942`."""
+    if name.startswith("compute_"):
+        return GpuCode("ptx", name.replace("compute_", "sm_"))
+    return GpuCode("sass" if name.startswith("sm_") else "hip", name)
+
+
 def vendor_of(code: GpuCode) -> str:
-    return "AMD" if code.kind == "hip" else "NVIDIA"
+    return VENDORS[code.kind]
 
 
 def gpus_served_by(code: GpuCode) -> list[Gpu]:

@@ -1,9 +1,8 @@
-"""What CPython supplies to an extension, and what it expects of the extension's name."""
+"""What CPython supplies to an extension."""
 
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
 
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms.systems import listed
@@ -12,35 +11,6 @@ from builddoctor.platforms.tags import Tags
 PYTHON_DLL = lazy(r"python(?P<major>\d)(?P<minor>\d*)t?(?P<debug>_d)?\.dll|libpypy.*\.dll")
 LIBPYTHON = lazy(r"(?:^|/)libpython\d[\w.]*\.(?:so[.\d]*|dylib)$|/Python3?T?\.framework/")
 PYTHON_SYMBOL = lazy(r"_*(?:Py(?!Init_)[A-Z_]|HPy)")
-TAGGED_NAME = lazy(
-    r"\.(?:(?:cpython-|cp)(?P<version>\d{2,3})(?P<flags>[a-z]*)(?:-(?P<platform>[\w-]+))?"
-    r"|abi3t?(?:-[\w-]+)?|(?:pypy|graalpy|hpy)[\w-]*)\.(?:so|pyd)$"
-)
-
-
-class ExtensionName(NamedTuple):
-    """`mod.cpython-313t-darwin.so` is module `mod`, version (3, 13), flags `t`, `darwin`."""
-
-    module: str
-    version: tuple[int, int] | None = None
-    flags: str = ""
-    platform: str | None = None
-    # Whether only an extension would be named so: a plain `.so` may be any library.
-    certain: bool = True
-
-
-def extension_name(path: str) -> ExtensionName | None:
-    *directories, name = path.split("/")
-    module = name.partition(".")[0]
-    if module == "__init__" and directories:
-        module = directories[-1]
-    if match := TAGGED_NAME.search(name):
-        digits = match["version"]
-        version = (int(digits[0]), int(digits[1:])) if digits else None
-        return ExtensionName(module, version, match["flags"] or "", match["platform"])
-    if name.endswith((".so", ".pyd")) and name.count(".") == 1:
-        return ExtensionName(module, certain=name.endswith(".pyd"))
-    return None
 
 
 def exact_python(tags: Tags | None) -> tuple[int, int] | None:

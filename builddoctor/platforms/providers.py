@@ -5,34 +5,74 @@ from __future__ import annotations
 import enum
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from builddoctor.model.lazy_regex import lazy
-
-SUFFIX = lazy(r"(?:\.\d+)*\.(?:so|dylib|dll|pyd)(?:\.\w+)*$")
-REPAIR_HASH = lazy(r"[-.][0-9a-f]{8,32}(?=\.|$)")
+from builddoctor.platforms.file_patterns import stem
 
 
 class Origin(enum.Enum):
-    WHEEL = "a wheel, and nowhere else"
-    DRIVER = "a device's driver"
-    PACKAGE = "a wheel, or a package that users commonly install"
-    REDISTRIBUTABLE = "Microsoft's Visual C++ Redistributable"
-    COMPILER = "a compiler's installation, which users do not have"
+    """Where users get a provider's libraries."""
+
+    # A framework's wheel, and nowhere else. Importing the framework loads them.
+    WHEEL = enum.auto()
+    DRIVER = enum.auto()
+    # A wheel, or a package that users commonly install.
+    PACKAGE = enum.auto()
+    # Microsoft's Visual C++ Redistributable.
+    REDISTRIBUTABLE = enum.auto()
+    # A compiler's installation, which users do not have.
+    COMPILER = enum.auto()
 
 
-class Provider(NamedTuple):
-    """`libraries` is a pattern for `stem`s; `distributions` are globs for those that bring them."""
+class GpuRuntime(NamedTuple):
+    """A toolkit's runtime: a pattern that finds its major version, and its name in version.py."""
+
+    name: str
+    library: str
+    variable: str
+
+
+@dataclass(frozen=True, eq=False)
+class Provider:
+    """A family of well-known libraries. A framework's `name` is that of its distribution."""
 
     name: str
     origin: Origin
+    # A pattern for the stems of its libraries, and globs for the distributions that bring them.
     libraries: str
     distributions: tuple[str, ...] = ()
-    # What its own symbols look like. With `exports_more`, it has others besides.
+    # What its own symbols look like. A framework has others besides.
     symbols: str | None = None
-    exports_more: bool = False
+    # It is installed whole, from its vendor, on any operating system.
+    toolkit: bool = False
+    never_bundle: bool = False
+    # A pattern for the stems that only an environment for a GPU has.
+    gpu_libraries: str = ""
+    runtime: GpuRuntime | None = None
+    # Where its wheels install, below site-packages.
+    install_directory: str | None = None
+    # Distributions that hold no libraries, and only require those that do.
+    metapackages: tuple[str, ...] = ()
+    # Each library is in a distribution that is named after it.
+    split_by_library: bool = False
+
+    # Frameworks only. What importing it loads for the whole process, so that no link is needed.
+    loads_globally: tuple[Provider, ...] = ()
+    # Patterns for the symbols that change with each minor version, and for those that do not.
+    unstable_symbols: str = ""
+    stable_symbols: str = ""
+    # A pattern for the templates that it has for int64_t, and for no other name of that type.
+    int64_accessor: str = ""
+    # By the stem of the library that each belongs to.
+    export_macros: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_framework(self) -> bool:
+        return self.origin is Origin.WHEEL
 
     def brought_by(self, distributions: Iterable[str]) -> list[str]:
         globs = self.distributions
@@ -42,16 +82,51 @@ class Provider(NamedTuple):
         return self.symbols is not None and re.match(self.symbols, symbol) is not None
 
     def may_export(self, symbol: str) -> bool:
-        return self.symbols is None or self.exports_more or self.owns(symbol)
+        return self.symbols is None or self.is_framework or self.owns(symbol)
 
 
+CUDA = Provider(
+    "the CUDA libraries",
+    Origin.PACKAGE,
+    r"cu(?:dart|blas|dnn|fft|rand|solver|sparse|pti|file|tensor|dss|dla)\w*|nccl|npp\w*"
+    r"|nv(?:rtc|jpeg|jitlink|toolsext|shmem|vm|fatbin|blas|comp|infer|onnxparser|perf)[\w-]*",
+    ("nvidia-*", "cuda-*", "tensorrt*", "cutensor*", "torch"),
+    r"_*cu(?:da|blas|dnn|fft|rand|solver|sparse|pti|tensor|dss|dla|[A-Z])|p?nccl|npp|_*nv"
+    r"|create(?:Infer|Nv)|(?:get|init)\w*Infer|getPlugin|getBuilder|_ZN?K?\d+nv",
+    toolkit=True,
+    never_bundle=True,
+    gpu_libraries=".*",
+    runtime=GpuRuntime("CUDA", r"(?:lib)?cudart(?:-\w+)?(?:\.so\.(\d+)|64_(\d\d)\d?[-.])", "cuda"),
+    install_directory="nvidia",
+    metapackages=("cuda-toolkit",),
+    split_by_library=True,
+)
+ROCM = Provider(
+    "the ROCm libraries",
+    Origin.PACKAGE,
+    r"amdhip64\w*|amd_(?:comgr|smi)\w*|hsa[\w-]*|hip(?:blas|rtc|sparse|solver|fft|rand)[\w-]*"
+    r"|roc(?:blas|sparse|solver|fft|rand|m[_-]|tx|tracer|profiler|jpeg|decode)[\w-]*|rccl|miopen"
+    r"|migraphx\w*",
+    ("rocm*", "torch"),
+    r"_*hip|roc|rsmi|hsa_|amd|miopen|migraphx|p?nccl|_ZN?K?\d+(?:hip|roc|migraphx)",
+    toolkit=True,
+    never_bundle=True,
+    gpu_libraries=".*",
+    runtime=GpuRuntime("ROCm", r"(?:lib)?amdhip64(?:-\w+)?(?:\.so\.(\d+)|_(\d+)[-.])", "hip"),
+    metapackages=("rocm",),
+)
+OPENMP = Provider(
+    "an OpenMP runtime",
+    Origin.PACKAGE,
+    r"gomp|omp|iomp5(?:md)?",
+    ("intel-openmp", "torch"),
+    r"GOMP_|GOACC_|omp_|acc_|_*kmp",
+)
 TORCH_CXX_SYMBOLS = (
     r"_Z(?:T[VISTC]|GV|Z|Thn\d+_)*N[KRO]*(?:2at|3c10|4c10d|5torch|6caffe2)"
     r"|\?[^Y]*?@(?:at|c10|c10d|torch|caffe2)@@|\??THP[A-Z]|_Z\d+THP[A-Z]"
 )
 TORCH_STABLE_SYMBOLS = r"aoti_torch_|torch_[a-z]"
-# The member templates that libtorch instantiates for int64_t, and for no other name of that type.
-TORCH_INT64_TEMPLATES = ("data_ptr", "const_data_ptr", "mutable_data_ptr", "item")
 TORCH_EXPORT_MACROS = {
     "c10": "C10_API",
     "c10_cuda": "C10_CUDA_API",
@@ -69,48 +144,36 @@ TORCH = Provider(
     r"(?:torch|c10)(?:_(?:cpu|cuda\w*|hip|xpu|python|global_deps))?|shm|caffe2\w*",
     ("torch",),
     f"{TORCH_CXX_SYMBOLS}|{TORCH_STABLE_SYMBOLS}",
-    exports_more=True,
-)
-CUDA = Provider(
-    "the CUDA libraries",
-    Origin.PACKAGE,
-    r"cu(?:dart|blas|dnn|fft|rand|solver|sparse|pti|file|tensor|dss|dla)\w*|nccl|npp\w*"
-    r"|nv(?:rtc|jpeg|jitlink|toolsext|shmem|vm|fatbin|blas|comp|infer|onnxparser|perf)[\w-]*",
-    ("nvidia-*", "cuda-*", "tensorrt*", "cutensor*", "torch"),
-    r"_*cu(?:da|blas|dnn|fft|rand|solver|sparse|pti|tensor|dss|dla|[A-Z])|p?nccl|npp|_*nv"
-    r"|create(?:Infer|Nv)|(?:get|init)\w*Infer|getPlugin|getBuilder|_ZN?K?\d+nv",
-)
-ROCM = Provider(
-    "the ROCm libraries",
-    Origin.PACKAGE,
-    r"amdhip64\w*|amd_(?:comgr|smi)\w*|hsa[\w-]*|hip(?:blas|rtc|sparse|solver|fft|rand)[\w-]*"
-    r"|roc(?:blas|sparse|solver|fft|rand|m[_-]|tx|tracer|profiler|jpeg|decode)[\w-]*|rccl|miopen"
-    r"|migraphx\w*",
-    ("rocm*", "torch"),
-    r"_*hip|roc|rsmi|hsa_|amd|miopen|migraphx|p?nccl|_ZN?K?\d+(?:hip|roc|migraphx)",
-)
-OPENMP = Provider(
-    "an OpenMP runtime",
-    Origin.PACKAGE,
-    r"gomp|omp|iomp5(?:md)?",
-    ("intel-openmp", "torch"),
-    r"GOMP_|GOACC_|omp_|acc_|_*kmp",
+    never_bundle=True,
+    gpu_libraries=r"(?:torch|c10)_(?:cuda|hip|xpu)\w*",
+    install_directory="torch",
+    loads_globally=(CUDA, ROCM, OPENMP),
+    unstable_symbols=TORCH_CXX_SYMBOLS,
+    stable_symbols=TORCH_STABLE_SYMBOLS,
+    int64_accessor=r"at::Tensor(?:Base)?::(?:(?:const_|mutable_)?data_ptr|item)",
+    export_macros=TORCH_EXPORT_MACROS,
 )
 ONEAPI = Provider(
     "Intel's oneAPI libraries",
     Origin.PACKAGE,
-    r"mkl_\w+(?:\.\d)?|sycl\d*|svml\w*|imf|intlc|irng|mmd|ur_\w+|ccl|tbb\w*|pti_view",
+    r"mkl_\w+(?:\.\d)?|sycl\d*|svml\w*|imf|intlc|irng|mmd|ccl|tbb\w*|pti_view"
+    r"|ur_(?:loader|adapter_\w+|win_proxy_loader)",
     ("mkl*", "onemkl-*", "intel-*", "dpcpp-*", "oneccl*", "tbb", "torch"),
+    toolkit=True,
+    gpu_libraries=r"sycl\d*|ur_\w+|svml|imf|intlc|irng",
 )
-MPI = Provider("MPI", Origin.PACKAGE, r"mpi(?:ch|_\w+|cxx|fort)?|msmpi|impi|pmix?|open-\w+")
-JAVA = Provider("Java", Origin.PACKAGE, "jvm|jawt")
+MPI = Provider(
+    "MPI", Origin.PACKAGE, r"mpi(?:ch|_\w+|cxx|fort)?|msmpi|impi|pmix?|open-\w+", toolkit=True
+)
+JAVA = Provider("Java", Origin.PACKAGE, "jvm|jawt", toolkit=True)
 FFMPEG = Provider(
     "FFmpeg",
     Origin.PACKAGE,
     r"(?:av(?:codec|format|util|filter|device)|sw(?:scale|resample))(?:-\d+)?",
     symbols="av|sw[sr]",
+    toolkit=True,
 )
-CAPTURE = Provider("pcap", Origin.PACKAGE, "w?pcap|packet")
+CAPTURE = Provider("pcap", Origin.PACKAGE, "w?pcap|packet", toolkit=True)
 CXX_RUNTIME = Provider(
     "the C++ runtime",
     Origin.PACKAGE,
@@ -166,18 +229,17 @@ PROVIDERS = (
         r"|sox|pq|mysqlclient"
         r"|mariadb|sqlite3|krb5\w*|gssapi\w*|com_err|k5crypto|sasl2|l(?:dap|ber)\S*|bz2|lzma|zstd"
         r"|ffi|uuid|tinfo|n?cursesw?|readline|edit|xml2|xslt|iconv|intl|udev|usb-1\.0|systemd|dbus-1"
-        r"|asound|pulse[\w-]*|jack|portaudio|sndfile|x(?:cb|kb)[\w-]*|x11[\w-]*|wayland-\w+|gbm|va\S*"
+        r"|asound|pulse[\w-]*|jack|portaudio|sndfile|x(?:cb|kb)[\w-]*|x11[\w-]*|wayland-\w+|gbm"
         r"|x(?:i|t|au|dmcp|ss|tst|mu|ft|fixes|randr|cursor|inerama|composite|damage|xf86vm|kbfile)"
         r"|egl|gl|glu|glx|opengl|glesv\d|glut|osmesa|fontconfig|freetype|harfbuzz|cairo[\w-]*"
         r"|(?:gtk|gdk|gio|gmodule|glib|gobject|gthread|gst|pango|atk)[\w.-]*|cups|nss\w*|nspr4"
         r"|smime3|pl[cd]s?4|pcsclite|aio|cap|selinux|speechd|brotli\w+|elf|dw"
-        r"|keyutils|heif|t(?:cl|k)\d[\d.t]*",
+        r"|va(?:-\w+)?|keyutils|heif|t(?:cl|k)\d[\d.t]*",
     ),
 )
-# Importing torch also loads these for the whole process, so their symbols need no link.
-GLOBAL_WITH_TORCH = (CUDA, ROCM, OPENMP)
-# Installed whole, from their vendors, on any operating system.
-TOOLKITS = (CUDA, ROCM, ONEAPI, MPI, JAVA, FFMPEG, CAPTURE)
+FRAMEWORKS = tuple(provider for provider in PROVIDERS if provider.is_framework)
+GPU_RUNTIMES = tuple(provider.runtime for provider in PROVIDERS if provider.runtime)
+BY_DIRECTORY = {item.install_directory: item for item in PROVIDERS if item.install_directory}
 DEBUG_RUNTIME = lazy(r"[a-z]+\d+(?:_\d|_threads)?u?d(?:_\w+)?|ucrtbased")
 # Loaded by many unrelated packages, which all get whichever copy came first.
 COMMON_RUNTIME = lazy(
@@ -195,31 +257,29 @@ VAGUE_WORDS = {"python", "lib", "libs", "lib64", "core", "bin", "the", "data", "
 
 
 @functools.lru_cache(maxsize=4096)
-def stem(library: str) -> str:
-    """`cudart` for `libcudart-1a2b3c4d.so.12`."""
-    name = SUFFIX.sub("", library.rpartition("/")[2].lower())
-    return REPAIR_HASH.sub("", name).removeprefix("lib")
-
-
-def has_repair_hash(library: str) -> bool:
-    """A name that a repair tool made, which no system has."""
-    return REPAIR_HASH.search(library.rpartition("/")[2].lower()) is not None
-
-
-@functools.lru_cache(maxsize=4096)
 def provider_of(library: str) -> Provider | None:
     name = stem(library)
     return next((item for item in PROVIDERS if re.fullmatch(item.libraries, name)), None)
 
 
-def is_installable(library: str) -> bool:
+def origin_of(library: str) -> Origin | None:
     provider = provider_of(library)
-    return provider is not None and provider.origin in (Origin.PACKAGE, Origin.REDISTRIBUTABLE)
+    return provider.origin if provider else None
 
 
-def is_redistributable(library: str) -> bool:
+def frameworks_of(libraries: Iterable[str]) -> list[Provider]:
+    """The frameworks that any of these libraries belong to."""
+    found = set(map(provider_of, libraries))
+    return [framework for framework in FRAMEWORKS if framework in found]
+
+
+def framework_owning(symbol: str) -> Provider | None:
+    return next((framework for framework in FRAMEWORKS if framework.owns(symbol)), None)
+
+
+def is_gpu_library(library: str) -> bool:
     provider = provider_of(library)
-    return provider is not None and provider.origin is Origin.REDISTRIBUTABLE
+    return provider is not None and re.fullmatch(provider.gpu_libraries, stem(library)) is not None
 
 
 def resembles(name: str, distribution: str) -> bool:

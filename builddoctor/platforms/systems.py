@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.model.lazy_regex import lazy
+from builddoctor.platforms.architectures import named
 from builddoctor.platforms.policy import policy_for
 from builddoctor.platforms.tags import Platform, Tags
 
@@ -16,9 +17,7 @@ MUSL_ITSELF = lazy(r"lib(?:c|m|pthread|rt|dl|util|xnet)\.|ld-musl-")
 GLIBC_ITSELF = lazy(r"lib(?:c|m)\.so\.6|libpthread\.so\.0|libdl\.so\.2|ld-linux")
 APPLE_DIRECTORIES = ("/usr/lib/", "/System/")
 API_SET = lazy(r"(?:api|ext)-[\w-]+\.dll")
-# The kernel's page sizes differ between distributions for these; a file must suit the largest.
-LARGEST_PAGES = {"aarch64": 65536, "ppc64le": 65536, "ppc64": 65536, "loongarch64": 16384}
-SMALLEST_PAGE, ANDROID_PAGE = 4096, 16384
+ANDROID_PAGE = 16384
 # Programs for the second architecture also run where the first is native.
 EMULATED: dict[Format, dict[str, tuple[str, ...]]] = {
     Format.PE: {"x86_64": ("i686",), "aarch64": ("i686", "x86_64")},
@@ -59,9 +58,7 @@ class System(NamedTuple):
 
     @property
     def largest_page(self) -> int:
-        return (
-            ANDROID_PAGE if self.libc == "bionic" else LARGEST_PAGES.get(self.arch, SMALLEST_PAGE)
-        )
+        return ANDROID_PAGE if self.libc == "bionic" else named(self.arch).largest_page
 
 
 def libc_of(binary: Binary) -> str | None:

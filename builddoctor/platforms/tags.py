@@ -9,18 +9,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from builddoctor.binaries.facts import Format
+from builddoctor.platforms.architectures import BY_WINDOWS_TAG, TAG_ALIASES
 
 LEGACY_MANYLINUX = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
-WINDOWS_ARCHS = {"win32": "i686", "win_amd64": "x86_64", "win_arm64": "aarch64"}
-ARCH_ALIASES = {
-    "arm64": "aarch64",
-    "arm64_v8a": "aarch64",
-    "armeabi_v7a": "armv7l",
-    "armv6l": "armv7l",
-    "armv8l": "armv7l",
-    "i386": "i686",
-    "x86": "i686",
-}
 # Of the old multi-architecture tags, only the Intel 64-bit slice can still run anywhere.
 MACOS_GROUPS = {"universal2": ("x86_64", "aarch64")} | dict.fromkeys(
     ("intel", "universal", "fat64", "fat3"), ("x86_64",)
@@ -44,8 +35,8 @@ class Platform(NamedTuple):
 
 def parse_platform(tag: str) -> Platform | None:
     """None for `any`, and for systems that builddoctor does not know."""
-    if tag in WINDOWS_ARCHS:
-        return Platform(tag, "windows", (WINDOWS_ARCHS[tag],))
+    if tag in BY_WINDOWS_TAG:
+        return Platform(tag, "windows", (BY_WINDOWS_TAG[tag],))
     family, _, rest = tag.partition("_")
     if family in LEGACY_MANYLINUX:
         return Platform(tag, "linux", _archs(rest), "glibc", LEGACY_MANYLINUX[family])
@@ -64,7 +55,7 @@ def parse_platform(tag: str) -> Platform | None:
 
 
 def _archs(name: str) -> tuple[str, ...]:
-    return MACOS_GROUPS.get(name) or (ARCH_ALIASES.get(name, name),)
+    return MACOS_GROUPS.get(name) or (TAG_ALIASES.get(name, name),)
 
 
 @dataclass(frozen=True)

@@ -9,23 +9,14 @@ from dataclasses import dataclass
 from builddoctor.cxx import filenames
 from builddoctor.model.english import nearest
 from builddoctor.model.errors import UsageError
-from builddoctor.platforms.tags import ARCH_ALIASES, Platform
+from builddoctor.platforms import architectures
+from builddoctor.platforms.tags import Platform
 
 SYSTEM_MACROS = {
     "linux": "__linux__ __linux __gnu_linux__ __unix__ __unix __ELF__ __GLIBC__ __GNUC__",
     "android": "__linux__ __linux __ANDROID__ __BIONIC__ __unix__ __unix __ELF__ __GNUC__",
     "macos": "__APPLE__ __MACH__ __GNUC__ __clang__ __apple_build_version__",
     "windows": "_WIN32 WIN32 _MSC_VER",
-}
-# How GCC and Clang name each architecture, and how MSVC does.
-ARCH_MACROS = {
-    "x86_64": ("__x86_64__ __x86_64 __amd64__ __amd64", "_M_X64 _M_AMD64"),
-    "i686": ("__i386__ __i386", "_M_IX86"),
-    "aarch64": ("__aarch64__", "_M_ARM64"),
-    "armv7l": ("__arm__", "_M_ARM"),
-    "ppc64le": ("__powerpc__ __powerpc64__ __PPC__ __PPC64__", ""),
-    "s390x": ("__s390__ __s390x__", ""),
-    "riscv64": ("__riscv", ""),
 }
 # Macros of systems and tools outside the table, and those that only some rows define.
 OTHERWISE_UNDEFINED = """
@@ -42,21 +33,12 @@ SYSTEM_WORDS = {
     "windows": "windows win win32 win64 msvc winapi",
     "other": "freebsd openbsd netbsd solaris aix zos emscripten wasm",
 }
-ARCH_WORDS = {
-    "x86_64": "x86 x64 amd64 sse sse2 avx avx2 avx512 lp64",
-    "i686": "x86 i386 i686 sse sse2",
-    "aarch64": "arm arm64 aarch64 neon sve lp64",
-    "armv7l": "arm armv7 neon",
-    "ppc64le": "ppc ppc64 powerpc vsx altivec",
-    "s390x": "s390 s390x zarch zvector",
-    "riscv64": "riscv riscv64 rvv",
-}
+ARCH_WORDS = {row.name: row.path_words for row in architectures.ARCHITECTURES}
 GPU_WORDS = frozenset({"cuda", "hip", "rocm", "cudnn", "miopen", "nccl"})
 WITH_GPU_TOOLKITS = ("x86_64-linux", "aarch64-linux", "x86_64-windows")
 OTHER_CXX_LIBRARIES = ("_LIBCPP_VERSION", "_LIBCPP_EXCEPTION", "__GLIBCXX__")
 VERSIONS = {"__GNUC__": "12", "__GLIBC__": "2", "_MSC_VER": "1930"}
 SPELLINGS = {"darwin": "macos", "osx": "macos", "macosx": "macos", "win": "windows"}
-SPELLINGS |= {"amd64": "x86_64", "x64": "x86_64", "arm": "armv7l", "armv7": "armv7l"}
 TRIPLE_FILLERS = ("unknown", "pc", "apple", "gnu", "gnueabihf", "msvc")
 
 
@@ -74,8 +56,12 @@ class Target:
         return f"{self.arch.replace('armv7l', 'armv7')}-{self.os}"
 
     @property
+    def architecture(self) -> architectures.Architecture:
+        return architectures.named(self.arch)
+
+    @property
     def pointer_bytes(self) -> int:
-        return 4 if self.arch in ("i686", "armv7l") else 8
+        return self.architecture.bits // 8
 
     @property
     def long_bytes(self) -> int:
@@ -120,11 +106,15 @@ class Target:
     @functools.cached_property
     def macros(self) -> Mapping[str, str | None]:
         """What its usual compiler and C library define. None is known to be undefined."""
-        known = [OTHERWISE_UNDEFINED, *SYSTEM_MACROS.values(), *map(" ".join, ARCH_MACROS.values())]
+        known = [OTHERWISE_UNDEFINED, *SYSTEM_MACROS.values()]
+        known += [f"{row.macros} {row.msvc_macros}" for row in architectures.ARCHITECTURES]
         macros: dict[str, str | None] = dict.fromkeys(" ".join(known).split())
         if self.os in ("linux", "android"):
             del macros["__clang__"]  # either compiler is usual
-        own = f"{SYSTEM_MACROS[self.os]} {ARCH_MACROS[self.arch][self.os == 'windows']}".split()
+        of_arch = (
+            self.architecture.msvc_macros if self.os == "windows" else self.architecture.macros
+        )
+        own = f"{SYSTEM_MACROS[self.os]} {of_arch}".split()
         if self.pointer_bytes == 8:
             own += ["_WIN64", "WIN64"] if self.os == "windows" else ["__LP64__", "_LP64"]
         if self.name == "aarch64-macos":
@@ -182,7 +172,7 @@ WINDOWS = TARGETS["x86_64-windows"]
 def target_named(name: str) -> Target:
     """Accepts `ARCH-OS` in the common spellings of each, and compiler triples."""
     words = [
-        SPELLINGS.get(word) or ARCH_ALIASES.get(word, word)
+        SPELLINGS.get(word) or architectures.canonical(word)
         for word in name.lower().replace("x86-64", "x86_64").split("-")
         if word not in TRIPLE_FILLERS
     ]

@@ -115,13 +115,10 @@ def _reach(edit: Edit, edge: Edge) -> None:
 
 def _may_be_found_in(edge: Edge) -> Iterator[str]:
     """The entries through which a user's machine may supply what no wheel does."""
-    is_a_guess = edge.status is Status.UNCHECKED and not providers.provider_of(edge.need.name)
-    if edge.status in (Status.MISSING, Status.EXTERNAL) or is_a_guess:
+    origin, is_expected = providers.origin_of(edge.need.name), edge.status is Status.UNCHECKED
+    if edge.status in (Status.MISSING, Status.EXTERNAL) or (is_expected and origin is None):
         yield from edge.searched
-    elif (
-        edge.status is Status.UNCHECKED
-        and providers.provider_of(edge.need.name) is not providers.TORCH
-    ):
+    elif is_expected and origin is not providers.Origin.WHEEL:
         yield from filter(INSTALLED.match, edge.searched)
 
 

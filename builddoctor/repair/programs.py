@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 
+from builddoctor.model import limits
 from builddoctor.model.errors import CannotCheckError
-
-SECONDS = 3600
+from builddoctor.system import processes
 
 
 class RepairError(CannotCheckError):
@@ -30,18 +29,6 @@ def patchelf() -> str:
 
 
 def run(name: str, command: list[str]) -> None:
-    try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            env=os.environ | {"PATH": search_path()},
-            timeout=SECONDS,
-        )
-    except subprocess.TimeoutExpired as error:
-        raise RepairError(f"{name} took more than {SECONDS} seconds") from error
-    if done.returncode:
-        lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
-        raise RepairError(f"{name} failed: {lines[-1]}")
+    done = processes.run(command, limits.TOOL_SECONDS, os.environ | {"PATH": search_path()})
+    if done.status != 0:
+        raise RepairError(f"{name} failed: {done.last_line}")

@@ -14,7 +14,6 @@ from builddoctor.platforms import providers
 from builddoctor.repair import programs
 from builddoctor.repair.programs import RepairError
 
-NEVER_BUNDLED = (providers.TORCH, providers.CUDA, providers.ROCM)
 TOOLS = {Format.ELF: ("auditwheel", "linux"), Format.MACHO: ("delocate", "darwin")}
 
 
@@ -57,7 +56,8 @@ def plan_vendoring(loaded: Simulation) -> Vendoring | None:
     bundled, excluded = set(), set()
     for edge in (edge for entry in loaded.entries for edge in loaded.own_edges(entry)):
         name = edge.need.name.rpartition("/")[2]
-        if edge.status is Status.MISSING and providers.provider_of(name) not in NEVER_BUNDLED:
+        provider = providers.provider_of(name)
+        if edge.status is Status.MISSING and not (provider and provider.never_bundle):
             bundled.add(name)
         elif edge.status is not Status.SYSTEM and not (
             edge.status in (Status.FOUND, Status.UNREACHABLE)

@@ -10,15 +10,12 @@ from urllib.parse import quote
 from builddoctor.model.findings import ExitStatus, Finding, Location, Report, RuleSummary
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.model.version import __version__
+from builddoctor.platforms.file_patterns import RELEASE_PARTS
 from builddoctor.reports import wording
 from builddoctor.reports.wording import escape_controls
 
 SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 LONGEST_DESCRIPTION, MOST_RELATED = 1024, 100
-# A changed URI reopens an alert, so what changes with each release is left out.
-RELEASE_PARTS = lazy(
-    r"-\d[^/-]*(?=\.(?:data|dist-info)/)|-[0-9a-f]{8,32}(?=\.(?:so|dll|dylib))|(?<=\.so)(?:\.\d+)+$"
-)
 SDIST_TOP = lazy(r"^[^/]+-\d[^/]*/")
 
 
@@ -94,7 +91,7 @@ def _location(finding: Finding, place: Location, kind: str | None) -> dict[str, 
         wording.source_path(finding, place, kind)
         or wording.leaf(finding.artifact).partition("-")[0]
     )
-    if kind in ("wheel", "sdist"):
+    if kind in ("wheel", "sdist"):  # a changed URI would reopen the alert
         path = RELEASE_PARTS.sub("", SDIST_TOP.sub("", path) if kind == "sdist" else path)
     line = place.line or 1
     region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": 1}

@@ -14,29 +14,17 @@ import builddoctor.rules
 from builddoctor.model.english import nearest
 from builddoctor.model.errors import UsageError
 from builddoctor.model.findings import Finding, Location, Severity, SmokeResult, Unchecked
-from builddoctor.model.lazy_regex import lazy
 from builddoctor.model.options import Options
+from builddoctor.platforms.file_patterns import without_versions
 
 if TYPE_CHECKING:
     from builddoctor.rules.subject import Subject
 
 # Every command runs these: a damaged wheel must not pass because another family was asked for.
 ALWAYS = {"wheel", "configuration"}
-# What changes in a name from one release or interpreter to the next.
-VOLATILE = lazy(
-    r"(?<=-)[0-9a-f]{8,32}(?=[.-])"
-    r"|(?<=cpython-)\d+[a-z]*|(?<=[.-]cp)\d+t?|(?<=pypy)\d+-pp\d+"
-    r"|(?<=-)\d[^/-]*(?=\.(?:data|dist-info)\b)"
-    r"|(?<=\.so)(?:\.\d+)+|\d+(?:\.\d+)+"
-)
 
 Outcome = Finding | Unchecked | SmokeResult
 CheckFunction = Callable[["Subject"], Iterable[Outcome]]
-
-
-def without_versions(text: str) -> str:
-    """A name without its version numbers, Python tags and repair hashes."""
-    return VOLATILE.sub("*", text)
 
 
 def fingerprint(rule: str, project: str, key: str) -> str:

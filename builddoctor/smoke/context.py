@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from builddoctor.model import limits
 from builddoctor.model.options import Options
-from builddoctor.smoke import limits, reproducers
+from builddoctor.smoke import reproducers
 from builddoctor.smoke.environment.installation import Environment
 from builddoctor.smoke.observations import Results, Tally, Topic
 from builddoctor.smoke.supervisor import Reply, Supervisor

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from builddoctor.model import limits
 from builddoctor.model.english import listing, nearest
 from builddoctor.model.errors import CannotCheckError, UsageError
-from builddoctor.smoke import limits
 from builddoctor.smoke.environment import installation, interpreter, variables
 from builddoctor.smoke.supervisor import Supervisor
 

@@ -10,6 +10,7 @@ from builddoctor.artifacts.model import Member
 from builddoctor.binaries.demangling import demangle
 from builddoctor.model.findings import Severity
 from builddoctor.platforms import providers
+from builddoctor.platforms.file_patterns import has_repair_hash, stem
 from builddoctor.smoke.observations import certainty
 from builddoctor.smoke.wheel_index import WheelIndex, variant_family
 
@@ -83,7 +84,7 @@ def is_common_package(library: str | None) -> bool:
     """Whether users often install it themselves, so that to rely on it is only a hazard."""
     provider = providers.provider_of(library) if library else None
     is_common = bool(provider and provider.origin is providers.Origin.PACKAGE)
-    return is_common and not providers.has_repair_hash(str(library))
+    return is_common and not has_repair_hash(str(library))
 
 
 def is_shadowed(cause: Cause, contents: WheelIndex) -> bool:
@@ -94,7 +95,7 @@ def is_shadowed(cause: Cause, contents: WheelIndex) -> bool:
 
 def is_gpu_runtime(library: str) -> bool:
     is_toolkit = providers.provider_of(library) in (providers.CUDA, providers.ROCM)
-    return is_toolkit or bool(GPU_BUILD.fullmatch(providers.stem(library)))
+    return is_toolkit or bool(GPU_BUILD.fullmatch(stem(library)))
 
 
 @dataclass(frozen=True)
@@ -136,10 +137,10 @@ def judge(
         return Severity.ERROR
     if cause.symbol and _is_exported_by_another(cause.symbol, member, contents):
         return "in need of symbols from whichever of the wheel's binaries is the host"
-    if cause.library and contents.mentions(providers.stem(cause.library)):
+    if cause.library and contents.mentions(stem(cause.library)):
         return Severity.WARNING  # the package may load that first
     is_used = failure.is_module or contents.links_torch(member)
-    return certainty(is_used or (not loaded and contents.mentions(providers.stem(member.basename))))
+    return certainty(is_used or (not loaded and contents.mentions(stem(member.basename))))
 
 
 def _judge_outside(
@@ -155,7 +156,7 @@ def _judge_outside(
         reason = "built for a GPU runtime that this environment lacks"
         return Severity.WARNING if failure.swallowed else reason
     is_optional = is_common_package(library) or variants > 1
-    if providers.has_repair_hash(library) and library not in neighbours:
+    if has_repair_hash(library) and library not in neighbours:
         return certainty(failure.swallowed or failure.is_module)
     if failure.swallowed:
         return certainty(not is_optional)
@@ -164,7 +165,7 @@ def _judge_outside(
     if others_load or variants > 1:
         plug_in = "optional, and in need of a library that this machine lacks"
         return Severity.WARNING if failure.is_module and not is_optional else plug_in
-    is_used = failure.is_module or contents.mentions(providers.stem(failure.member.basename))
+    is_used = failure.is_module or contents.mentions(stem(failure.member.basename))
     return certainty(is_used and not is_optional and library not in neighbours)
 
 

@@ -6,15 +6,14 @@ import contextlib
 import json
 import queue
 import re
-import subprocess
 import tempfile
 import threading
 import time
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from builddoctor.model import limits
 from builddoctor.model.errors import CannotCheckError
-from builddoctor.smoke import limits
 from builddoctor.smoke.environment.installation import Environment
 from builddoctor.smoke.environment.interpreter import WORKER
 from builddoctor.system import processes
@@ -74,9 +73,7 @@ class Worker:
             [environment.python, "-B", WORKER, "server", bytecode],
             environment.workplace,
             environment.variables,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
+            self._log,
         )
         threading.Thread(target=self._read, daemon=True).start()
         for request in setup:
@@ -121,10 +118,7 @@ class Worker:
             # A library that loads during a call must not displace the call.
             entry = message["journal"]
             journal = {**journal, **entry} if "loading" in entry else entry
-        try:
-            status: int | None = self._child.process.wait(max(0, deadline - time.monotonic()))
-        except subprocess.TimeoutExpired:
-            status = None
+        status = self._child.wait(deadline - time.monotonic())
         self._child.end()
         self.is_stopped = True
         return Reply(death=Death(status, seconds, self._last_words(logged)), journal=journal)
@@ -133,8 +127,7 @@ class Worker:
         return self._log.seek(0, 2)
 
     def _last_words(self, since: int) -> str:
-        size = min(self._log_size() - since, limits.LOG_TAIL_BYTES)
-        lines = [line.strip() for line in processes.tail(self._log, size).splitlines()]
+        lines = [line.strip() for line in processes.read_output(self._log, since).splitlines()]
         lines = [line for line in lines if not BACKTRACE.match(line)]
         # An uncaught C++ exception is followed by a backtrace.
         telling = [line.removeprefix("what():") for line in lines if line.startswith("what():")]
@@ -142,7 +135,7 @@ class Worker:
 
     @property
     def log(self) -> str:
-        return processes.tail(self._log, limits.OUTPUT_BYTES)
+        return processes.read_output(self._log)
 
     def stop(self) -> None:
         self._child.end()
@@ -190,7 +183,7 @@ class Supervisor:
     @property
     def _should_branch(self) -> bool:
         """A hang may be the fork's own doing, so it is confirmed without one."""
-        is_worth_it = self._deaths >= limits.DEATHS_BEFORE_BRANCHING
+        is_worth_it = self._deaths >= limits.DEATHS_BEFORE_FORKING
         return self.may_branch and is_worth_it and not self._just_hung
 
     @property

@@ -15,6 +15,7 @@ from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.model.errors import CannotCheckError, DamagedError
 from builddoctor.platforms import providers, systems
+from builddoctor.platforms.file_patterns import stem
 
 HOST_FORMAT = {"win32": Format.PE, "darwin": Format.MACHO}.get(sys.platform, Format.ELF)
 # To import these would be to run a build, a test suite or a demonstration.
@@ -45,7 +46,7 @@ def variant_family(member: Member) -> tuple[str, str]:
     """Equal for builds of one library for different GPUs, instruction sets or versions."""
     directory = member.name.rpartition("/")[0]
     name = re.sub(r"\.(?:cpython|abi3|cp\d|pypy).*", "", member.basename)
-    return VARIANT_WORDS.sub("", directory.lower()), VARIANT_WORDS.sub("", providers.stem(name))
+    return VARIANT_WORDS.sub("", directory.lower()), VARIANT_WORDS.sub("", stem(name))
 
 
 class WheelIndex:
@@ -111,7 +112,7 @@ class WheelIndex:
         if library in self.shipped:
             return True
         is_wanted = library in self.needed or (
-            providers.stem(library) in self._named_libraries and not providers.provider_of(library)
+            stem(library) in self._named_libraries and not providers.provider_of(library)
         )
         return is_wanted and not (
             library.startswith("libpython") or self.is_systems_to_supply(library)

@@ -6,11 +6,8 @@ multiprocessing would re-import the caller's main module and lose a whole pool w
 from __future__ import annotations
 
 import contextlib
-import os
 import pickle
-import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -19,29 +16,22 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 from builddoctor.model import limits
 from builddoctor.model.errors import CannotCheckError
+from builddoctor.system import processes
 from builddoctor.system.spawning import new_worker
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-MOST_JOBS_BY_DEFAULT = 8
 
 
 class WorkerLostError(CannotCheckError):
     """The process died during a call."""
 
 
-def usable_cores() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 class Pool:
     """Runs importable functions in up to `jobs` processes, each started when first needed."""
 
     def __init__(self, jobs: int | None = None) -> None:
-        self.jobs = jobs or min(usable_cores(), MOST_JOBS_BY_DEFAULT)
+        self.jobs = jobs or processes.default_jobs()
         self._threads = ThreadPoolExecutor(self.jobs)
         self._lock = threading.Lock()
         self._idle: list[subprocess.Popen[bytes]] = []
@@ -97,8 +87,6 @@ def _cause_of_death(process: subprocess.Popen[bytes], seconds: float) -> str:
         process.wait(1)
     process.kill()
     status = process.wait()
-    if status < 0:
-        return f"the process reading it was ended by signal {-status} ({signal.strsignal(-status)})"
-    if seconds >= limits.PARSE_SECONDS:
+    if status >= 0 and seconds >= limits.PARSE_SECONDS:
         return f"parsing it took more than the limit of {limits.PARSE_SECONDS} seconds"
-    return f"the process reading it ended with status {status}"
+    return f"the process reading it ended with {processes.describe_status(status)}"

@@ -1,21 +1,21 @@
-"""Start processes that cannot outlive the run, nor leave children that do."""
+"""The one way to start another program: it cannot outlive the run, nor leave children that do."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import secrets
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from builddoctor.smoke import limits
+from builddoctor.model import limits
 
 MARKER = "BUILDDOCTOR_PROCESS"
 WINDOWS_STATUSES = {
@@ -29,34 +29,44 @@ WINDOWS_STATUSES = {
     0xC0000409: "an abort",
 }
 KILL_ON_JOB_CLOSE, EXTENDED_LIMITS = 0x2000, 9
+MOST_JOBS_BY_DEFAULT = 8
+
+_thread = threading.local()
 
 
 class Contained:
-    """A process in a group of its own, so that Ctrl-C reaches only builddoctor, which ends it."""
+    """A process in a group of its own, so that Ctrl-C reaches only builddoctor, which ends it.
+
+    Without a file for `stdout`, its standard input and output are pipes.
+    """
 
     def __init__(
         self,
         command: Sequence[str],
-        cwd: Path,
+        cwd: Path | None,
         variables: Mapping[str, str],
-        *,
-        stdin: int,
-        stdout: int | IO[bytes],
-        stderr: int | IO[bytes],
+        stderr: IO[bytes],
+        stdout: IO[bytes] | None = None,
     ) -> None:
-        self._token = secrets.token_hex(16)
+        self._token = os.urandom(16).hex()
         self._ended = False
         self.process = subprocess.Popen(
             command,
             cwd=cwd,
             env={**variables, MARKER: self._token},
-            stdin=stdin,
-            stdout=stdout,
+            stdin=subprocess.DEVNULL if stdout else subprocess.PIPE,
+            stdout=stdout or subprocess.PIPE,
             stderr=stderr,
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self._job = _confine(self.process.pid)
+
+    def wait(self, seconds: float) -> int | None:
+        """Its exit status, or None if it is still running after so long."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self.process.wait(max(0, seconds))
+        return None
 
     def end(self) -> int:
         """Kill it and all that it started. Returns its exit status."""
@@ -107,43 +117,64 @@ def _confine(pid: int) -> int | None:
 
 
 class Finished(NamedTuple):
-    """`status` is None if it ran out of time."""
+    """How a program ended, and what it wrote. `status` is None if it ran out of time."""
 
     status: int | None
-    output: str
+    stdout: str
+    stderr: str
 
     @property
     def last_line(self) -> str:
-        return [describe_status(self.status), *self.output.strip().splitlines()][-1].strip()[:400]
+        said = (self.stderr.strip() or self.stdout.strip()).splitlines()
+        return (
+            said[-1].strip()[:400]
+            if said and self.status is not None
+            else describe_status(self.status)
+        )
 
 
 def run(
-    command: Sequence[str],
-    cwd: Path,
-    variables: Mapping[str, str],
-    seconds: float,
-    stopping: threading.Event | None = None,
+    command: Sequence[str], seconds: float, variables: Mapping[str, str], cwd: Path | None = None
 ) -> Finished:
-    """`stopping` ends it early, for a caller on a thread that Ctrl-C does not reach."""
+    """Run a program to its end. Raises OSError if it cannot be started."""
     deadline, status = time.monotonic() + seconds, None
-    with tempfile.TemporaryFile() as output:
-        child = Contained(
-            command, cwd, variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-        )
+    stopping = getattr(_thread, "stopping", threading.Event())
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        child = Contained(command, cwd, variables, stderr, stdout)
         try:
-            while status is None and time.monotonic() < deadline:
-                if stopping and stopping.is_set():
-                    break
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    status = child.process.wait(limits.POLL_SECONDS)
+            while status is None and time.monotonic() < deadline and not stopping.is_set():
+                status = child.wait(limits.POLL_SECONDS)
         finally:
             child.end()
-        return Finished(status, tail(output, limits.OUTPUT_BYTES))
+        return Finished(status, read_output(stdout), read_output(stderr))
 
 
-def tail(file: IO[bytes], size: int) -> str:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - size))
-    return file.read(size).decode(errors="replace")
+@contextlib.contextmanager
+def threads(jobs: int | None) -> Iterator[ThreadPoolExecutor]:
+    """Threads that call `run`. Ctrl-C does not reach them, so leaving ends their programs."""
+    stopping = threading.Event()
+    executor = ThreadPoolExecutor(
+        jobs or default_jobs(), "", setattr, (_thread, "stopping", stopping)
+    )
+    try:
+        yield executor
+    finally:
+        stopping.set()
+        executor.shutdown(cancel_futures=True)
+
+
+def default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, MOST_JOBS_BY_DEFAULT)
+
+
+def read_output(file: IO[bytes], start: int = 0) -> str:
+    """What was written from `start` on. Of a flood, only the two ends, where errors are."""
+    end, half = file.seek(0, os.SEEK_END), limits.OUTPUT_BYTES // 2
+    file.seek(start)
+    head = file.read(half)
+    file.seek(max(file.tell(), end - half))
+    return (head + file.read(half)).decode(errors="replace").replace("\r\n", "\n")
 
 
 def is_crash(status: int) -> bool:

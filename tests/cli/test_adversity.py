@@ -54,7 +54,7 @@ def test_a_bomb_is_refused_under_a_memory_cap(cli, wheel):
 
 def test_a_crash_costs_one_call_and_not_the_run():
     with Pool(1) as workers:
-        with pytest.raises(WorkerLostError, match="signal 6"):
+        with pytest.raises(WorkerLostError, match="SIGABRT"):
             workers.submit(os.abort).result()
         assert workers.submit(len, "ok").result() == 2
 
@@ -86,7 +86,7 @@ def test_a_killed_worker_leaves_its_file_unchecked(cc, wheel, tmp_path):
             except OSError:  # it ended meanwhile
                 continue
         output, errors = process.communicate()
-    assert (process.returncode, "signal 9" in " ".join(output.split()), errors) == (3, True, "")
+    assert (process.returncode, "SIGKILL" in " ".join(output.split()), errors) == (3, True, "")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

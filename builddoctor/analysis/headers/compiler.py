@@ -6,7 +6,6 @@ import importlib.util
 import os
 import shlex
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from builddoctor.model import limits
 from builddoctor.model.errors import CannotCheckError, UsageError
+from builddoctor.system import processes
 
 if TYPE_CHECKING:
     from builddoctor.cxx.diagnostics import Diagnostic
@@ -49,13 +49,12 @@ class Compiler:
 
     def require_target(self, target: Target) -> None:
         """Raise CannotCheckError unless it really compiles for this target, with a C++ library."""
-        from builddoctor.platforms.targets import ARCH_MACROS
-
         if self._is_zig and target.zig is None:
             raise CannotCheckError(
                 "zig has no C library for it; pass the NDK's clang as --compiler"
             )
-        is_arch = " || ".join(f"defined({m})" for m in " ".join(ARCH_MACROS[target.arch]).split())
+        macros = f"{target.architecture.macros} {target.architecture.msvc_macros}".split()
+        is_arch = " || ".join(f"defined({name})" for name in macros)
         unit = (
             f"#if !({SYSTEM_TESTS[target.os]} && ({is_arch}))\n"
             "#error it compiles for another platform\n#endif\n#include <cstdint>\n"
@@ -77,10 +76,10 @@ class Compiler:
         output = ["-g0", "-c", "-o", str(directory / "unit.o")] if self._is_zig else []
         done = self._run([*arguments, str(path), *(output or ["-fsyntax-only"])])
         shutil.rmtree(directory, ignore_errors=True)
-        errors = errors_in(done.stderr) if done.returncode else []
-        if done.returncode and not errors:
+        errors = errors_in(done.stderr) if done.status else []
+        if done.status and not errors:
             said = (done.stderr.strip().splitlines() or ["no message"])[0]
-            raise CannotCheckError(f"{self.name} ended with status {done.returncode}: {said}")
+            raise CannotCheckError(f"{self.name} ended with status {done.status}: {said}")
         return errors
 
     def _target_flags(self, target: Target) -> list[str]:
@@ -91,23 +90,19 @@ class Compiler:
         is_given = any(word.startswith(("--target", "-target")) for word in self._command)
         return ["-ferror-limit=0", *([] if is_given else [f"--target={target.triple}"])]
 
-    def _run(self, arguments: list[str]) -> subprocess.CompletedProcess[str]:
+    def _run(self, arguments: list[str]) -> processes.Finished:
         try:
-            return subprocess.run(
-                [*self._command, *arguments],
-                env=self._environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=limits.COMPILE_SECONDS,
+            done = processes.run(
+                [*self._command, *arguments], limits.COMPILE_SECONDS, self._environment
             )
-        except subprocess.TimeoutExpired as error:
-            limit = f"the limit of {limits.COMPILE_SECONDS} seconds"
-            raise CannotCheckError(f"{self.name} ran past {limit}") from error
         except OSError as error:
             cause = f"cannot run the compiler {self._command[0]} ({error.strerror})"
             raise CannotCheckError(f"{cause}; {INSTALL}") from error
+        if done.status is None:
+            raise CannotCheckError(
+                f"{self.name} ran past the limit of {limits.COMPILE_SECONDS} seconds"
+            )
+        return done
 
 
 def _split(command: str) -> list[str]:

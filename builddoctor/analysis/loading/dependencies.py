@@ -9,7 +9,7 @@ from builddoctor.artifacts import requirements
 from builddoctor.artifacts.model import Artifact
 from builddoctor.loaders.site import Site
 from builddoctor.platforms import providers
-from builddoctor.platforms.providers import Origin, Provider
+from builddoctor.platforms.providers import Provider
 
 # Directories that a build system writes into search paths, and that no package is called.
 NOT_PACKAGES = {"lib", "lib32", "lib64", "libs", "bin", "build", "src", "install", "usr", "opt"}
@@ -36,22 +36,17 @@ class Dependencies:
 
     def bringing(self, provider: Provider) -> list[str]:
         """The distributions that may yet bring a well-known provider's libraries."""
-        if provider.origin is Origin.WHEEL:  # undeclared or not, it can come from nowhere else
+        if provider.is_framework:  # undeclared or not, it can come from nowhere else
             taken = provider.brought_by({*self.supplied, self._site.artifact.project})
             return [] if taken else [provider.name]
-        names = provider.brought_by(self.outstanding)
-        if not names and self._links_unsupplied_torch:
-            return provider.brought_by([providers.TORCH.name])
-        return names
+        return provider.brought_by(self.outstanding) or provider.brought_by(self._linked_frameworks)
 
     @cached_property
-    def _links_unsupplied_torch(self) -> bool:
-        return bool(self.bringing(providers.TORCH)) and any(
-            providers.provider_of(need.name) is providers.TORCH and not self._site.named(need.name)
-            for member in self._site.artifact.native
-            for binary in member.binaries
-            for need in binary.needs
-        )
+    def _linked_frameworks(self) -> list[str]:
+        """The frameworks that the artifact links, and that nobody has supplied."""
+        binaries = (binary for member in self._site.artifact.native for binary in member.binaries)
+        absent = {x for binary in binaries for x in binary.needed_names if not self._site.named(x)}
+        return [name for item in providers.frameworks_of(absent) for name in self.bringing(item)]
 
     def named_like(self, names: Iterable[str]) -> list[str]:
         wanted = list(names)
@@ -72,9 +67,9 @@ class Dependencies:
             return []
         if self._site.artifact.metadata is None:
             is_package = self._site.packages != self._site.root
-            return [top] if is_package or top in ("torch", "nvidia") else []
-        if top == "nvidia":
-            return self.bringing(providers.CUDA)
+            return [top] if is_package or top in providers.BY_DIRECTORY else []
+        if (provider := providers.BY_DIRECTORY.get(top)) and not provider.is_framework:
+            return self.bringing(provider)
         # An import name need not be like its distribution's, but these are known not to be it.
         return sorted(self.outstanding - providers.KNOWN_LAYOUTS)
 

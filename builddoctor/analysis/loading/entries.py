@@ -3,20 +3,12 @@
 from __future__ import annotations
 
 import enum
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary
-from builddoctor.model.lazy_regex import lazy
-from builddoctor.platforms.interpreter import extension_name
-
-PLUGIN_PATH = lazy(r"(?i)plug-?ins?|addons?/|/qml/|providers?[/_]|drivers?/|backends?/")
-VARIANT = lazy(
-    r"(?<![a-z])(?:cpu|cuda|cu|gpu|rocm|hip|xpu|sm|gfx|avx|sse|neon|sve|mpich|openmpi|impi|msmpi"
-    r"|generic|no(?:cu|avx|sse)[a-z]*)(?:\d+[a-z]?)?(?![a-z])|(?<=_)\d{2,3}[af](?![a-z])"
-)
+from builddoctor.platforms.file_patterns import PLUGIN_PATH, extension_name, without_variant
 
 
 class Role(enum.StrEnum):
@@ -36,10 +28,6 @@ def role_of(member: Member, binary: Binary) -> Role:
 def is_plugin(member: Member) -> bool:
     """By its path below the package: a package that is itself called a plug-in is not optional."""
     return PLUGIN_PATH.search("/" + member.name.partition("/")[2]) is not None
-
-
-def without_variant(name: str) -> str:
-    return re.sub(r"[-_.]+", "", VARIANT.sub("", name.lower()))
 
 
 def alternatives(members: Iterable[Member]) -> dict[Member, list[Member]]:

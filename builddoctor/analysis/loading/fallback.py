@@ -14,7 +14,8 @@ from builddoctor.loaders.loader import Image, Loader, Resolution, Status
 from builddoctor.loaders.site import File, Site, shared_depth
 from builddoctor.model.english import listing
 from builddoctor.platforms import interpreter, providers
-from builddoctor.platforms.providers import Origin
+from builddoctor.platforms.file_patterns import has_repair_hash
+from builddoctor.platforms.providers import Origin, frameworks_of
 
 
 class Fallback:
@@ -42,7 +43,7 @@ class Fallback:
                 return Resolution(Status.PRELOADED, file, how)
         if self._is_external(name):
             return Resolution(Status.EXTERNAL, note="users supply it")
-        if loadable and not self._comes_with_torch(loader, name):
+        if loadable and not self._comes_with_framework(loader, name):
             closest = max(loadable, key=lambda file: shared_depth(file.path, image.file.path))
             return Resolution(Status.UNREACHABLE, closest)
         for file in copies if not loadable else ():
@@ -54,15 +55,13 @@ class Fallback:
             return Resolution(Status.UNCHECKED, note=source)
         return Resolution(Status.MISSING)
 
-    def _comes_with_torch(self, loader: Loader, name: str) -> bool:
-        """Whether importing torch will have loaded one of this name, from a wheel not given."""
-        provider = providers.provider_of(name)
-        needs = loader.root.binary.needs
+    def _comes_with_framework(self, loader: Loader, name: str) -> bool:
+        """Whether importing a framework will have loaded its namesake, from a wheel not given."""
+        provider, root = providers.provider_of(name), loader.root.binary
         return (
             provider is not None
-            and provider in providers.GLOBAL_WITH_TORCH
-            and not (loader.root.binary.executable or providers.has_repair_hash(name))
-            and any(providers.provider_of(need.name) is providers.TORCH for need in needs)
+            and any(provider in item.loads_globally for item in frameworks_of(root.needed_names))
+            and not (root.executable or has_repair_hash(name))
             and bool(self.dependencies.bringing(provider))
         )
 
@@ -95,7 +94,7 @@ class Fallback:
         if interpreter.PYTHON_DLL.fullmatch(name.lower()):
             return None
         known = self.dependencies.bringing(provider) if provider else []
-        if known or (provider and provider.origin is Origin.WHEEL):
+        if known or (provider and provider.is_framework):
             closer = [item for item in known if providers.resembles(name, item)]
             return listing(closer or known, 3)
         if name.startswith("/"):

@@ -14,7 +14,7 @@ from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Loader
 from builddoctor.loaders.site import File, Site
 from builddoctor.platforms import interpreter, providers
-from builddoctor.platforms.providers import TORCH
+from builddoctor.platforms.file_patterns import extension_name
 
 # Of a dependency's, those nearest its top are read to see what they load.
 MOST_EXTENSIONS_TRIED = 20
@@ -35,8 +35,8 @@ class Preloading:
         """How `file` comes to meet the need for `name`, if it does."""
         answers = loader.answers_to(file, name)
         other = file.artifact if file.artifact is not self._site.artifact else None
-        if answers and other and self._comes_with_torch(file, name):
-            return "importing torch loads it"
+        if answers and other and (framework := self._framework_that_loads(file, name)):
+            return f"importing {framework} loads it"
         if source := self._by_python(self.code, loader, file, answers):
             return f"{source.name} may load it first, or add its directory"
         if not answers and file.name != name:
@@ -63,7 +63,7 @@ class Preloading:
         return self._first_to_load(file, self._extensions_of(owner)) is not None
 
     def _extensions_of(self, artifact: Artifact) -> list[File]:
-        names = (name for name in artifact.members if interpreter.extension_name(name))
+        names = (name for name in artifact.members if extension_name(name))
         likely = sorted(names, key=lambda name: (name.count("/"), "/lib" in f"/{name}"))
         files = (f for name in likely[:MOST_EXTENSIONS_TRIED] for f in self._site.named(name))
         return [
@@ -79,12 +79,17 @@ class Preloading:
                 return extension
         return None
 
-    def _comes_with_torch(self, file: File, name: str) -> bool:
-        provider = providers.provider_of(name)
-        if provider is TORCH or self._site.top_level(file.path) == TORCH.name:
-            return True
-        has_torch = TORCH.name in self._dependencies.supplied
-        return has_torch and provider is not None and bool(provider.brought_by([TORCH.name]))
+    def _framework_that_loads(self, file: File, name: str) -> str | None:
+        provider, top = providers.provider_of(name), self._site.top_level(file.path)
+        for framework in providers.FRAMEWORKS:
+            is_required = provider is not None and provider.brought_by([framework.name])
+            if (
+                provider is framework
+                or top == framework.install_directory
+                or (is_required and framework.name in self._dependencies.supplied)
+            ):
+                return framework.name
+        return None
 
     def _by_python(
         self, code: PythonCode, loader: Loader, file: File, answers: bool

@@ -29,6 +29,7 @@ LOADERS: dict[tuple[Format, bool], type[Loader]] = {
     (Format.MACHO, False): Dyld,
     (Format.PE, False): Windows,
 }
+INSTALLABLE = (providers.Origin.PACKAGE, providers.Origin.REDISTRIBUTABLE)
 
 
 class Entry(NamedTuple):
@@ -141,7 +142,10 @@ class Simulation:
             if entry.role is not Role.EXECUTABLE
             if not any(
                 edge.status is Status.UNREACHABLE
-                or (edge.status is Status.MISSING and not providers.is_installable(edge.need.name))
+                or (
+                    edge.status is Status.MISSING
+                    and providers.origin_of(edge.need.name) not in INSTALLABLE
+                )
                 for edge in self.own_edges(entry)
             )
         ]

@@ -11,7 +11,7 @@ from builddoctor.analysis.python import loading_calls
 from builddoctor.analysis.python.package_code import PythonCode
 from builddoctor.artifacts.model import Member
 from builddoctor.loaders.site import File, Site
-from builddoctor.platforms.interpreter import extension_name
+from builddoctor.platforms.file_patterns import extension_name
 
 MOST_IMPORT_DEPTH = 50
 

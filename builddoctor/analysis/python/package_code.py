@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from builddoctor.analysis.loading.entries import without_variant
 from builddoctor.analysis.python import loading_calls
 from builddoctor.analysis.python.loading_calls import Effect, LoadingCall
 from builddoctor.artifacts.model import Artifact, Member
@@ -15,7 +14,7 @@ from builddoctor.artifacts.scan import LOADING_WORDS, may_run_on_import
 from builddoctor.loaders.site import File, Site
 from builddoctor.model.errors import CannotCheckError, DamagedError
 from builddoctor.model.lazy_regex import lazy
-from builddoctor.platforms.providers import stem
+from builddoctor.platforms.file_patterns import stem, without_variant
 
 SEPARATORS = lazy(r"[/\\]")
 GLOBAL_MODE = lazy(rb"RTLD_GLOBAL|(?:mode *= *|setdlopenflags\([^\n]{0,60})(?:0x10[0-2]|25[6-8])\b")

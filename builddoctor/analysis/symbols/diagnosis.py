@@ -19,7 +19,6 @@ from builddoctor.loaders.loader import Image
 from builddoctor.loaders.site import File
 from builddoctor.model.errors import CannotCheckError, DamagedError
 from builddoctor.platforms import providers
-from builddoctor.platforms.providers import TORCH
 from builddoctor.rules.loading.shared import simulation
 from builddoctor.rules.subject import Subject
 
@@ -90,7 +89,11 @@ class Diagnostician:
             return Diagnosis(unbound, name, SymbolCause.NOT_LINKED, exporter)
         if twins:
             return Diagnosis(unbound, name, SymbolCause.ABSENT, twins[0][1].file, twins[0][0])
-        if not unbound.library and not TORCH.owns(name) and self._loads_globally(unbound):
+        if (
+            not unbound.library
+            and not providers.framework_owning(name)
+            and self._loads_globally(unbound)
+        ):
             self._triage.unchecked["whatever the package loads with RTLD_GLOBAL"].add(name)
             return None
         return Diagnosis(
@@ -110,14 +113,19 @@ class Diagnostician:
         )
 
     def _elsewhere(self, suspects: Suspects) -> dict[str, File]:
-        """The files outside its scope that export each name: the artifact's, then libtorch's."""
+        """The files outside its scope that export each name: the artifact's, then a framework's."""
         site, binary = self._loaded.site, suspects.unbound.image.binary
         found = self._loaded.exporters(frozenset(suspects.names))
-        torch = self._loaded.dependencies.companion_named(TORCH.name)
-        if torch and (left := set(filter(TORCH.owns, suspects.names - found.keys()))):
-            names = (m.basename for m in torch.members.values() if "/lib/" in f"/{m.name}")
+        for framework in providers.FRAMEWORKS:
+            wheel = self._loaded.dependencies.companion_named(framework.name)
+            left = set(filter(framework.owns, suspects.names - found.keys())) if wheel else set()
+            names = (
+                (m.basename for m in wheel.members.values() if "/lib/" in f"/{m.name}")
+                if wheel and left
+                else ()
+            )
             libraries = [
-                f for n in names if providers.provider_of(n) is TORCH for f in site.named(n)
+                f for n in names if providers.provider_of(n) is framework for f in site.named(n)
             ]
             site.prefetch(libraries)
             for file in libraries:

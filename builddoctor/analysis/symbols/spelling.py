@@ -12,16 +12,13 @@ from typing import NamedTuple
 from builddoctor.binaries.demangling import demangle, is_mangled, qualified_name
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.model.lazy_regex import lazy
-from builddoctor.platforms.providers import TORCH_INT64_TEMPLATES
+from builddoctor.platforms.providers import Provider
 
 WIDE = lazy(r"\b(?:long long|long(?! double)|__int64)\b|(?<=\d)(u?)ll?\b")
 NARROW = lazy(r"\b(?:long(?! (?:long|double))(?<!long long)|int)\b")
 OLD_STRING = lazy(r"std::basic_string<char,std::char_traits<char>,std::allocator<char>>")
 NEW_ABI = lazy(r"__cxx11::|\[abi:cxx11\]")
-TORCH_ACCESSOR = lazy(
-    rf"\bat::Tensor(?:Base)?::(?:{'|'.join(TORCH_INT64_TEMPLATES)})"
-    r"<(?:const )?(?:unsigned )?(long long|long)(?: const)? ?[,>]"
-)
+LONG_ARGUMENT = r"<(?:const )?(?:unsigned )?(long long|long)(?: const)? ?[,>]"
 # Past this many names, reading every export costs less than searching for each.
 MOST_SEARCHES = 100
 MOST_COMPARED = 50
@@ -85,11 +82,9 @@ def uses_new_strings(symbol: str) -> bool:
     return "cxx11" in symbol
 
 
-def is_wrong_torch_accessor(symbol: str, binary: Binary) -> bool:
+def is_wrong_accessor(symbol: str, binary: Binary, framework: Provider) -> bool:
     """Whether it names a 64-bit accessor by the type that int64_t is not on this platform."""
-    if not any(name in symbol for name in TORCH_INT64_TEMPLATES):
-        return False
-    match = TORCH_ACCESSOR.search(demangle(symbol))
+    match = re.search(rf"\b{framework.int64_accessor}{LONG_ARGUMENT}", demangle(symbol))
     return match is not None and match[1] != int64_type(binary)
 
 

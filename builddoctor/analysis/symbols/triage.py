@@ -13,7 +13,7 @@ from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Edge, Status
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms import interpreter, providers, systems
-from builddoctor.platforms.providers import TORCH, Provider
+from builddoctor.platforms.providers import Provider
 from builddoctor.rules.loading.shared import simulation
 from builddoctor.rules.subject import Subject
 
@@ -103,16 +103,16 @@ def _sort(
     result: Triage,
 ) -> None:
     unbound = suspects.unbound
-    is_torchs = TORCH.owns(name)
-    if is_torchs and not _has_torch(loaded, unbound):
-        if spelling.is_wrong_torch_accessor(name, unbound.image.binary):
+    framework = providers.framework_owning(name)
+    if framework and not _is_examined(loaded, unbound, framework):
+        if spelling.is_wrong_accessor(name, unbound.image.binary, framework):
             result.wrong_accessors.append((unbound, name))
         elif unbound.library and sources:
             result.excuse(name, sources[0][0])
         elif unbound.library:
             suspects.names.add(name)
         else:
-            result.unchecked[TORCH.name].add(name)
+            result.unchecked[framework.name].add(name)
         return
     owner = next(
         (e for e, known in sources if unbound.library or (known and known.owns(name))), None
@@ -121,27 +121,27 @@ def _sort(
         result.excuse(name, owner)
     elif unbound.library or not _is_in_process(loaded, unbound, name, result):
         suspects.names.add(name)
-        for edge, known in sources if not is_torchs else ():
+        for edge, known in sources if not framework else ():
             if known is None or known.may_export(name):
                 suspects.excuses.setdefault(name, edge)
                 # Any library may keep a hidden copy of what an unknown one exports.
                 if (
                     edge.status is not Status.SYSTEM
-                    and known is not TORCH
+                    and not (known and known.is_framework)
                     and edge.source is unbound.image
                 ):
                     suspects.names.discard(name)
                     result.excuse(name, edge)
 
 
-def _has_torch(loaded: Simulation, unbound: Unbound) -> bool:
-    """Whether the libtorch that it will get is here to be examined."""
-    if any(providers.provider_of(image.file.name) is TORCH for image in unbound.scope):
+def _is_examined(loaded: Simulation, unbound: Unbound, framework: Provider) -> bool:
+    """Whether the framework's libraries that it will get are here to be examined."""
+    if any(providers.provider_of(image.file.name) is framework for image in unbound.scope):
         return not any(
-            edge.status in NOT_EXAMINED and providers.provider_of(edge.need.name) is TORCH
+            edge.status in NOT_EXAMINED and providers.provider_of(edge.need.name) is framework
             for edge in unbound.opaque
         )
-    return not loaded.dependencies.bringing(TORCH)
+    return not loaded.dependencies.bringing(framework)
 
 
 def _is_in_process(loaded: Simulation, unbound: Unbound, name: str, result: Triage) -> bool:
@@ -151,9 +151,11 @@ def _is_in_process(loaded: Simulation, unbound: Unbound, name: str, result: Tria
         return True
     if unbound.entry.role is Role.EXECUTABLE:
         return False
-    for provider in providers.GLOBAL_WITH_TORCH:
-        edges = unbound.entry.loader.edges if provider.owns(name) else ()
-        if any(providers.provider_of(edge.need.name) is TORCH for edge in edges):
-            result.unchecked[f"{provider.name}, which torch loads"].add(name)
-            return True
+    for framework in providers.FRAMEWORKS:
+        for provider in (item for item in framework.loads_globally if item.owns(name)):
+            if framework in providers.frameworks_of(
+                e.need.name for e in unbound.entry.loader.edges
+            ):
+                result.unchecked[f"{provider.name}, which {framework.name} loads"].add(name)
+                return True
     return False

@@ -17,8 +17,7 @@ from builddoctor.platforms.providers import Origin
 from builddoctor.platforms.systems import is_foreign, system_of
 
 MOST_DOWNLOADS = 100
-# They hold no libraries, and only require those that do.
-METAPACKAGES = {"cuda-toolkit", "rocm"}
+FRAMEWORK_NAMES = [framework.name for framework in providers.FRAMEWORKS]
 
 
 class Downloader:
@@ -72,13 +71,12 @@ class Downloader:
     def _may_provide(self, distribution: str, is_direct: bool) -> bool:
         for library in self._wanted:
             provider = providers.provider_of(library)
+            is_namesake = providers.resembles(library, distribution)
             if provider and provider.brought_by([distribution]):
-                if distribution in {providers.TORCH.name, *METAPACKAGES}:
+                brings_all = distribution in (*FRAMEWORK_NAMES, *provider.metapackages)
+                if brings_all or is_namesake or not provider.split_by_library:
                     return True
-                if provider is providers.CUDA and not providers.resembles(library, distribution):
-                    continue
-                return True
-            if providers.resembles(library, distribution) and provider is not providers.TORCH:
+            elif is_namesake and not (provider and provider.is_framework):
                 return True
             if is_direct and provider is None and distribution not in providers.KNOWN_LAYOUTS:
                 return True
@@ -98,10 +96,11 @@ class Downloader:
 
     def _take_libraries(self, companion: Artifact) -> None:
         self._wanted -= {member.basename.lower() for member in companion.members.values()}
-        if companion.project == providers.TORCH.name:
-            self._wanted = {
-                n for n in self._wanted if providers.provider_of(n) is not providers.TORCH
-            }
+        for framework in providers.FRAMEWORKS:
+            if companion.project == framework.name:
+                self._wanted = {
+                    x for x in self._wanted if providers.provider_of(x) is not framework
+                }
 
 
 def _wanted_libraries(artifact: Artifact) -> set[str]:
@@ -120,9 +119,8 @@ def _wanted_libraries(artifact: Artifact) -> set[str]:
                 provider is None or provider.origin in (Origin.WHEEL, Origin.PACKAGE)
             ):
                 wanted.add(name.rpartition("/")[2].lower())
-        flat = (
-            name for group in binary.imports if group.library is None for name in group.names.all
-        )
-        if artifact.project != providers.TORCH.name and any(map(providers.TORCH.owns, flat)):
-            wanted.add("libtorch")
+        flat = [x for group in binary.imports if group.library is None for x in group.names.all]
+        for framework in providers.FRAMEWORKS:
+            if artifact.project != framework.name and any(map(framework.owns, flat)):
+                wanted.add(f"lib{framework.name}")
     return wanted - {member.basename.lower() for member in artifact.native}

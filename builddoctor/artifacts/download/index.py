@@ -7,28 +7,28 @@ import importlib.util
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
+import platformdirs
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from builddoctor.artifacts.requirements import python_version
+from builddoctor.model import limits
 from builddoctor.model.errors import CannotCheckError
+from builddoctor.platforms import architectures
 from builddoctor.platforms.tags import LEGACY_MANYLINUX, Platform, Tags
+from builddoctor.system import processes
 
-DOWNLOAD_SECONDS = 3600
 # A user's system may be any that is at least as new as the wheel's tag.
 NEWEST_GLIBC_MINOR, NEWEST_MACOS = 50, 30
 
 
 def cache_directory() -> Path:
-    if chosen := os.environ.get("BUILDDOCTOR_CACHE_DIR"):
-        return Path(chosen)
-    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-    return Path(base or Path.home() / ".cache") / "builddoctor"
+    default = platformdirs.user_cache_path("builddoctor", appauthor=False, opinion=False)
+    return Path(os.environ.get("BUILDDOCTOR_CACHE_DIR") or default)
 
 
 class Index:
@@ -81,32 +81,19 @@ class Index:
         program = [sys.executable, "-m", "pip"] if importlib.util.find_spec("pip") else []
         if not program and not (program := list(filter(None, [shutil.which("pip")]))):
             raise CannotCheckError("pip is not installed")
-        try:
-            done = subprocess.run(
-                [*program, *arguments, *self._target, "--disable-pip-version-check", "--no-input"],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                env=os.environ | {"PIP_QUIET": "0", "PIP_NO_COLOR": "1"},
-                timeout=DOWNLOAD_SECONDS,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise CannotCheckError(f"pip took more than {DOWNLOAD_SECONDS} seconds") from error
-        if done.returncode:
-            lines = [
-                line for line in done.stderr.splitlines() if re.match("ERROR|.*Retrying", line)
-            ]
-            raise CannotCheckError(
-                f"pip says: {' '.join(lines[:1] + lines[1:][-1:]) or done.stderr.strip()[-300:]}"
-            )
+        command = [*program, *arguments, *self._target, "--disable-pip-version-check", "--no-input"]
+        variables = os.environ | {"PIP_QUIET": "0", "PIP_NO_COLOR": "1"}
+        done = processes.run(command, limits.TOOL_SECONDS, variables)
+        if done.status != 0:
+            lines = re.findall(r"(?m)^(?:ERROR|.*Retrying).*", done.stderr) or [done.last_line]
+            raise CannotCheckError(f"pip says: {' '.join(lines[:1] + lines[1:][-1:])}")
         return done.stdout
 
 
 def _installable(platform: Platform) -> list[str]:
     arch = platform.archs[-1]
     if platform.os == "macos":  # pip adds the older versions itself
-        return [f"macosx_{NEWEST_MACOS}_0_{arch.replace('aarch64', 'arm64')}"]
+        return [f"macosx_{NEWEST_MACOS}_0_{architectures.vendor_name(arch)}"]
     if platform.os != "linux":
         return [platform.tag]
     tags = [f"musllinux_1_{minor}_{arch}" for minor in (2, 1)]

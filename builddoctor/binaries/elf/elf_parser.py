@@ -9,7 +9,7 @@ from builddoctor.binaries.elf import symbol_tables
 from builddoctor.binaries.elf.fast_math import has_fast_math
 from builddoctor.binaries.elf.image import SHT_NOBITS, ElfImage
 from builddoctor.binaries.facts import Binary, Format, Need, python_modules
-from builddoctor.binaries.gpu import cuda, hip
+from builddoctor.binaries.gpu.formats import code_in
 from builddoctor.binaries.reader import BoundedReader, decode_name
 from builddoctor.model.errors import DamagedError
 
@@ -69,10 +69,7 @@ def parse(file: BoundedReader) -> tuple[Binary, ...]:
         imports=symbols.imports,
         exports=symbols.exports,
         python_modules=python_modules(symbols.exports),
-        gpu_code=(
-            *cuda.list_code(image.contents(".nv_fatbin")),
-            *hip.list_code(image.contents(".hip_fatbin")),
-        ),
+        gpu_code=code_in(image.contents),
         fast_math=has_fast_math(image),
         interpreter=interpreter,
         versions_needed={library: tuple(names) for library, names in versions.items()},

@@ -17,9 +17,7 @@ KINDS = {1: "ptx", 2: "sass"}
 SUFFIXES = {0x100000: "a", 0x200000: "f"}
 
 
-def list_code(section: BoundedReader | None) -> list[GpuCode]:
-    if section is None:
-        return []
+def list_code(section: BoundedReader) -> list[GpuCode]:
     found = set()
     entries = itertools.chain.from_iterable(map(_entries, _containers(section)))
     for seen, (kind, number, flags) in enumerate(entries):

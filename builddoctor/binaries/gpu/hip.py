@@ -21,9 +21,7 @@ WHAT = "a HIP offload bundle"
 TARGET = lazy(r"hip\w*-(?:amdgcn|spirv64)-amd-amdhsa-\w*-+((?:gfx|amdgcnspirv)[\w:+-]*)")
 
 
-def list_code(section: BoundedReader | None) -> list[GpuCode]:
-    if section is None:
-        return []
+def list_code(section: BoundedReader) -> list[GpuCode]:
     identifiers: set[str] = set()
     offset: int | None = 0
     while offset is not None:

@@ -11,7 +11,8 @@ from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders.loader import Status
 from builddoctor.model.english import files, listing
 from builddoctor.model.findings import Finding, Severity
-from builddoctor.model.lazy_regex import lazy
+from builddoctor.platforms.architectures import vendor_name
+from builddoctor.platforms.file_patterns import NAMES_A_PLATFORM
 from builddoctor.platforms.systems import EMULATED
 from builddoctor.platforms.tags import Platform
 from builddoctor.rules.catalogue import Rule, checks
@@ -45,13 +46,10 @@ NATIVE_IN_PURE_WHEEL = Rule(
     example="array_record_module.so in a py310-none-any wheel.",
     cure="Give the wheel a platform tag (setuptools: declare ext_modules; hatch: infer_tag)",
 )
-NAMES_A_PLATFORM = lazy(
-    r"(?i)x86|x64|i[36]86|amd64|arm|aarch|ppc|s390|riscv|win|linux|mac|osx|darwin|(?<!\d)(?:32|64)\b"
-)
 
 
 def describe(format_: Format, arch: str) -> str:
-    return f"{'arm64' if arch == 'aarch64' and format_ is not Format.ELF else arch} {format_}"
+    return f"{arch if format_ is Format.ELF else vendor_name(arch)} {format_}"
 
 
 def _built_for(member: Member) -> str:

@@ -9,10 +9,10 @@ from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.model.english import files
 from builddoctor.model.findings import Finding, Severity
-from builddoctor.platforms import interpreter
-from builddoctor.platforms.interpreter import ExtensionName
+from builddoctor.platforms import architectures, interpreter
+from builddoctor.platforms.file_patterns import ExtensionName, extension_name
 from builddoctor.platforms.systems import promises_for
-from builddoctor.platforms.tags import ARCH_ALIASES, WINDOWS_ARCHS, Tags
+from builddoctor.platforms.tags import Tags
 from builddoctor.rules.abi.architecture import has_python_fallback
 from builddoctor.rules.catalogue import Rule, checks
 from builddoctor.rules.loading.shared import simulation
@@ -31,7 +31,6 @@ EXTENSION_NAME = Rule(
     example="mod.cpython-310-x86_64-linux-gnu.so in a cp310-abi3 wheel, on Python 3.11.",
     cure="Build from a clean tree with the tagged Python; for abi3, set py_limited_api",
 )
-TRIPLET_ARCHS = ARCH_ALIASES | {"arm": "armv7l", "powerpc64le": "ppc64le", "powerpc64": "ppc64"}
 # Before it, Python on musl named its extensions as on glibc.
 FIRST_MUSL_SUFFIX = (3, 11)
 
@@ -43,7 +42,7 @@ def extension_names(subject: Subject) -> Iterator[Finding]:
         return
     modules: defaultdict[str, dict[Member, str | None]] = defaultdict(dict)
     for member, binary in simulation(subject).binaries:
-        name = interpreter.extension_name(member.name)
+        name = extension_name(member.name)
         if (
             name
             and not binary.executable
@@ -53,7 +52,7 @@ def extension_names(subject: Subject) -> Iterator[Finding]:
             modules[module][member] = _fault(member, binary, name, tags)
     groups = defaultdict(list)
     for builds in modules.values():
-        versions = {interpreter.extension_name(member.name) for member in builds}
+        versions = {extension_name(member.name) for member in builds}
         # One wheel for several Pythons, with a build of the module for each.
         if interpreter.exact_python(tags) is None and len(versions) > 1:
             continue
@@ -88,7 +87,7 @@ def _fault(member: Member, binary: Binary, name: ExtensionName, tags: Tags) -> s
 def _suits_platform(name: ExtensionName, binary: Binary, tags: Tags) -> bool:
     platform = name.platform or ""
     if binary.format is Format.PE:
-        return WINDOWS_ARCHS.get(platform) == binary.arch
+        return architectures.BY_WINDOWS_TAG.get(platform) == binary.arch
     if binary.format is Format.MACHO:
         return platform == "darwin" or "iphone" in platform
     arch, _, system = platform.partition("-")
@@ -97,4 +96,4 @@ def _suits_platform(name: ExtensionName, binary: Binary, tags: Tags) -> bool:
         return False
     if "gnu" in system and libcs == {"musl"} and (name.version or ()) >= FIRST_MUSL_SUFFIX:
         return False
-    return TRIPLET_ARCHS.get(arch, arch) == binary.arch
+    return architectures.canonical(arch) == binary.arch

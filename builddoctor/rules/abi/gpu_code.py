@@ -12,9 +12,10 @@ from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.binaries.facts import GpuCode
 from builddoctor.model.english import files, listing
 from builddoctor.model.findings import Finding, Severity, Unchecked
-from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms import providers
+from builddoctor.platforms.file_patterns import is_named_like_binary
 from builddoctor.platforms.gpus import Gpu, gpu_named, vendor_of
+from builddoctor.platforms.providers import Provider
 from builddoctor.rules.catalogue import Rule, checks
 from builddoctor.rules.loading.shared import simulation
 from builddoctor.rules.subject import Subject
@@ -47,11 +48,6 @@ GPU_RUNTIME_MISMATCH = Rule(
     example="An extension that needs libcudart.so.12, beside a torch built for CUDA 13.",
     cure="Build with the CUDA or ROCm version of that torch, and publish one wheel for each",
 )
-RUNTIMES = {
-    "CUDA": lazy(r"(?:lib)?cudart(?:-\w+)?(?:\.so\.(\d+)|64_(\d\d)\d?[-.])"),
-    "ROCm": lazy(r"(?:lib)?amdhip64(?:-\w+)?(?:\.so\.(\d+)|_(\d+)[-.])"),
-}
-VERSION_LINE = lazy(rb"""(?m)^(cuda|hip)\b[^=\n]*= *['"](\d+)""")
 
 
 def code_of(member: Member) -> list[GpuCode]:
@@ -92,49 +88,56 @@ def _missing(subject: Subject, gpu: Gpu, members: list[Member], severity: Severi
 
 
 def _runtimes(member: Member) -> set[tuple[str, int]]:
-    names = [need.name.lower() for binary in member.binaries for need in binary.needs]
     return {
-        (runtime, int(match[1] or match[2]))
-        for runtime, pattern in RUNTIMES.items()
-        for match in filter(None, map(pattern.match, names))
+        (runtime.name, int(match[1] or match[2]))
+        for runtime in providers.GPU_RUNTIMES
+        for binary in member.binaries
+        for name in binary.needed_names
+        if (match := re.match(runtime.library, name.lower()))
     }
 
 
-def _runtime_of_torch(loaded: Simulation, torch: Artifact) -> set[tuple[str, int]]:
-    version = torch.members.get("torch/version.py") or torch.members.get("version.py")
-    if version and (match := VERSION_LINE.search(version.read())):
-        return {("CUDA" if match[1] == b"cuda" else "ROCm", int(match[2]))}
-    libraries = [
-        file
-        for member in torch.members.values()
-        if re.match(r"(?:lib)?(?:c10|torch)_(?:cuda|hip)\.", member.basename)
-        for file in loaded.site.named(member.basename)
-    ]
+def _runtime_of(loaded: Simulation, framework: Provider, wheel: Artifact) -> set[tuple[str, int]]:
+    members = wheel.members
+    version = members.get(f"{framework.install_directory}/version.py") or members.get("version.py")
+    text = version.read().decode(errors="replace") if version else ""
+    for runtime in providers.GPU_RUNTIMES:
+        if match := re.search(rf"""(?m)^{runtime.variable}\b[^=\n]*= *['"](\d+)""", text):
+            return {(runtime.name, int(match[1]))}
+    names = (m.basename for m in members.values() if is_named_like_binary(m.name))
+    own = (
+        x for x in names if providers.provider_of(x) is framework and providers.is_gpu_library(x)
+    )
+    libraries = [file for name in own for file in loaded.site.named(name)]
     smallest = min(libraries, key=lambda file: file.member.storage.size, default=None)
     return _runtimes(smallest.member) if smallest and loaded.site.binaries(smallest) else set()
 
 
 @checks(GPU_RUNTIME_MISMATCH)
 def runtimes(subject: Subject) -> Iterator[Finding]:
-    loaded = simulation(subject)
-    torch = loaded.dependencies.companion_named(providers.TORCH.name)
+    for framework in providers.FRAMEWORKS:
+        if wheel := simulation(subject).dependencies.companion_named(framework.name):
+            yield from _mismatches(subject, framework, wheel)
+
+
+def _mismatches(subject: Subject, framework: Provider, wheel: Artifact) -> Iterator[Finding]:
     needed = {member: found for member in subject.artifact.native if (found := _runtimes(member))}
-    if not (torch and needed and (theirs := _runtime_of_torch(loaded, torch))):
+    if not (needed and (theirs := _runtime_of(simulation(subject), framework, wheel))):
         return
     groups = defaultdict(list)
     for member, family in alternatives(needed).items():
         if all(theirs.isdisjoint(needed[build]) for build in family):
             needs = (need.name for binary in member.binaries for need in binary.needs)
-            groups[providers.TORCH in map(providers.provider_of, needs)].append(member)
-    for links_torch, members in groups.items():
+            groups[framework in map(providers.provider_of, needs)].append(member)
+    for is_linked, members in groups.items():
         ours = sorted({runtime for member in members for runtime in needed[member]})
         paths = [member.name for member in members]
         built, expected = (listing(f"{n} {major}" for n, major in side) for side in (ours, theirs))
         yield GPU_RUNTIME_MISMATCH.finding(
             subject,
-            f"{files(paths, 'is', 'are')} built for {built}, but {torch.path.name} for {expected}",
+            f"{files(paths, 'is', 'are')} built for {built}, but {wheel.path.name} for {expected}",
             paths,
-            key=str(links_torch),
-            severity=Severity.ERROR if links_torch else Severity.WARNING,
-            details={"built_for": built, "torch": expected},
+            key=str(is_linked),
+            severity=Severity.ERROR if is_linked else Severity.WARNING,
+            details={"built_for": built, framework.name: expected},
         )

@@ -9,8 +9,9 @@ from builddoctor.analysis.loading.entries import Role
 from builddoctor.binaries.facts import Binary
 from builddoctor.model.english import files
 from builddoctor.model.findings import Finding, Severity
-from builddoctor.platforms.interpreter import extension_name
-from builddoctor.platforms.systems import SMALLEST_PAGE, System, system_of
+from builddoctor.platforms.architectures import SMALLEST_PAGE
+from builddoctor.platforms.file_patterns import extension_name
+from builddoctor.platforms.systems import System, system_of
 from builddoctor.rules.catalogue import Rule, checks
 from builddoctor.rules.loading.shared import if_promised, simulation
 from builddoctor.rules.subject import Subject

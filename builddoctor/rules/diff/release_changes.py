@@ -13,9 +13,10 @@ from builddoctor.loaders.loader import Edge, Status
 from builddoctor.model.english import count, files, listing
 from builddoctor.model.findings import Finding, Severity
 from builddoctor.platforms import gpus, policy, providers
+from builddoctor.platforms.file_patterns import has_repair_hash, without_versions
 from builddoctor.rules.abi.gpu_code import code_of
 from builddoctor.rules.abi.platform_versions import FIRST_ARM_MACOS, system_versions
-from builddoctor.rules.catalogue import Rule, checks, without_versions
+from builddoctor.rules.catalogue import Rule, checks
 from builddoctor.rules.loading.shared import simulation
 from builddoctor.rules.subject import Subject
 
@@ -113,7 +114,7 @@ def _linked_as(member: Member) -> str:
 
 
 def _is_private(member: Member) -> bool:
-    return providers.has_repair_hash(member.name) or "/.dylibs/" in member.name
+    return has_repair_hash(member.name) or "/.dylibs/" in member.name
 
 
 @checks(EXPORTS_REMOVED)

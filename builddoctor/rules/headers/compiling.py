@@ -6,7 +6,6 @@ import fnmatch
 import tempfile
 from collections import defaultdict
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +22,7 @@ from builddoctor.model.findings import Finding, Severity, Unchecked
 from builddoctor.rules.catalogue import Rule, checks
 from builddoctor.rules.headers.shipping import missing_includes
 from builddoctor.rules.subject import Subject
+from builddoctor.system import processes
 
 if TYPE_CHECKING:
     from builddoctor.platforms.targets import Target
@@ -117,8 +117,7 @@ def _run_all(
 ) -> dict[CompileFailure | str, list[Job]]:
     """The jobs that did not pass, by their failure or by why they could not be run."""
     outcomes: defaultdict[CompileFailure | str, list[Job]] = defaultdict(list)
-    threads = ThreadPoolExecutor(subject.workers.jobs)
-    try:
+    with processes.threads(subject.options.jobs) as threads:
         pending = [threads.submit(trials.run, *job) for job in jobs]
         for number, (job, future) in enumerate(zip(jobs, pending, strict=True), 1):
             subject.progress(f"Compiling {job[0]} for {job[1].name} ({number}/{len(jobs)})")
@@ -127,8 +126,6 @@ def _run_all(
                     outcomes[failure].append(job)
             except CannotCheckError as error:
                 outcomes[str(error)].append(job)
-    finally:
-        threads.shutdown(cancel_futures=True)
     return outcomes
 
 

@@ -15,6 +15,7 @@ from builddoctor.loaders.search_paths import entry_reaching, expand
 from builddoctor.model.english import listing
 from builddoctor.model.findings import Severity
 from builddoctor.platforms import providers
+from builddoctor.platforms.file_patterns import has_repair_hash
 from builddoctor.platforms.providers import Origin
 
 
@@ -63,8 +64,8 @@ def _missing_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterator[s
     provider = providers.provider_of(name)
     installable = provider is not None and provider.origin is Origin.PACKAGE
     # Windows has no package manager to supply these, and a fixed path suits only one of macOS's.
-    on_windows = edge.source.binary.format is Format.PE and provider not in providers.TOOLKITS
-    if installable and not (on_windows or name.startswith("/") or providers.has_repair_hash(name)):
+    on_windows = edge.source.binary.format is Format.PE and not (provider and provider.toolkit)
+    if installable and not (on_windows or name.startswith("/") or has_repair_hash(name)):
         yield "it works only where users have installed it"
     if (provider is None or installable) and loaded.is_extra(entry):
         yield "the rest of the package loads without it"
@@ -76,7 +77,7 @@ def _missing_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterator[s
 def _unreachable_excuses(loaded: Simulation, entry: Entry, edge: Edge) -> Iterator[str]:
     assert edge.file
     metadata = loaded.artifact.metadata
-    if providers.is_redistributable(edge.need.name):
+    if providers.origin_of(edge.need.name) is Origin.REDISTRIBUTABLE:
         yield "it loads only where Microsoft's redistributable is installed"
     binary = edge.source.binary
     if binary.format is Format.MACHO and "/" not in edge.need.name:
@@ -146,7 +147,7 @@ def precedes_torch(loaded: Simulation, entry: Entry) -> bool:
 
 def _has_failed(edge: Edge) -> bool:
     if edge.status is Status.MISSING:  # Microsoft's runtime has a rule of its own
-        return not providers.is_redistributable(edge.need.name)
+        return providers.origin_of(edge.need.name) is not Origin.REDISTRIBUTABLE
     return edge.status is Status.UNREACHABLE
 
 

@@ -12,6 +12,7 @@ from builddoctor.loaders.search_paths import entry_reaching
 from builddoctor.model.english import files, listing
 from builddoctor.model.findings import Finding, Severity, Unchecked
 from builddoctor.platforms import providers
+from builddoctor.platforms.file_patterns import stem
 from builddoctor.platforms.interpreter import PYTHON_DLL
 from builddoctor.platforms.providers import Origin
 from builddoctor.rules.catalogue import Rule, checks
@@ -136,7 +137,7 @@ def _cause(
     if edge.file:
         return Status.UNREACHABLE, loaded.site.show(edge.file.directory), severity, _remedy(edge)[1]
     provider = providers.provider_of(edge.need.name)
-    if provider and (provider.origin is not Origin.PACKAGE or provider in providers.TOOLKITS):
+    if provider and (provider.origin is not Origin.PACKAGE or provider.toolkit):
         return Status.MISSING, "", severity, provider.name
     return Status.MISSING, "", severity, excuse or first_user
 
@@ -215,7 +216,7 @@ def _missing(subject: Subject, group: list[LinkFailure]) -> Finding:
         subject,
         f"{message}; {excuse}" if excuse else message,
         paths,
-        key=" ".join(map(providers.stem, names)),
+        key=" ".join(map(stem, names)),
         severity=if_promised(subject, severity),
         fix=fix,
         details=_details(group),

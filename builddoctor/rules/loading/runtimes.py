@@ -12,6 +12,8 @@ from builddoctor.loaders.loader import Status
 from builddoctor.model.english import files, listing
 from builddoctor.model.findings import Finding, Severity
 from builddoctor.platforms import interpreter, providers
+from builddoctor.platforms.file_patterns import stem
+from builddoctor.platforms.providers import Origin
 from builddoctor.rules.catalogue import Rule, checks
 from builddoctor.rules.loading.shared import if_promised, simulation
 from builddoctor.rules.subject import Subject
@@ -62,8 +64,11 @@ def visual_cxx_runtime(subject: Subject) -> Iterator[Finding]:
     groups = defaultdict(list)
     for entry in loaded.entries:
         for edge in loaded.own_edges(entry):
-            if edge.status is Status.MISSING and providers.is_redistributable(edge.need.name):
-                is_debug = providers.DEBUG_RUNTIME.fullmatch(providers.stem(edge.need.name))
+            if (
+                edge.status is Status.MISSING
+                and providers.origin_of(edge.need.name) is Origin.REDISTRIBUTABLE
+            ):
+                is_debug = providers.DEBUG_RUNTIME.fullmatch(stem(edge.need.name))
                 groups[bool(is_debug)].append(edge)
     for debug, edges in groups.items():
         paths = {edge.source.file.member.name for edge in edges}

@@ -92,8 +92,8 @@ def torch_is_pinned(subject: Subject) -> Iterator[Finding]:
     if not links or not (declared := _on_torch(subject.artifact)):
         return
     specifier = functools.reduce(operator.and_, (item.specifier for item in declared))
-    unstable = {m.name: found for m in links if (found := _imports(m, providers.TORCH_CXX_SYMBOLS))}
-    stable = [member.name for member in links if _imports(member, providers.TORCH_STABLE_SYMBOLS)]
+    unstable = {m.name: found for m in links if (found := _imports(m, TORCH.unstable_symbols))}
+    stable = [member.name for member in links if _imports(member, TORCH.stable_symbols)]
     if unstable and _minor_versions_allowed(specifier) > 1:
         symbols = sorted(set[str]().union(*unstable.values()))
         yield TORCH_PIN_TOO_LOOSE.finding(

@@ -17,6 +17,7 @@ from builddoctor.loaders.site import File
 from builddoctor.model.english import count, files, listing
 from builddoctor.model.findings import Finding, Severity, Unchecked
 from builddoctor.platforms import interpreter, providers
+from builddoctor.platforms.file_patterns import extension_name, stem
 from builddoctor.rules.catalogue import Rule, checks
 from builddoctor.rules.loading.shared import if_promised, simulation, worst
 from builddoctor.rules.subject import Subject
@@ -94,12 +95,9 @@ def imports(subject: Subject) -> Iterator[Finding | Unchecked]:
             SymbolCause.ABSENT,
             SymbolCause.STRING_ABI,
         )
-        if (
-            item.provider is None
-            and item.cause is SymbolCause.ABSENT
-            and providers.TORCH.owns(item.symbol)
-        ):
-            owner = simulation(subject).dependencies.companion_named(providers.TORCH.name)
+        framework = providers.framework_owning(item.symbol)
+        if framework and item.provider is None and item.cause is SymbolCause.ABSENT:
+            owner = simulation(subject).dependencies.companion_named(framework.name)
         source = owner.path.name if owner and whole else item.provider.name if item.provider else ""
         groups[item.cause, source].append(item)
     for (cause, source), group in groups.items():
@@ -120,7 +118,12 @@ def _severity(loaded: Simulation, item: Diagnosis) -> Severity:
         return Severity.WARNING
     if unbound.library:
         return Severity.WARNING if unbound.library.need.optional else Severity.ERROR
-    if item.cause in RULES or item.twin or unbound.version or providers.TORCH.owns(item.symbol):
+    if (
+        item.cause in RULES
+        or item.twin
+        or unbound.version
+        or providers.framework_owning(item.symbol)
+    ):
         return Severity.ERROR
     if unbound.image.binary.format is Format.MACHO:
         return Severity.WARNING
@@ -230,7 +233,8 @@ def _export_macro(provider: File) -> str | None:
         if provider.artifact
         else None
     )
-    return found or providers.TORCH_EXPORT_MACROS.get(providers.stem(provider.name))
+    known = providers.provider_of(provider.name)
+    return found or (known.export_macros.get(stem(provider.name)) if known else None)
 
 
 def _missing_versions(subject: Subject, missing: Iterable[MissingVersion]) -> Iterator[Finding]:
@@ -264,7 +268,7 @@ def _not_in_python(subject: Subject, sorted_out: Triage) -> Iterator[Finding]:
     version = interpreter.exact_python(subject.artifact.tags)
     faults = []
     for unbound, name in sorted_out.not_in_python:
-        named_for = interpreter.extension_name(unbound.entry.member.name)
+        named_for = extension_name(unbound.entry.member.name)
         if (
             unbound.entry.role is Role.EXTENSION
             and named_for

@@ -12,7 +12,7 @@ from builddoctor.artifacts import scan
 from builddoctor.binaries.facts import Binary
 from builddoctor.model.findings import Finding, Severity
 from builddoctor.platforms import providers
-from builddoctor.platforms.interpreter import extension_name
+from builddoctor.platforms.file_patterns import extension_name
 from builddoctor.rules.catalogue import checks
 from builddoctor.rules.loading.shared import if_promised, simulation
 from builddoctor.rules.subject import Subject
@@ -60,7 +60,7 @@ def _problem(
     if any(map(mangled.match, binary.exports.all)):
         return ", only a C++ function of that name", Severity.ERROR
     is_imported = loaded.import_order.includes(entry.loader.root.file)
-    by_path = code.opens(entry.loader.root.file) or _links_torch(binary)
+    by_path = code.opens(entry.loader.root.file) or providers.frameworks_of(binary.needed_names)
     if binary.python_modules:
         if not is_imported and (
             by_path or entry.role is Role.LIBRARY or code.mentions(CUSTOM_IMPORT)
@@ -84,7 +84,3 @@ def _problem(
 
 def _creates_module(binary: Binary) -> bool:
     return any(not CREATES_MODULE.isdisjoint(group.names.all) for group in binary.imports)
-
-
-def _links_torch(binary: Binary) -> bool:
-    return any(providers.provider_of(need.name) is providers.TORCH for need in binary.needs)

@@ -12,6 +12,7 @@ from builddoctor.binaries.facts import Binary, Format
 from builddoctor.model.english import files, listing
 from builddoctor.model.findings import Finding, Severity
 from builddoctor.platforms import interpreter
+from builddoctor.platforms.file_patterns import extension_name
 from builddoctor.rules.catalogue import Rule, checks
 from builddoctor.rules.loading.shared import simulation
 from builddoctor.rules.subject import Subject
@@ -73,7 +74,7 @@ def stable_abi(subject: Subject) -> Iterator[Finding]:
 
 def _runs_on_every_python(entry: Entry) -> bool:
     """A file named for one version is never imported by another, and has a rule of its own."""
-    name = interpreter.extension_name(entry.member.name)
+    name = extension_name(entry.member.name)
     return entry.role is not Role.EXECUTABLE and not (name and name.version)
 
 

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from builddoctor.artifacts import record
 from builddoctor.artifacts.identify import describe
 from builddoctor.artifacts.model import Kind, Member
-from builddoctor.binaries.parsing import ELF_MAGIC, has_binary_magic, is_named_like_binary
+from builddoctor.binaries.parsing import ELF_MAGIC, has_binary_magic
 from builddoctor.model.english import files, listing
 from builddoctor.model.findings import Finding, Severity
 from builddoctor.model.lazy_regex import lazy
+from builddoctor.platforms.file_patterns import TEST_DATA_PATH, extension_name, is_named_like_binary
 from builddoctor.rules.catalogue import Rule, checks
 from builddoctor.rules.subject import Subject
 
@@ -89,9 +90,7 @@ BY_TOPIC = {
     "record": RECORD_MISMATCH,
     "unsafe": UNSAFE_MEMBER,
 }
-EXTENSION_NAME = lazy(r"\.(?:pyd|(?:abi3t?|cpython-[^./]+|pypy[^./]+)\.so)$")
 LINKER_SCRIPT = lazy(rb"\s*(?:/\*|INPUT|GROUP|OUTPUT_FORMAT|--- !tapi)")
-TEST_DATA = lazy(r"(?:^|/)(?:tests?|testdata|test_data|fixtures|samples)/")
 
 
 @checks(WHEEL_UNREADABLE, WHEEL_METADATA, RECORD_MISMATCH, UNSAFE_MEMBER)
@@ -168,7 +167,8 @@ def whole_binaries(subject: Subject) -> Iterator[Finding]:
     for member in artifact.members.values():
         if member.contents is None or member.contents.head is None or member.binaries:
             continue
-        loaded = member.basename.lower() in needed or bool(EXTENSION_NAME.search(member.name))
+        name = extension_name(member.name)
+        loaded = member.basename.lower() in needed or bool(name and name.certain)
         fault = member.contents.corrupt or _impostor(member, member.contents.head, loaded)
         meant_to_load = is_named_like_binary(member.name) or bool(member.mode & 0o111)
         certain = loaded or artifact.kind is Kind.FILE
@@ -184,7 +184,7 @@ def whole_binaries(subject: Subject) -> Iterator[Finding]:
 
 
 def _looks_like_test_data(member: Member) -> bool:
-    return bool(TEST_DATA.search(member.name)) and not member.mode & 0o111
+    return bool(TEST_DATA_PATH.search(member.name)) and not member.mode & 0o111
 
 
 def _impostor(member: Member, head: bytes, loaded: bool) -> str | None:

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from builddoctor.artifacts.model import Artifact, Kind
+from builddoctor.model import limits
 from builddoctor.model.english import listing
 from builddoctor.model.errors import CannotCheckError
 from builddoctor.model.options import Options
-from builddoctor.smoke import limits
 from builddoctor.smoke.environment import interpreter, overlay, variables
 from builddoctor.smoke.environment.interpreter import Interpreter
 from builddoctor.smoke.observations import CannotRunError
@@ -125,7 +125,7 @@ def _create(
 ) -> Interpreter:
     root = scratch / "env"
     command = [base.executable, "-m", "venv", str(root), *([] if with_pip else ["--without-pip"])]
-    done = processes.run(command, scratch, variables.for_tools(scratch), limits.START_SECONDS)
+    done = processes.run(command, limits.START_SECONDS, variables.for_tools(scratch), scratch)
     python = interpreter.python_in(root)
     if done.status != 0 or python is None:
         raise CannotCheckError(f"{base.executable} cannot make an environment: {done.last_line}")
@@ -141,7 +141,7 @@ def _pip_install(wheels: Sequence[Artifact], empty: Interpreter, scratch: Path) 
         settings.pop(name, None)
     # pip's configuration must not send the wheel anywhere else.
     command += ["--no-user", *(str(wheel.path) for wheel in wheels)]
-    done = processes.run(command, scratch, settings, limits.INSTALL_SECONDS)
+    done = processes.run(command, limits.TOOL_SECONDS, settings, scratch)
     if done.status != 0:
-        errors = re.findall(r"^ERROR: (.+)", done.output, re.MULTILINE) or [done.last_line]
+        errors = re.findall(r"^ERROR: (.+)", done.stderr, re.MULTILINE) or [done.last_line]
         raise CannotCheckError(f"pip cannot install it into an empty environment: {errors[0]}")

@@ -22,8 +22,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from builddoctor.artifacts.model import Artifact
+from builddoctor.model import limits
 from builddoctor.model.errors import UsageError
-from builddoctor.smoke import limits
 from builddoctor.system import processes
 
 WORKER = str(Path(__file__).parents[1] / "worker" / "start.py")
@@ -168,10 +168,10 @@ def locate(python: str | None) -> str:
 def probe(executable: str, cwd: Path, variables: Mapping[str, str]) -> Interpreter:
     command = [executable, "-B", WORKER, "probe"]
     try:
-        done = processes.run(command, cwd, variables, limits.PROBE_SECONDS)
+        done = processes.run(command, limits.PROBE_SECONDS, variables, cwd)
     except OSError as error:
         raise UsageError(f"cannot run {executable}: {error.strerror or error}") from error
-    for line in done.output.splitlines():
+    for line in done.stdout.splitlines():
         if line.startswith('{"executable"'):
             return Interpreter(**json.loads(line))
     raise UsageError(f"{executable} is not a Python that can run smoke tests: {done.last_line}")

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from builddoctor.smoke import limits
+from builddoctor.model import limits
 from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.environment import variables
 from builddoctor.smoke.stages import imports

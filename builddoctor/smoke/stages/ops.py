@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from builddoctor.model import limits
 from builddoctor.model.findings import Severity
-from builddoctor.smoke import limits, wording
+from builddoctor.smoke import wording
 from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.devices import Device
 from builddoctor.smoke.inputs.examples import Recordings

@@ -7,9 +7,7 @@ import os
 import platform
 import re
 import shutil
-import threading
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +15,8 @@ from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.model.english import files
 from builddoctor.model.findings import Severity
-from builddoctor.platforms.tags import ARCH_ALIASES
+from builddoctor.platforms import architectures
+from builddoctor.platforms.file_patterns import TEST_PROGRAM_PATH
 from builddoctor.smoke import diagnosis
 from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.diagnosis import Cause
@@ -32,23 +31,10 @@ LISTING_OPTIONS = {
     b"--list-reporters": "--list-reporters",
     b"dt-list-test-cases": "--list-test-cases",
 }
-IS_TEST = re.compile(r"(?i)(?:^|[/_.-])(?:unit)?tests?(?:$|[/_.-])|Test(?:s|\b)")
 GLIBC_LOADER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld(?:64)?\.so\.\d")
 # glibc's loader maps and relocates everything, reports what it lacks, and exits before `main`.
 TRACE = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_WARN": "1", "LD_BIND_NOW": "1"}
 LOADER_COMPLAINT = re.compile(r"version `[^']+' not found|error while loading shared libraries.*")
-# For each architecture: qemu's name, and Debian's for the directory of its libraries.
-EMULATORS = {
-    "x86_64": ("x86_64", "x86_64-linux-gnu"),
-    "i686": ("i386", "i686-linux-gnu"),
-    "aarch64": ("aarch64", "aarch64-linux-gnu"),
-    "armv7l": ("arm", "arm-linux-gnueabihf"),
-    "ppc64le": ("ppc64le", "powerpc64le-linux-gnu"),
-    "ppc64": ("ppc64", "powerpc64-linux-gnu"),
-    "s390x": ("s390x", "s390x-linux-gnu"),
-    "riscv64": ("riscv64", "riscv64-linux-gnu"),
-    "loongarch64": ("loongarch64", "loongarch64-linux-gnu"),
-}
 
 
 class Attempt(NamedTuple):
@@ -65,11 +51,12 @@ class NotStartedError(Exception):
 
 def is_foreign(binary: Binary) -> bool:
     host = platform.machine().lower()
-    return binary.format is Format.ELF and binary.arch != ARCH_ALIASES.get(host, host)
+    return binary.format is Format.ELF and binary.arch != architectures.canonical(host)
 
 
 def emulator_for(binary: Binary) -> tuple[str, ...]:
-    name, triple = EMULATORS.get(binary.arch, (binary.arch, binary.arch))
+    row = architectures.named(binary.arch)
+    name, triple = row.qemu, row.triple
     qemu = shutil.which(f"qemu-{name}") or shutil.which(f"qemu-{name}-static")
     if qemu is None:
         raise NotStartedError(f"starting {binary.arch} programs needs qemu-{name}, from qemu-user")
@@ -82,7 +69,7 @@ def emulator_for(binary: Binary) -> tuple[str, ...]:
 
 
 def _listing_option(member: Member, path: Path) -> str | None:
-    if not IS_TEST.search(member.name):
+    if not TEST_PROGRAM_PATH.search(member.name):
         return None
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image:
         return next(
@@ -115,19 +102,14 @@ def _attempt(member: Member, binary: Binary, path: Path) -> Attempt:
 class Programs:
     def __init__(self, context: SmokeContext, tally: Tally) -> None:
         self.context, self.tally, self.contents = context, tally, context.contents
-        self.stopping = threading.Event()
         self.variables = dict(context.environment.variables)
         if os.name == "nt":  # PATH is Windows' library path
             self.variables["PATH"] = os.path.join(os.environ.get("SYSTEMROOT", ""), "System32")
 
     def start_all(self) -> None:
         members = [member for member, binary in self.contents.binaries.items() if binary.executable]
-        pool = ThreadPoolExecutor(self.context.options.jobs or min(os.cpu_count() or 1, 8))
-        try:
-            outcomes = list(pool.map(self._start, members))
-        finally:
-            self.stopping.set()
-            pool.shutdown(cancel_futures=True)
+        with processes.threads(self.context.options.jobs) as threads:
+            outcomes = list(threads.map(self._start, members))
         groups = defaultdict(list)
         for member, (attempt, outcome) in zip(members, outcomes, strict=True):
             verdict = self._judge(member, outcome) if isinstance(outcome, Cause) else outcome
@@ -172,7 +154,7 @@ class Programs:
             command = [*attempt.launcher, str(path), *attempt.arguments]
             variables = self.variables | dict(attempt.variables)
             seconds = self.context.options.case_timeout
-            done = processes.run(command, environment.workplace, variables, seconds, self.stopping)
+            done = processes.run(command, seconds, variables, environment.workplace)
         except NotStartedError as reason:
             return attempt, str(reason)
         except FileNotFoundError:
@@ -181,7 +163,9 @@ class Programs:
             return attempt, f"this machine cannot execute it: {error.strerror}"
         if done.status is None:
             return attempt, "no list of tests came within --case-timeout"
-        return attempt, self._failure(member, attempt, done.status, environment.tidy(done.output))
+        return attempt, self._failure(
+            member, attempt, done.status, environment.tidy(done.stdout + done.stderr)
+        )
 
     def _failure(self, member: Member, attempt: Attempt, status: int, output: str) -> Cause | None:
         # Any other exit status is the program's own, so it has loaded.
@@ -218,7 +202,8 @@ class Programs:
         if cause.text.startswith("it dies"):
             return certainty("SIGILL" not in cause.text and not is_foreign(binary))
         is_direct = (
-            IS_TEST.search(member.name) or contents.wheel.scheme_path(member)[0] == "scripts"
+            TEST_PROGRAM_PATH.search(member.name)
+            or contents.wheel.scheme_path(member)[0] == "scripts"
         )
         reachable = library is None or library in contents.shipped
         return certainty(

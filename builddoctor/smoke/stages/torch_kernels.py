@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from builddoctor.smoke import limits
+from builddoctor.model import limits
 from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.devices import Device, Inventory
 from builddoctor.smoke.observations import Fault, Topic, certainty

@@ -1,0 +1,40 @@
+"""The kinds of device that torch runs kernels on, one row each."""
+
+from typing import NamedTuple
+
+EVERYWHERE = ("linux", "windows", "macos", "android", "ios")
+
+
+class DeviceKind(NamedTuple):
+    """A kind of device: the systems that have it, and the signs that a wheel is built for it."""
+
+    dispatch_key: str
+    systems: tuple[str, ...] = EVERYWHERE
+    # A pattern for the local version of a build for it, as in 1.0+cu126.
+    build_mark: str = ""
+    # How the names of its GPU architectures start.
+    code_prefixes: tuple[str, ...] = ()
+
+
+DEVICES = {
+    "cpu": DeviceKind("CPU", build_mark="cpu"),
+    "meta": DeviceKind("Meta"),
+    "cuda": DeviceKind("CUDA", ("linux", "windows"), r"cu(?:da)?\d", ("sm_", "compute_")),
+    "rocm": DeviceKind("CUDA", ("linux", "windows"), "rocm", ("gfx", "amdgcn")),
+    "xpu": DeviceKind("XPU", ("linux", "windows"), "xpu"),
+    "mps": DeviceKind("MPS", ("macos",)),
+    "hpu": DeviceKind("HPU"),
+    "xla": DeviceKind("XLA"),
+    "mtia": DeviceKind("MTIA"),
+}
+# Any other name is a backend that a package has registered.
+OUT_OF_TREE = DeviceKind("PrivateUse1")
+
+
+def kind_of(device: str) -> str:
+    """`cuda` for `CUDA:0`."""
+    return device.partition(":")[0].lower()
+
+
+def row_of(device: str) -> DeviceKind:
+    return DEVICES.get(kind_of(device), OUT_OF_TREE)
