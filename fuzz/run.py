@@ -10,9 +10,6 @@ import atheris
 
 with atheris.instrument_imports(include=["builddoctor"]):
     # These are otherwise imported lazily.
-    from builddoctor.binaries import pe  # noqa: F401
-    from builddoctor.binaries.elf import elf_parser  # noqa: F401
-    from builddoctor.binaries.macho import macho_parser  # noqa: F401
     from fuzz.targets import EXPECTED, TARGETS, seeds
 
 from fixtures.toolchain import Toolchain

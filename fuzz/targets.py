@@ -10,13 +10,13 @@ from pathlib import Path
 from builddoctor.analysis.python import loading_calls
 from builddoctor.artifacts import record, scan
 from builddoctor.artifacts.wheel import open_wheel
-from builddoctor.binaries import demangling, parsing, skip_ranges
+from builddoctor.binaries import demangling, magic, parsing, skip_ranges
 from builddoctor.binaries.facts import Need
 from builddoctor.binaries.gpu import cuda, hip
 from builddoctor.binaries.macho import signature, symbol_tables
 from builddoctor.binaries.reader import BoundedReader
 from builddoctor.cxx import scan_source
-from builddoctor.cxx.syntax import declarations, expressions
+from builddoctor.cxx.syntax import declarations, expressions, lexer
 from builddoctor.cxx.syntax.source import Source
 from builddoctor.model.errors import DamagedError, LimitError
 from builddoctor.platforms.targets import TARGETS as PLATFORMS
@@ -33,7 +33,7 @@ def window(data):
 
 
 def binary(data):
-    if parsing.has_binary_magic(data):
+    if magic.has_binary_magic(data):
         skip_ranges.sieve_for(data)(0, data)
         for found in parsing.parse(io.BytesIO(data)):
             parsing.defined_symbols(io.BytesIO(data), found.arch, found.exports.all)
@@ -52,7 +52,7 @@ def archive(data):
 
 def source(data):
     scan_source.source_facts("a.h", data, PLATFORMS.values())
-    list(declarations.declared_in(Source(data), frozenset(["API"])))
+    list(declarations.declared_in(Source(lexer.decode(data)), frozenset(["API"])))
 
 
 TARGETS = {

@@ -6,12 +6,12 @@ import stat
 import struct
 import zipfile
 from collections import Counter
+from collections.abc import Iterable
 
-from builddoctor.artifacts.identify import describe
-from builddoctor.artifacts.model import Artifact, Defect, Member
+from builddoctor.artifacts.defects import Defect, DefectError, Flaw, identify
+from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.artifacts.storage import METHOD_NAMES, InZip
 from builddoctor.model import limits
-from builddoctor.model.errors import DamagedError
 from builddoctor.model.lazy_regex import lazy
 
 ESCAPING = lazy(r"^[/\\]|^[A-Za-z]:|(?:^|[/\\])\.\.(?:[/\\]|$)")
@@ -20,7 +20,7 @@ END_RECORDS_BYTES = (64 << 10) + 128
 
 
 def list_members(artifact: Artifact) -> None:
-    """Fill `artifact.members`. Raises DamagedError if it is no zip archive."""
+    """Fill `artifact.members`. Raises DefectError if it is no zip archive."""
     entries = [entry for entry in _entries(artifact) if not entry.filename.endswith("/")]
     _require_bounded(entries, artifact.path.stat().st_size)
     path = str(artifact.path)
@@ -56,11 +56,8 @@ def _entries(artifact: Artifact) -> list[zipfile.ZipInfo]:
             OverflowError,
         ) as error:
             if head.startswith(b"PK"):
-                raise DamagedError(
-                    "the zip archive is truncated or its central directory is corrupt, "
-                    "as after an interrupted download or copy"
-                ) from error
-            raise DamagedError(f"the file is {describe(head) or 'not a zip archive'}") from error
+                raise DefectError(Flaw.TRUNCATED_ZIP) from error
+            raise DefectError(identify(head) or Flaw.NOT_ZIP) from error
 
 
 def _require_short_directory(tail: bytes) -> None:
@@ -86,27 +83,21 @@ def _require_bounded(entries: list[zipfile.ZipInfo], archive_bytes: int) -> None
         ratio = total // archive_bytes
         limits.require_within(ratio, limits.INFLATION_RATIO, "inflated bytes per stored byte")
     if sum(entry.compress_size for entry in entries) > 2 * archive_bytes:
-        raise DamagedError("its members overlap or claim more bytes than the archive has")
+        raise DefectError(Flaw.OVERLAPPING)
 
 
 def _note_unsafe(artifact: Artifact, entries: list[zipfile.ZipInfo]) -> None:
-    def note(topic: str, message: str, names: list[str], *, fatal: bool = True) -> None:
-        if names:
-            artifact.defects.append(Defect(topic, message, tuple(names), fatal))
+    def note(flaw: Flaw, names: Iterable[str], *values: str) -> None:
+        if found := tuple(names):
+            artifact.defects.append(Defect(flaw, values, found))
 
     members = artifact.members
-    escaping = [name for name in members if ESCAPING.search(name)]
-    note("unsafe", "a member's path escapes the installation directory", escaping)
-    note(
-        "unsafe", "a member's name holds control characters", list(filter(CONTROL.search, members))
-    )
+    note(Flaw.ESCAPING, filter(ESCAPING.search, members))
+    note(Flaw.CONTROL_CHARACTERS, filter(CONTROL.search, members))
     if len(members) < len(entries):
         counts = Counter(entry.orig_filename.replace("\\", "/") for entry in entries)
-        repeated = [name for name, times in counts.items() if times > 1]
-        note("unsafe", "a duplicate member: the archive holds the same name twice", repeated)
-    links = [name for name, member in members.items() if stat.S_ISLNK(member.mode)]
-    note("unsafe", "a symlink member installs as a text file that holds its target's name", links)
+        note(Flaw.DUPLICATE, (name for name, times in counts.items() if times > 1))
+    note(Flaw.SYMLINK, (name for name, member in members.items() if stat.S_ISLNK(member.mode)))
     for method in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
-        packed = [entry.filename for entry in entries if entry.compress_type == method]
-        message = f"members are compressed with {METHOD_NAMES[method]}, which PyPI rejects"
-        note("unreadable", message, packed, fatal=False)
+        packed = (entry.filename for entry in entries if entry.compress_type == method)
+        note(Flaw.RARE_COMPRESSION, packed, METHOD_NAMES[method])

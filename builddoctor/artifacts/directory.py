@@ -10,6 +10,7 @@ from pathlib import Path
 from builddoctor.artifacts.model import Artifact, Kind, Member
 from builddoctor.artifacts.storage import OnDisk
 from builddoctor.model import limits
+from builddoctor.model.unchecked import Omission, Omitted
 
 # Not all hidden directories: .libs and .dylibs hold libraries.
 TOOL_DIRECTORIES = {".git", ".hg", ".svn", ".nox", ".tox", "__pycache__", "node_modules"}
@@ -32,7 +33,8 @@ def open_directory(path: Path, label: str, *, keep_aliases: bool = False) -> Art
         except OSError as error:
             # A dangling link holds nothing; a library that needs it is reported as missing.
             if not isinstance(error, FileNotFoundError):
-                artifact.gaps.append((name, f"cannot read it: {error.strerror}"))
+                reason = f"cannot read it: {error.strerror}"
+                artifact.omissions.append(Omission(Omitted.UNREADABLE, name, reason))
             continue
         real = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
         is_alias = entry.is_symlink() and real.startswith(root + os.sep)
@@ -51,7 +53,8 @@ def _walk(artifact: Artifact, root: str) -> Iterator[tuple[str, os.DirEntry[str]
             with os.scandir(directory) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
         except OSError as error:
-            artifact.gaps.append((prefix or ".", f"cannot list it: {error.strerror}"))
+            reason = f"cannot list it: {error.strerror}"
+            artifact.omissions.append(Omission(Omitted.UNREADABLE, prefix or ".", reason))
             continue
         if prefix and any(entry.name == "pyvenv.cfg" for entry in entries):
             continue

@@ -11,6 +11,7 @@ from builddoctor.artifacts.directory import open_directory, open_file
 from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.artifacts.wheel import open_wheel
 from builddoctor.model.errors import CannotCheckError, UsageError
+from builddoctor.model.unchecked import Omission, Omitted
 
 SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 Scratch = Callable[[], Path]
@@ -69,10 +70,10 @@ def open_one(label: str, scratch: Scratch, *, keep_aliases: bool = False) -> Art
 
         return open_sdist(path, label, scratch())
     except CannotCheckError as error:
-        return Artifact(label, path, kind, gaps=[("everything", str(error))])
+        reason = str(error)
     except OSError as error:
-        cause = f"cannot read or unpack it: {error.strerror or error}"
-        return Artifact(label, path, kind, gaps=[("everything", cause)])
+        reason = f"cannot read or unpack it: {error.strerror or error}"
+    return Artifact(label, path, kind, omissions=[Omission(Omitted.UNREADABLE, "", reason)])
 
 
 def _kind(path: Path) -> Kind:

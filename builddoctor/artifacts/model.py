@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import configparser
+import contextlib
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from packaging.utils import canonicalize_name
+
+from builddoctor.artifacts.defects import Defect
+from builddoctor.artifacts.scan import Contents
 from builddoctor.artifacts.storage import Storage, read_whole
+from builddoctor.binaries.facts import Binary
+from builddoctor.model.errors import CannotCheckError, DamagedError
+from builddoctor.model.unchecked import Omission
+from builddoctor.platforms.tags import Tags
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
-
-    from builddoctor.artifacts.scan import Contents
-    from builddoctor.binaries.facts import Binary
-    from builddoctor.platforms.tags import Tags
-
 
 WINDOWS_SITE = "lib/site-packages/"
 
@@ -50,6 +56,13 @@ class Member:
         """Inflate it again: for the few files that a rule needs a second look at."""
         return read_whole(self.storage)
 
+    def read_or_empty(self) -> bytes:
+        """For a caller that only gathers hints: the scan reports what cannot be read."""
+        try:
+            return self.read()
+        except (CannotCheckError, DamagedError, OSError):
+            return b""
+
 
 class Metadata(NamedTuple):
     """What a distribution declares. `name` is normalised."""
@@ -58,16 +71,6 @@ class Metadata(NamedTuple):
     version: str
     requirements: tuple[Requirement, ...] = ()
     requires_python: str | None = None
-    scripts: frozenset[str] = frozenset()
-
-
-class Defect(NamedTuple):
-    """Something wrong with the container or its metadata, found while opening it."""
-
-    topic: str
-    message: str
-    members: tuple[str, ...] = ()
-    fatal: bool = True
 
 
 @dataclass(eq=False)
@@ -85,21 +88,29 @@ class Artifact:
     # Member name -> (hash, size), as RECORD spells them.
     record: dict[str, tuple[str, str]] | None = None
     defects: list[Defect] = field(default_factory=list)
-    # What could not be listed or read: (what, why).
-    gaps: list[tuple[str, str]] = field(default_factory=list)
+    # What could not be listed, read or downloaded.
+    omissions: list[Omission] = field(default_factory=list)
     # A directory such as dist/, whose wheels are artifacts of their own.
     holds_distributions: bool = False
+    scan: Callable[[bool], None] | None = None
+
+    def wait(self, *, sources_only: bool = False) -> None:
+        """Block until its scan has given every member, or every C and C++ source, its contents."""
+        if self.scan:
+            self.scan(sources_only)
 
     @cached_property
     def native(self) -> list[Member]:
-        """The members that hold host code. Valid once the artifact is scanned."""
+        """The members that hold host code."""
+        self.wait()
         return [member for member in self.members.values() if member.binaries]
 
     @property
     def damaged(self) -> bool:
         """Whether it cannot be installed, or not safely."""
+        self.wait()
         contents = (member.contents for member in self.members.values())
-        return any(defect.fatal for defect in self.defects) or any(
+        return any(defect.prevents_installation for defect in self.defects) or any(
             item and item.unreadable for item in contents
         )
 
@@ -107,6 +118,33 @@ class Artifact:
     def project(self) -> str:
         """A name that stays the same from release to release."""
         return self.metadata.name if self.metadata else ""
+
+    @property
+    def declared(self) -> set[str]:
+        """The names of all its requirements, whatever their markers."""
+        requirements = self.metadata.requirements if self.metadata else ()
+        return {canonicalize_name(item.name) for item in requirements}
+
+    @property
+    def is_pure(self) -> bool:
+        return bool(self.tags and self.tags.pure)
+
+    @cached_property
+    def entry_points(self) -> configparser.ConfigParser:
+        """A section for each group. Of a malformed file, as much as can be read."""
+        member = self.members.get(f"{self.dist_info}/entry_points.txt")
+        groups = configparser.ConfigParser(delimiters="=", strict=False, interpolation=None)
+        with contextlib.suppress(configparser.Error):
+            groups.read_string(member.read_or_empty().decode(errors="replace") if member else "")
+        return groups
+
+    @cached_property
+    def commands(self) -> set[str]:
+        """The commands that it installs which are not themselves binaries, in lower case."""
+        places = (self.scheme_path(item) for item in self.members.values() if not item.binaries)
+        groups = filter(self.entry_points.has_section, ("console_scripts", "gui_scripts"))
+        scripts = {name for group in groups for name in self.entry_points[group]}
+        return scripts | {path.lower() for scheme, path in places if scheme == "scripts"}
 
     def scheme_path(self, member: Member) -> tuple[str, str]:
         """Where a member installs: `site`, `scripts`, `data` or `headers`, and its path there."""

@@ -6,7 +6,7 @@ import csv
 import hashlib
 import io
 
-from builddoctor.model.errors import DamagedError
+from builddoctor.artifacts.defects import DefectError, Flaw
 
 # The wheel specification asks for SHA-256 or better. SHAKE digests have no fixed length.
 ALGORITHMS = frozenset(
@@ -22,17 +22,17 @@ def parse(data: bytes) -> dict[str, tuple[str, str]]:
         text = data.decode()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise DamagedError(f"RECORD is not UTF-8 (line {line})") from error
+        raise DefectError(Flaw.RECORD_ENCODING, line) from error
     rows = csv.reader(io.StringIO(text, newline=""))
     entries = {}
     try:
         for row in filter(None, rows):
             if len(row) != 3:
-                raise DamagedError(f"RECORD line {rows.line_num} has {len(row)} fields, not 3")
+                raise DefectError(Flaw.RECORD_FIELDS, rows.line_num, len(row))
             # Old Windows tools wrote backslashes, which installers accept.
             entries[row[0].replace("\\", "/")] = (row[1], row[2])
     except csv.Error as error:
-        raise DamagedError(f"RECORD line {rows.line_num} is not valid CSV: {error}") from error
+        raise DefectError(Flaw.RECORD_SYNTAX, rows.line_num, str(error)) from error
     return entries
 
 

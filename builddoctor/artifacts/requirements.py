@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
@@ -59,13 +59,15 @@ def applicable(
     artifact: Artifact, tags: Tags | None, extras: Iterable[str] = ()
 ) -> list[Requirement]:
     """What installing `artifact[extras]` brings in on the platform of `tags`."""
-    environment = marker_environment(tags)
+    declared = artifact.metadata.requirements if artifact.metadata else ()
+    return applying(declared, marker_environment(tags), extras)
+
+
+def applying(
+    requirements: Iterable[Requirement], environment: Mapping[str, str], extras: Iterable[str] = ()
+) -> list[Requirement]:
     choices = [{**environment, "extra": extra} for extra in ("", *extras)]
-    return [
-        requirement
-        for requirement in (artifact.metadata.requirements if artifact.metadata else ())
-        if any(_holds(requirement, choice) for choice in choices)
-    ]
+    return [item for item in requirements if any(_holds(item, choice) for choice in choices)]
 
 
 def _holds(requirement: Requirement, environment: dict[str, str]) -> bool:

@@ -11,18 +11,19 @@ import hashlib
 import io
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
+from typing import BinaryIO, NamedTuple, cast
 
 from builddoctor.artifacts import storage as stored
-from builddoctor.binaries import parsing, skip_ranges, sparse
+from builddoctor.artifacts.defects import Defect, DefectError
+from builddoctor.binaries import magic, parsing, skip_ranges, sparse
 from builddoctor.binaries.facts import Binary
+from builddoctor.cxx.facts import SourceFacts
+from builddoctor.cxx.scan_source import source_facts
 from builddoctor.model import limits
 from builddoctor.model.errors import CannotCheckError, DamagedError, LimitError
 from builddoctor.platforms.file_patterns import is_named_like_binary
+from builddoctor.platforms.targets import TARGETS
 from builddoctor.system.pool_worker import deadline
-
-if TYPE_CHECKING:
-    from builddoctor.cxx.facts import SourceFacts
 
 IN_MEMORY_BYTES = 48 * limits.MIB
 HEAD_BYTES = 64
@@ -49,7 +50,7 @@ class Contents(NamedTuple):
     binaries: tuple[Binary, ...] = ()
     may_load_libraries: bool = False
     # Why it cannot be extracted; why it is a broken binary; why it was not examined.
-    unreadable: str | None = None
+    unreadable: Defect | None = None
     corrupt: str | None = None
     skipped: str | None = None
     source: SourceFacts | None = None
@@ -82,8 +83,8 @@ def defined_symbols(storage: stored.Storage, arch: str, wanted: frozenset[str]) 
 def _scan_or_explain(request: Request, file: BinaryIO) -> Contents:
     try:
         return _scan(request, file)
-    except DamagedError as error:
-        return Contents(unreadable=str(error))
+    except DefectError as error:
+        return Contents(unreadable=error.defect)
     except CannotCheckError as error:
         return Contents(skipped=str(error))
     except MemoryError:
@@ -106,7 +107,7 @@ def _scan(request: Request, file: BinaryIO) -> Contents:
     rest = hashed()
     first = next(rest, b"")
     source = itertools.chain([first], rest)
-    if request.binaries and parsing.has_binary_magic(first):
+    if request.binaries and magic.has_binary_magic(first):
         contents = _scan_binary(request.storage, file, first, source)
     else:
         contents = _read_other(request, first, source)
@@ -153,9 +154,6 @@ def _read_other(request: Request, first: bytes, source: Iterable[bytes]) -> Cont
 
 
 def _scan_source(request: Request, source: Iterable[bytes]) -> Contents:
-    from builddoctor.cxx.scan_source import source_facts
-    from builddoctor.platforms.targets import TARGETS
-
     try:
         limits.require_within(request.storage.size, limits.TEXT_BYTES, "bytes in a source file")
         data = b"".join(source)

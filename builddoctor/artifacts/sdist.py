@@ -12,11 +12,11 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from builddoctor.artifacts import archive
-from builddoctor.artifacts.identify import describe
-from builddoctor.artifacts.model import Artifact, Defect, Kind, Member, Metadata
+from builddoctor.artifacts.defects import DefectError, FileType, Flaw, identify
+from builddoctor.artifacts.model import Artifact, Kind, Member, Metadata
 from builddoctor.artifacts.storage import OnDisk
+from builddoctor.cxx.filenames import is_source
 from builddoctor.model import limits
-from builddoctor.model.errors import DamagedError
 
 
 def open_sdist(path: Path, label: str, scratch: Path) -> Artifact:
@@ -29,12 +29,12 @@ def open_sdist(path: Path, label: str, scratch: Path) -> Artifact:
         if path.suffix == ".zip":
             archive.list_members(sdist)
             if sdist.members and all(name.endswith(".whl") for name in sdist.members):
-                raise DamagedError("the file is a zip of wheels, such as a CI artifact: unzip it")
+                raise DefectError(Flaw.ZIPPED_ARTIFACT)
         else:
             _unpack(sdist, Path(tempfile.mkdtemp(dir=scratch)))
-    except DamagedError as error:
+    except DefectError as error:
         sdist.members.clear()
-        sdist.defects[:] = [Defect("unreadable", str(error))]
+        sdist.defects[:] = [error.defect]
     return sdist
 
 
@@ -50,7 +50,7 @@ def _unpack(sdist: Artifact, directory: Path) -> None:
                     total, max(most, limits.INFLATION_RATIO_FROM_BYTES), "inflated bytes"
                 )
                 source = tar.extractfile(entry) if entry.isfile() else None
-                if source is None or entry.size > limits.TEXT_BYTES:
+                if source is None or (entry.size > limits.TEXT_BYTES and not is_source(entry.name)):
                     continue
                 target = directory / str(number)  # so that no name can escape
                 with target.open("wb") as copy:
@@ -59,7 +59,7 @@ def _unpack(sdist: Artifact, directory: Path) -> None:
                 sdist.members[name] = Member(name, OnDisk(str(target), entry.size), entry.mode)
     except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError) as error:
         with sdist.path.open("rb") as file:
-            what = describe(file.read(512))
-        if what is None or "gzip" in what:
-            what = f"a truncated or corrupt tar archive ({error})"
-        raise DamagedError(f"the file is {what}") from error
+            kind = identify(file.read(512))
+        if kind is None or kind is FileType.GZIP:
+            raise DefectError(Flaw.CORRUPT_TAR, str(error)) from error
+        raise DefectError(kind) from error

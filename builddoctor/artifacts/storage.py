@@ -9,8 +9,8 @@ import threading
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
+from builddoctor.artifacts.defects import DefectError, Flaw
 from builddoctor.model import limits
-from builddoctor.model.errors import DamagedError
 
 try:
     from isal import isal_zlib as zlib
@@ -68,18 +68,18 @@ def chunks(storage: Storage, file: BinaryIO) -> Iterator[bytes]:
     for chunk in _decoded(storage, file):
         size += len(chunk)
         if size > storage.size:
-            raise DamagedError(f"it inflates past its declared size of {storage.size:,} bytes")
+            raise DefectError(Flaw.OVERLONG, storage.size)
         crc = zlib.crc32(chunk, crc)
         yield chunk
     if size < storage.size:
-        raise DamagedError(f"it ends after {size:,} of its declared {storage.size:,} bytes")
+        raise DefectError(Flaw.SHORT, size, storage.size)
     if crc != storage.crc:
-        raise DamagedError("its CRC-32 does not match its contents")
+        raise DefectError(Flaw.BAD_CRC)
 
 
 def _decoded(entry: InZip, file: BinaryIO) -> Iterator[bytes]:
     if entry.flags & ENCRYPTED:
-        raise DamagedError("it is encrypted")
+        raise DefectError(Flaw.ENCRYPTED)
     if entry.method == STORED:
         return _raw(entry, file)
     if entry.method == DEFLATED:
@@ -87,25 +87,25 @@ def _decoded(entry: InZip, file: BinaryIO) -> Iterator[bytes]:
     if entry.method in (BZIP2, LZMA):
         return _unpacked(entry.method, _raw(entry, file))
     method = METHOD_NAMES.get(entry.method, f"method {entry.method}")
-    raise DamagedError(f"it is compressed with {method}, which pip cannot read")
+    raise DefectError(Flaw.UNKNOWN_METHOD, method)
 
 
 def _raw(entry: InZip, file: BinaryIO) -> Iterator[bytes]:
     if not 0 <= entry.header_offset < 1 << 62:
-        raise DamagedError("its offset lies outside the archive")
+        raise DefectError(Flaw.BAD_OFFSET)
     file.seek(entry.header_offset)
     header = file.read(LOCAL_HEADER.size)
     if len(header) < LOCAL_HEADER.size or not header.startswith(b"PK\3\4"):
-        raise DamagedError("its local header is missing")
+        raise DefectError(Flaw.NO_LOCAL_HEADER)
     _, name_bytes, extra_bytes = LOCAL_HEADER.unpack(header)
     local_name = file.read(name_bytes + extra_bytes)[:name_bytes]
     if entry.name.isascii() and local_name != entry.name.encode():
-        raise DamagedError("its local header gives it another name than the central directory")
+        raise DefectError(Flaw.OTHER_LOCAL_NAME)
     left = entry.compressed_size
     while left:
         chunk = file.read(min(left, CHUNK_BYTES))
         if not chunk:
-            raise DamagedError("the archive ends inside it")
+            raise DefectError(Flaw.CUT_OFF)
         left -= len(chunk)
         yield chunk
 
@@ -123,7 +123,7 @@ def _inflated(source: Iterator[bytes]) -> Iterator[bytes]:
                 elif not pending:
                     break
     except zlib.error as error:  # type: ignore[misc]  # isal's stubs omit its base class
-        raise DamagedError("its deflate stream is corrupt") from error
+        raise DefectError(Flaw.CORRUPT_STREAM, "deflate") from error
 
 
 def _unpacked(method: int, source: Iterator[bytes]) -> Iterator[bytes]:
@@ -142,4 +142,4 @@ def _unpacked(method: int, source: Iterator[bytes]) -> Iterator[bytes]:
             yield unpacker.decompress(pending, CHUNK_BYTES)
             pending = next(source, b"") if unpacker.needs_input else b""
     except (OSError, lzma.LZMAError) as error:
-        raise DamagedError(f"its {METHOD_NAMES[method]} stream is corrupt") from error
+        raise DefectError(Flaw.CORRUPT_STREAM, METHOD_NAMES[method]) from error

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from email.message import Message
+from email.parser import HeaderParser
 from pathlib import Path
 
 from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import InvalidVersion, Version
 
 from builddoctor.artifacts import archive, record
-from builddoctor.artifacts.model import Artifact, Defect, Kind, Metadata
+from builddoctor.artifacts.defects import Defect, DefectError, Flaw
+from builddoctor.artifacts.model import Artifact, Kind, Metadata
 from builddoctor.model.english import listing
-from builddoctor.model.errors import DamagedError
 from builddoctor.platforms.tags import Tags
 
 SCHEMES = ("purelib", "platlib", "scripts", "headers", "data")
@@ -23,9 +24,9 @@ def open_wheel(path: Path, label: str) -> Artifact:
     try:
         archive.list_members(wheel)
         _require_wheel_contents(wheel)
-    except DamagedError as error:
+    except DefectError as error:
         wheel.members.clear()
-        wheel.defects[:] = [Defect("unreadable", str(error))]
+        wheel.defects[:] = [error.defect]
         return wheel
     name, version = _name_and_version(wheel)
     wheel.metadata = Metadata(canonicalize_name(name), version)
@@ -38,18 +39,17 @@ def open_wheel(path: Path, label: str) -> Artifact:
     return wheel
 
 
-def _fault(wheel: Artifact, message: str, *members: str, fatal: bool = True) -> None:
-    wheel.defects.append(Defect("metadata", message, members, fatal))
+def _note(wheel: Artifact, flaw: Flaw, *values: str, basename: str = "") -> None:
+    places = (f"{wheel.dist_info}/{basename}",) if basename else ()
+    wheel.defects.append(Defect(flaw, values, places))
 
 
 def _require_wheel_contents(wheel: Artifact) -> None:
     if not wheel.members:
-        raise DamagedError("the file is an empty zip archive")
+        raise DefectError(Flaw.EMPTY_ZIP)
     inner = [name for name in wheel.members if name.endswith(".whl")]
     if inner and not any(".dist-info/" in name for name in wheel.members):
-        raise DamagedError(
-            f"the file is a zip of wheels ({listing(inner, 2)}), such as a CI artifact: unzip it"
-        )
+        raise DefectError(Flaw.ZIP_OF_WHEELS, listing(inner, 2))
 
 
 def _name_and_version(wheel: Artifact) -> tuple[str, str]:
@@ -57,10 +57,10 @@ def _name_and_version(wheel: Artifact) -> tuple[str, str]:
     name, version = parts[0], "".join(parts[1:2])
     has_valid_build = len(parts) == 6 and parts[2][:1].isdigit()
     if (len(parts) != 5 and not has_valid_build) or not re.fullmatch(r"[\w.]+", parts[-1]):
-        _fault(wheel, "the file name is not NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM.whl")
+        _note(wheel, Flaw.FILE_NAME)
         wheel.tags = None
     elif not _is_version(version):
-        _fault(wheel, f"the file name's version, {version}, is not a valid version")
+        _note(wheel, Flaw.FILE_VERSION, version)
     return name, version
 
 
@@ -76,122 +76,89 @@ def _find_dist_info(wheel: Artifact) -> str | None:
     tops = {name.partition("/")[0] for name in wheel.members if "/" in name}
     found = sorted(top for top in tops if top.endswith(".dist-info"))
     if not found:
-        _fault(wheel, "there is no .dist-info directory, so no WHEEL, METADATA or RECORD")
+        _note(wheel, Flaw.NO_DIST_INFO)
         return None
     own = [top for top in found if canonicalize_name(top).startswith(wheel.project)]
     if len(found) > 1:
-        _fault(wheel, f"there is more than one .dist-info directory: {listing(found)}")
+        _note(wheel, Flaw.SEVERAL_DIST_INFOS, listing(found))
     elif not own and wheel.tags:
-        _fault(wheel, f"{found[0]} is not named for {wheel.project}, as the file is")
+        _note(wheel, Flaw.MISNAMED_DIST_INFO, found[0], wheel.project)
     return (own or found)[0]
 
 
 def _read(wheel: Artifact, basename: str) -> bytes | None:
     name = f"{wheel.dist_info}/{basename}"
     if name not in wheel.members:
-        topic = "record" if basename == "RECORD" else "metadata"
-        wheel.defects.append(
-            Defect(topic, f"{basename} is missing from {wheel.dist_info}", (name,))
-        )
+        flaw = Flaw.RECORD_MISSING if basename == "RECORD" else Flaw.METADATA_MISSING
+        _note(wheel, flaw, basename, str(wheel.dist_info), basename=basename)
         return None
     try:
         return wheel.members[name].read()
-    except DamagedError:
+    except DefectError:
         return None  # the scan reports it, with every other such member
 
 
-def _read_headers(wheel: Artifact, basename: str) -> dict[str, list[str]] | None:
-    """Each field's values. The email package takes longer to import than a small wheel to check."""
+def _read_headers(wheel: Artifact, basename: str) -> Message | None:
     data = _read(wheel, basename)
-    if data is None:
-        return None
-    # The description follows the first blank line, and can be long.
-    text = re.split(rb"\r?\n\r?\n", data, maxsplit=1)[0].decode(errors="replace")
-    fields = defaultdict(list)
-    for key, value in re.findall(r"(?m)^([\w-]++):(.*+(?:\n[ \t].*+)*+)", text):
-        fields[key.lower()].append(" ".join(value.split()))
-    return fields
+    return None if data is None else HeaderParser().parsestr(data.decode(errors="replace"))
 
 
-def _first(headers: dict[str, list[str]], key: str) -> str:
-    return "".join(headers[key][:1])
+def _values(headers: Message, key: str) -> list[str]:
+    return [" ".join(value.split()) for value in headers.get_all(key, [])]
+
+
+def _first(headers: Message, key: str) -> str:
+    return "".join(_values(headers, key)[:1])
 
 
 def _read_wheel_file(wheel: Artifact) -> None:
     headers = _read_headers(wheel, "WHEEL")
     if headers is None:
         return
-    place = f"{wheel.dist_info}/WHEEL"
-    version = _first(headers, "wheel-version")
+    version = _first(headers, "Wheel-Version")
     if not re.fullmatch(r"1(\.\d+)*", version):
-        _fault(wheel, f"WHEEL has Wheel-Version '{version}'; installers need 1.x", place)
-    declared = (Tags.from_filename(f"x-0-{tag}") for tag in headers["tag"])
+        _note(wheel, Flaw.WHEEL_VERSION, version, basename="WHEEL")
+    declared = (Tags.from_filename(f"x-0-{tag}") for tag in _values(headers, "Tag"))
     tags = {tag for group in declared if group for tag in group.expanded}
     if wheel.tags and tags != wheel.tags.expanded:
-        # pip goes by the file name, so this installs; `pip check` and uv then object.
-        _fault(
-            wheel,
-            f"the file name's tags ({listing(sorted(wheel.tags.expanded))}) are not "
-            f"those in WHEEL ({listing(sorted(tags)) or 'none'})",
-            place,
-            fatal=False,
-        )
+        sides = (listing(sorted(side)) or "none" for side in (wheel.tags.expanded, tags))
+        _note(wheel, Flaw.OTHER_TAGS, *sides, basename="WHEEL")
 
 
 def _read_metadata(wheel: Artifact, name: str, version: str) -> None:
     headers = _read_headers(wheel, "METADATA")
     if headers is None:
         return
-    place = f"{wheel.dist_info}/METADATA"
-    own_name, own_version = _first(headers, "name"), _first(headers, "version")
+    own_name, own_version = _first(headers, "Name"), _first(headers, "Version")
     if wheel.tags and canonicalize_name(own_name) != canonicalize_name(name):
-        _fault(wheel, f"METADATA has Name '{own_name}' but the file name says {name}", place)
+        _note(wheel, Flaw.OTHER_NAME, own_name, name, basename="METADATA")
     if wheel.tags and _comparable(own_version) != _comparable(version):
-        # Indexes of nightly and GPU builds rename files to add or drop a local version.
-        fatal = _comparable(own_version.split("+")[0]) != _comparable(version.split("+")[0])
-        message = f"METADATA has Version '{own_version}' but the file name says {version}"
-        _fault(wheel, message, place, fatal=fatal)
+        is_local = _comparable(own_version.split("+")[0]) == _comparable(version.split("+")[0])
+        flaw = Flaw.OTHER_LOCAL_VERSION if is_local else Flaw.OTHER_VERSION
+        _note(wheel, flaw, own_version, version, basename="METADATA")
     requirements = []
-    if lines := headers["requires-dist"]:
+    if lines := _values(headers, "Requires-Dist"):
         from packaging.requirements import InvalidRequirement, Requirement
 
         for line in lines:
             try:
                 requirements.append(Requirement(line))
             except (InvalidRequirement, RecursionError):
-                _fault(wheel, f"METADATA has a Requires-Dist that pip rejects: {line[:200]}", place)
-    wheel.metadata = Metadata(
-        canonicalize_name(name),
-        own_version or version,
-        tuple(requirements),
-        _first(headers, "requires-python") or None,
-        _script_names(wheel),
-    )
+                _note(wheel, Flaw.BAD_REQUIREMENT, line[:200], basename="METADATA")
+    python = _first(headers, "Requires-Python") or None
+    wheel.metadata = Metadata(wheel.project, own_version or version, tuple(requirements), python)
 
 
 def _comparable(version: str) -> str:
     return canonicalize_version(version.replace("_", "-"))
 
 
-def _script_names(wheel: Artifact) -> frozenset[str]:
-    if f"{wheel.dist_info}/entry_points.txt" not in wheel.members:
-        return frozenset()
-    text = (_read(wheel, "entry_points.txt") or b"").decode(errors="replace")
-    names, section = set(), ""
-    for line in map(str.strip, text.splitlines()):
-        if line.startswith("["):
-            section = line
-        elif "=" in line and section in ("[console_scripts]", "[gui_scripts]"):
-            names.add(line.partition("=")[0].strip())
-    return frozenset(names)
-
-
 def _read_record(wheel: Artifact) -> None:
     data = _read(wheel, "RECORD")
     try:
         wheel.record = None if data is None else record.parse(data)
-    except DamagedError as error:
-        wheel.defects.append(Defect("record", str(error), (f"{wheel.dist_info}/RECORD",)))
+    except DefectError as error:
+        wheel.defects.append(error.defect._replace(members=(f"{wheel.dist_info}/RECORD",)))
 
 
 def _check_data_directory(wheel: Artifact) -> None:
@@ -203,4 +170,4 @@ def _check_data_directory(wheel: Artifact) -> None:
         and (len(parts) < 3 or parts[1] not in SCHEMES)
     ]
     if strays:
-        _fault(wheel, f"pip refuses a .data member outside {listing(SCHEMES, 5)}", *strays)
+        wheel.defects.append(Defect(Flaw.STRAY_DATA, (), tuple(strays)))

@@ -6,10 +6,9 @@ import enum
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Literal, NamedTuple
 
-if TYPE_CHECKING:
-    from builddoctor.binaries.reader import StringTable
+from builddoctor.binaries.reader import StringTable
 
 # In place of a version: a Mach-O import of a weak definition, which any loaded image may supply.
 ANY_IMAGE = "<weak definition>"
@@ -93,6 +92,14 @@ class GpuCode(NamedTuple):
         return self.arch.replace("sm_", "compute_") if self.kind == "ptx" else self.arch
 
 
+class SignatureFault(NamedTuple):
+    """Why a code signature does not cover its file: `part` of `total` bytes or pages, if stale."""
+
+    kind: Literal["absent", "no-directory", "malformed", "overlong", "changed"]
+    part: int = 0
+    total: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Binary:
     """An ELF or PE file, or one slice of a Mach-O file."""
@@ -136,7 +143,7 @@ class Binary:
     minimum_os: tuple[int, int] | None = None
     sdk: tuple[int, int] | None = None
     flat_namespace: bool = False
-    signature_fault: str | None = None
+    signature_fault: SignatureFault | None = None
 
     # PE: a .NET assembly, which runs whatever its header's machine.
     managed: bool = False

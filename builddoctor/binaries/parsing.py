@@ -2,54 +2,45 @@
 
 from __future__ import annotations
 
-from typing import BinaryIO
+from collections.abc import Iterator
+from typing import BinaryIO, Protocol
 
 from builddoctor.binaries.facts import Binary
+from builddoctor.binaries.magic import ELF_MAGIC, PE_MAGIC
 from builddoctor.binaries.reader import BoundedReader
 
-ELF_MAGIC = b"\x7fELF"
-PE_MAGIC = b"MZ"
-THIN_MACHO_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
-FAT_MACHO_MAGICS = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
-# A Java class starts like a fat file, with its version, 45 or more, for the slice count.
-FIRST_JAVA_VERSION = 45
 
+class Parser(Protocol):
+    """What each format's module provides."""
 
-def has_binary_magic(head: bytes) -> bool:
-    if head.startswith(FAT_MACHO_MAGICS):
-        return int.from_bytes(head[4:8]) < FIRST_JAVA_VERSION
-    return head.startswith((ELF_MAGIC, PE_MAGIC, *THIN_MACHO_MAGICS))
+    def parse(self, file: BoundedReader) -> tuple[Binary, ...]: ...
+
+    def all_definitions(self, file: BoundedReader, arch: str) -> Iterator[str]: ...
 
 
 def parse(stream: BinaryIO) -> tuple[Binary, ...]:
     """Nothing for what no loader maps: objects, debug files and GPU code."""
     file = BoundedReader.over(stream)
-    head = file.peek(0, 4)
-    if head == ELF_MAGIC:
-        from builddoctor.binaries.elf import elf_parser
-
-        return elf_parser.parse(file)
-    if head.startswith(PE_MAGIC):
-        from builddoctor.binaries import pe
-
-        return pe.parse(file)
-    from builddoctor.binaries.macho import macho_parser
-
-    return macho_parser.parse(file)
+    return _parser(file).parse(file)
 
 
 def defined_symbols(stream: BinaryIO, arch: str, wanted: frozenset[str]) -> frozenset[str]:
     """Which of `wanted` are in the full symbol table, which holds hidden definitions too."""
     file = BoundedReader.over(stream)
+    return wanted.intersection(_parser(file).all_definitions(file, arch))
+
+
+def _parser(file: BoundedReader) -> Parser:
+    """Each is imported only when needed, since lief takes 0.4 s."""
     head = file.peek(0, 4)
     if head == ELF_MAGIC:
         from builddoctor.binaries.elf import elf_parser
 
-        return wanted.intersection(elf_parser.all_definitions(file))
+        return elf_parser
     if head.startswith(PE_MAGIC):
         from builddoctor.binaries import pe
 
-        return wanted.intersection(pe.all_definitions(file))
+        return pe
     from builddoctor.binaries.macho import macho_parser
 
-    return wanted.intersection(macho_parser.all_definitions(file, arch))
+    return macho_parser

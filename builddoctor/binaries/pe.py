@@ -130,7 +130,7 @@ def parse(file: BoundedReader) -> tuple[Binary, ...]:
     return (binary,)
 
 
-def all_definitions(file: BoundedReader) -> Iterator[str]:
+def all_definitions(file: BoundedReader, arch: str) -> Iterator[str]:
     """From the COFF symbol table, which MinGW keeps and MSVC does not."""
     layout = _layout(file)
     if layout is None or not layout.symbols_at:

@@ -7,7 +7,7 @@ import io
 import struct
 from collections.abc import Iterable, Iterator
 
-from builddoctor.binaries import parsing, sparse
+from builddoctor.binaries import magic, sparse
 from builddoctor.binaries.reader import BoundedReader
 from builddoctor.binaries.sparse import Sieve
 from builddoctor.model import limits
@@ -25,11 +25,11 @@ LC_SEGMENT_64, LC_CODE_SIGNATURE, ARM64 = 0x19, 0x1D, 0x100000C
 def sieve_for(head: bytes) -> Sieve:
     file = BoundedReader.over(io.BytesIO(head))
     try:
-        if head.startswith(parsing.ELF_MAGIC):
+        if head.startswith(magic.ELF_MAGIC):
             return _ElfSieve(file)
-        if head.startswith(parsing.PE_MAGIC):
+        if head.startswith(magic.PE_MAGIC):
             return _pe_sieve(file)
-        if head.startswith(parsing.THIN_MACHO_MAGICS[0]):
+        if head.startswith(magic.THIN_MACHO_MAGICS[0]):
             return MachOSieve(file)
     except (DamagedError, LimitError):
         pass  # the parser will say what is wrong

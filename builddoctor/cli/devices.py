@@ -9,17 +9,10 @@ import click
 
 from builddoctor.cli.output import say
 from builddoctor.model.limits import GIB
-from builddoctor.smoke import devices
+from builddoctor.smoke.devices import inventory_of
+from builddoctor.smoke.worker.messages import Device
 
-HEADING = (
-    "device",
-    "name",
-    "architecture",
-    "memory",
-    "process limit",
-    "type",
-    "torch built for it",
-)
+HEADING = "device|name|architecture|memory|process limit|type|torch built for it"
 UNKNOWN = "-"
 
 
@@ -28,7 +21,7 @@ UNKNOWN = "-"
 @click.option("--format", "format_name", type=click.Choice(["text", "json"]), default="text")
 def command(python: str | None, format_name: str) -> None:
     """List the devices that torch can see, under the names that --device takes."""
-    executable, inventory = devices.inventory(python)
+    executable, inventory = inventory_of(python)
     if format_name == "json":
         found = [dataclasses.asdict(device) for device in inventory.devices]
         facts = {"python": executable, "torch": inventory.version, "devices": found}
@@ -36,7 +29,7 @@ def command(python: str | None, format_name: str) -> None:
         return
     say(f"torch {inventory.version} in {executable}")
     say("")
-    rows = [HEADING, *map(_row, inventory.devices)]
+    rows = [HEADING.split("|"), *map(_row, inventory.devices)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         say("  ".join(map(str.ljust, row, widths)).rstrip())
@@ -45,7 +38,7 @@ def command(python: str | None, format_name: str) -> None:
         say(f"{kind}: {reason}")
 
 
-def _row(device: devices.Device) -> tuple[str, ...]:
+def _row(device: Device) -> tuple[str, ...]:
     return (
         device.name,
         device.hardware or UNKNOWN,

@@ -10,8 +10,9 @@ from typing import NoReturn
 
 import click
 
-from builddoctor.model.errors import CannotCheckError, DamagedError, UsageError
+from builddoctor.model.errors import CannotCheckError, DamagedError, UsageError, internal_fault
 from builddoctor.model.version import __version__
+from builddoctor.reports.escaping import escape_controls, log_safe
 
 # Each command's module and one-line help, so that --help imports none of them.
 COMMANDS = {
@@ -75,15 +76,10 @@ class LazyGroup(click.Group):
             _discard_output()
             _fail(ctx, str(error), INCOMPLETE)
         except Exception as error:
-            if os.environ.get("BUILDDOCTOR_DEBUG"):
-                raise
-            _fail(ctx, f"internal fault: {error!r}; BUILDDOCTOR_DEBUG=1 shows where", INCOMPLETE)
+            _fail(ctx, internal_fault(error), INCOMPLETE)
 
 
 def _fail(ctx: click.Context, message: str, status: int) -> NoReturn:
-    from builddoctor.reports.text import log_safe
-    from builddoctor.reports.wording import escape_controls
-
     click.echo(f"builddoctor: {log_safe(escape_controls(message))}", err=True)
     ctx.exit(status)
 

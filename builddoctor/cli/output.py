@@ -14,7 +14,8 @@ import click
 from builddoctor.model.errors import UsageError
 from builddoctor.model.findings import Report
 from builddoctor.reports import formats as known
-from builddoctor.reports import text, wording
+from builddoctor.reports import sections, text
+from builddoctor.reports.escaping import escape_controls, log_safe
 from builddoctor.system import files
 
 NEVER_OVERWRITTEN = (".whl", ".tar.gz", ".toml")
@@ -56,7 +57,7 @@ class Destinations:
             else:  # read by programs, so UTF-8 whatever the console is
                 click.echo(_rendered(report, name, verbose).encode(), nl=False)
         if not self.stdout:
-            say("{}: {}".format(*wording.verdict(report)), err=True)
+            say("{}: {}".format(*sections.verdict(report)), err=True)
         raise click.exceptions.Exit(report.exit_status)
 
 
@@ -80,7 +81,7 @@ def wants_colour() -> bool:
 
 def say(line: str, *, err: bool = False) -> None:
     """Print a line that may hold text from an artifact."""
-    click.echo(text.log_safe(wording.escape_controls(line)), err=err)
+    click.echo(log_safe(escape_controls(line)), err=err)
 
 
 @contextlib.contextmanager
@@ -93,4 +94,4 @@ def progress() -> Iterator[Callable[[str], None] | None]:
     from rich.text import Text
 
     with Console(stderr=True).status("Starting", spinner="line", spinner_style="") as status:
-        yield lambda message: status.update(Text(wording.escape_controls(message)))
+        yield lambda message: status.update(Text(escape_controls(message)))

@@ -9,13 +9,15 @@ from typing import Any
 
 import click
 
+from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.artifacts.inputs import expand
 from builddoctor.cli import output, parameters
-from builddoctor.engine import run
+from builddoctor.engine.session import Session
+from builddoctor.engine.verdict import Verdict
 from builddoctor.loaders.loader import Edge, Image
 from builddoctor.model.findings import ExitStatus, Severity
-from builddoctor.rules.loading.shared import simulation
-from builddoctor.rules.subject import Subject
 
+DAMAGE = ("wheel-unreadable", "binary-corrupt")
 ALWAYS_THERE = ("system", "interpreter")
 BROKEN = ("missing", "unreachable", "mismatched", "corrupt")
 
@@ -34,29 +36,29 @@ def command(
 
     It shows and does not judge: the exit status is 0 unless an input cannot be read.
     """
-
-    def show(subject: Subject) -> None:
-        loaded = simulation(subject)
-        output.say(subject.artifact.label + ("" if loaded.entries else ": nothing to load"))
-        for entry in loaded.entries:
-            names = entry.member.name, entry.member.basename
-            if only and not any(fnmatchcase(name, glob) for glob in only for name in names):
-                continue
-            if broken and not any(edge.status in BROKEN for edge in loaded.own_edges(entry)):
-                continue
-            root = entry.loader.root
-            click.echo()
-            output.say(f"{entry.member.name}  ({entry.role}, {root.binary.arch})")
-            for line in _lines(root, verbose):
-                output.say(line)
-
     options = parameters.to_options(**flags)
-    options = dataclasses.replace(
-        options, select=("wheel-unreadable", "binary-corrupt"), enable=(), fail_on=Severity.ERROR
-    )
-    report = run.run(paths, options, inspect=show)
-    if report.exit_status is not ExitStatus.PASSED:
+    options = dataclasses.replace(options, select=DAMAGE, enable=(), fail_on=Severity.ERROR)
+    labels, verdict = expand(paths), Verdict(options)
+    with Session(options) as session:
+        for subject in session.subjects(labels):
+            verdict.judge(subject)
+            _show(subject.loading, only, broken, verbose)
+    if (report := verdict.report()).exit_status is not ExitStatus.PASSED:
         output.Destinations((), ()).finish(report, verbose=verbose)
+
+
+def _show(loaded: Simulation, only: tuple[str, ...], broken: bool, verbose: bool) -> None:
+    output.say(loaded.artifact.label + ("" if loaded.entries else ": nothing to load"))
+    for entry in loaded.entries:
+        names = entry.member.name, entry.member.basename
+        if only and not any(fnmatchcase(name, glob) for glob in only for name in names):
+            continue
+        if broken and not any(edge.status in BROKEN for edge in loaded.own_edges(entry)):
+            continue
+        click.echo()
+        output.say(f"{entry.member.name}  ({entry.role}, {entry.loader.system.arch})")
+        for line in _lines(entry.loader.root, verbose):
+            output.say(line)
 
 
 def _lines(root: Image, verbose: bool) -> Iterator[str]:
@@ -75,7 +77,7 @@ def _lines(root: Image, verbose: bool) -> Iterator[str]:
             pending += [(depth, e) for e in reversed(item.edges) if e.need.name not in folded]
             continue
         yield f"{indent}{item.need.name} -> {_outcome(item)}"
-        if item.target and item.target not in seen and item.note != "already loaded":
+        if item.target and item.target not in seen and not item.reused:
             seen.add(item.target)
             pending.append((depth + 1, item.target))
 
@@ -88,4 +90,5 @@ def _outcome(edge: Edge) -> str:
         return f"{edge.status.upper()}{optional}: {f'is {where}; ' if where else ''}{sought}"
     if edge.status == "unchecked":
         return f"not checked: expected from {edge.note}"
-    return f"{where or edge.status}{f' ({edge.note})' if edge.note else ''}{optional}"
+    note = "already loaded" if edge.reused else edge.note
+    return f"{where or edge.status}{f' ({note})' if note else ''}{optional}"

@@ -11,8 +11,8 @@ from builddoctor.cxx.syntax import lexer
 from builddoctor.cxx.syntax.conditions import Reach, names_tested
 from builddoctor.cxx.syntax.expressions import MacroEnvironment
 from builddoctor.cxx.syntax.source import Branch, Source
-from builddoctor.model.findings import Location
 from builddoctor.model.lazy_regex import lazy
+from builddoctor.model.location import Location
 
 EXPORT, IMPORT, VISIBLE, UNKNOWN = "export", "import", "visible", "unknown"
 # The attributes, and the wrappers for them that widely used libraries define for their users.

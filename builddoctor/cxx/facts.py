@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-from builddoctor.model.findings import Location
+from builddoctor.model.location import Location
 
 
 class Assumption(enum.StrEnum):

@@ -8,17 +8,17 @@ from __future__ import annotations
 
 from builddoctor.model.lazy_regex import lazy
 
-INCLUDE = lazy(rb'\n[ \t]*+#[ \t]*+include[ \t]*+([<"][^>"\n]{1,300}+(?=[>"])|[A-Z_])')
-SHORT_DEFINITION = lazy(rb"define[ \t]++(\w++(?:\([\w ,.]*+\))?+(?:[^\n\\]|\\\n){0,160}+)")
-WORD = lazy(rb"[A-Za-z_]\w*+")
+INCLUDE = lazy(r'\n[ \t]*+#[ \t]*+include[ \t]*+([<"][^>"\n]{1,300}+(?=[>"])|[A-Z_])')
+SHORT_DEFINITION = lazy(r"define[ \t]++(\w++(?:\([\w ,.]*+\))?+(?:[^\n\\]|\\\n){0,160}+)")
+WORD = lazy(r"[A-Za-z_]\w*+")
 
 
-def includes(data: bytes) -> str:
+def includes(text: str) -> str:
     """One a line, each with its opening `<` or `"`. A bare letter is an include of a macro."""
-    return b"\n".join(INCLUDE.findall(b"\n" + data)).decode(errors="replace")
+    return "\n".join(INCLUDE.findall("\n" + text))
 
 
-def macro_words(data: bytes) -> str:
+def macro_words(text: str) -> str:
     """The names of its macros, and the words that their bodies start with."""
-    definitions = SHORT_DEFINITION.findall(data) if b"define" in data else []
-    return b" ".join(set(WORD.findall(b" ".join(definitions)))).decode() if definitions else ""
+    definitions = SHORT_DEFINITION.findall(text) if "define" in text else []
+    return " ".join(set(WORD.findall(" ".join(definitions)))) if definitions else ""

@@ -1,4 +1,4 @@
-"""Headers that come with a compiler, a system or a toolkit rather than with a project."""
+"""Headers that come with a compiler or a system rather than with a project."""
 
 
 def _names(text: str, pattern: str = "{}") -> frozenset[str]:
@@ -27,14 +27,6 @@ SYSTEM_C = """unistd fcntl pthread dlfcn dirent malloc alloca strings sched poll
 KNOWN = DEFINE_OSTREAM | _names(STANDARD_CXX) | _names(STANDARD_C, "c{}")
 KNOWN |= _names(f"{STANDARD_C} {SYSTEM_C}", "{}.h")
 SYSTEM_DIRECTORIES = ("sys/", "linux/", "asm/", "bits/", "arpa/", "netinet/", "mach/", "mach-o/")
-# Toolkits and libraries whose headers projects often include in quotes, as if their own.
-THIRD_PARTY_PREFIXES = tuple(
-    _names(
-        """cuda cublas cudnn cufft cufile curand cusolver cusparse cupti nccl nv device_
-        driver_types vector_types hip roc mkl mpi cblas lapack zlib zstd lz4 png jpeglib sqlite3
-        gmp SDL"""
-    )
-)
 
 
 def is_system(name: str) -> bool:

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from builddoctor.model.errors import UsageError
-from builddoctor.model.findings import Finding, Location, Severity
-from builddoctor.platforms.file_patterns import RUN_SPECIFIC, without_versions
+from builddoctor.model.findings import Finding, Severity
+from builddoctor.model.location import Location
+from builddoctor.platforms.file_patterns import without_versions
 
 FORMAT_VERSION = 1
-ITEM_KEYS = ("libraries", "symbols", "macros", "types")
+# The first release stored a remark with some symbols.
+REMARK = " (stable since *)"
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Baseline:
                 finding.severity,
                 finding.message,
                 paths | earlier.paths if earlier else paths,
-                _items(finding) | earlier.items if earlier else _items(finding),
+                frozenset(finding.items).union(earlier.items if earlier else ()),
             )
         return cls(entries)
 
@@ -75,14 +77,15 @@ class Baseline:
 
     def known_places(self, finding: Finding) -> list[Location] | None:
         """None for a new finding. One that has grown worse is new, and so is a new file."""
-        items, same = _items(finding), self.entries.get(finding.fingerprint)
+        items, same = set(finding.items), self.entries.get(finding.fingerprint)
         # A finding that has lost some of its items may have another fingerprint.
         candidates = [same] if same else self.entries.values() if items else ()
         entries = [
             entry
             for entry in candidates
             if entry.rule == finding.rule and finding.severity.rank <= entry.severity.rank
-            if items <= entry.items
+            # The first release stored no items for some rules, and accepted any.
+            if items <= entry.items or (entry is same and not entry.items)
         ]
         paths = frozenset[str]().union(*(entry.paths for entry in entries))
         return (
@@ -92,14 +95,9 @@ class Baseline:
         )
 
 
-def _items(finding: Finding) -> frozenset[str]:
-    named = {without_versions(name) for key in ITEM_KEYS for name in finding.details.get(key, ())}
-    # Symbol versions are told apart by their numbers, and build directories are not.
-    named.update(finding.details.get("versions", ()))
-    named.update(RUN_SPECIFIC.sub("*", entry) for entry in finding.details.get("entries", ()))
-    return frozenset(named)
-
-
 def _accepted(item: Any) -> Accepted:
-    paths, items = frozenset(item["paths"]), frozenset(item["items"])
+    paths, items = (
+        frozenset(item["paths"]),
+        frozenset(str(x).removesuffix(REMARK) for x in item["items"]),
+    )
     return Accepted(str(item["rule"]), Severity(item["severity"]), item["message"], paths, items)

@@ -7,10 +7,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from builddoctor.model.findings import ArtifactSummary, Finding, Report, Severity, Unchecked
-from builddoctor.platforms.devices import DEVICES, EVERYWHERE, row_of
+from builddoctor.model import required
+from builddoctor.model.english import leaf
+from builddoctor.model.findings import ArtifactSummary, Finding, Report, Severity
+from builddoctor.model.options import Options
+from builddoctor.model.unchecked import NO_DEVICE, NO_SMOKE, Omitted, Unchecked
+from builddoctor.platforms.devices import DEVICES, EVERYWHERE, kind_of, row_of
 from builddoctor.platforms.tags import parse_platform
-from builddoctor.reports.wording import UNPROVEN, leaf
+from builddoctor.rules.catalogue import all_rules
 
 
 def merge(
@@ -35,14 +39,14 @@ def merge(
         fail_on=fail_on or strictest,
     )
     targets = list(devices)
-    gaps = [
-        gap
+    unchecked = [
+        item
         for part in parts
-        for gap in part.unchecked
-        if not (_is_settled(gap, merged, targets) or _was_supplied(gap, part, parts))
+        for item in part.unchecked
+        if not (_is_settled(item, merged, targets) or _was_supplied(item, part, parts))
     ]
-    gaps += _unproven(merged, targets)
-    return dataclasses.replace(merged, unchecked=tuple(dict.fromkeys(gaps)))
+    unchecked += _unproven(merged, targets)
+    return dataclasses.replace(merged, unchecked=tuple(dict.fromkeys(unchecked)))
 
 
 def _identity(finding: Finding) -> tuple[object, ...]:
@@ -79,37 +83,35 @@ def _knowledge(artifact: ArtifactSummary) -> tuple[int, int]:
     return sum(artifact.symbols_checked.values()), len(artifact.links)
 
 
-def _was_supplied(gap: Unchecked, part: Report, parts: list[Report]) -> bool:
+def _was_supplied(item: Unchecked, part: Report, parts: list[Report]) -> bool:
     """Whether another machine ran the same rules, and had the dependencies that this one lacked."""
     rules = {rule.name for rule in part.rules}
-    return "--with-deps" in gap.reason and any(
-        any(artifact.path == gap.artifact for artifact in other.artifacts)
+    return item.kind is Omitted.DEPENDENCY and any(
+        any(artifact.path == item.artifact for artifact in other.artifacts)
         and rules <= {rule.name for rule in other.rules}
-        and not any(
-            u.artifact == gap.artifact and "--with-deps" in u.reason for u in other.unchecked
-        )
+        and not any(u.artifact == item.artifact and u.kind is item.kind for u in other.unchecked)
         for other in parts
     )
 
 
-def _is_settled(gap: Unchecked, merged: Report, targets: list[str]) -> bool:
+def _is_settled(item: Unchecked, merged: Report, targets: list[str]) -> bool:
     """Whether another machine has run the smoke tests that this one could not."""
-    for wording in (UNPROVEN, "device "):
-        if gap.what.startswith(wording):
-            return _is_proven(merged, gap.artifact, gap.what.removeprefix(wording))
+    if item.kind in NO_DEVICE:
+        return _is_proven(merged, item.artifact, item.subject)
     # Without targets, nothing shows that a run elsewhere covers the device that was asked for.
-    if gap.required and not targets:
+    if item.required and not targets:
         return False
-    return gap.what == "smoke tests" and any(s.artifact == gap.artifact for s in merged.smoke)
+    return item.kind in NO_SMOKE and any(s.artifact == item.artifact for s in merged.smoke)
 
 
 def _is_proven(merged: Report, label: str, device: str) -> bool:
     findings = [*merged.findings, *(item.finding for item in merged.suppressed)]
     # A failed case counts through its finding, which may have been accepted.
-    judged = any(f.artifact == label and f.rule.startswith("smoke-") for f in findings)
+    of_runs = {name for name, rule in all_rules().items() if rule.executes_code}
+    judged = any(f.artifact == label and f.rule in of_runs for f in findings)
     return any(
         result.artifact == label
-        and device.lower() in (result.device.lower(), result.device.lower().partition(":")[0])
+        and device.lower() in (result.device.lower(), kind_of(result.device))
         and result.passed > 0
         and (judged or not result.failed)
         for result in merged.smoke
@@ -117,20 +119,29 @@ def _is_proven(merged: Report, label: str, device: str) -> bool:
 
 
 def _unproven(merged: Report, devices: list[str]) -> Iterator[Unchecked]:
-    builds = Counter(leaf(item.path).partition(" (build ")[0] for item in merged.artifacts)
+    options = Options(target_devices=tuple(devices))
+
+    def line(label: str, kind: Omitted, device: str, reason: str) -> Unchecked:
+        return required.unchecked(options, label, kind, device, f"smoke tests on {device}", reason)
+
     wheels = [artifact for artifact in merged.artifacts if artifact.kind == "wheel"]
+    builds = Counter(map(_file_stem, wheels))
     for wheel in wheels:
-        reason = (
-            f"no report shows the wheel with SHA-256 {(wheel.sha256 or '?')[:12]} passing there"
-        )
-        if builds[leaf(wheel.path).partition(" (build ")[0]] > 1:
+        digest = (wheel.sha256 or "?")[:12]
+        reason = f"no report shows the wheel with SHA-256 {digest} passing there"
+        if builds[_file_stem(wheel)] > 1:
             reason += "; the reports were made from different builds of it"
         for device in devices:
             if applies(device, wheel) and not _is_proven(merged, wheel.path, device):
-                yield Unchecked(wheel.path, UNPROVEN + device, reason, required=True)
+                yield line(wheel.path, Omitted.UNPROVEN_DEVICE, device, reason)
     for device in devices:
         if not any(applies(device, wheel) for wheel in wheels):
-            yield Unchecked("reports", UNPROVEN + device, "no wheel is built for it", not wheels)
+            kind = Omitted.UNTARGETED_DEVICE if wheels else Omitted.UNPROVEN_DEVICE
+            yield line("reports", kind, device, "no wheel is built for it")
+
+
+def _file_stem(wheel: ArtifactSummary) -> str:
+    return leaf(wheel.path).partition(".whl")[0]
 
 
 def applies(device: str, wheel: ArtifactSummary) -> bool:
@@ -138,7 +149,7 @@ def applies(device: str, wheel: ArtifactSummary) -> bool:
     row = row_of(device)
     if row.systems == EVERYWHERE:
         return True
-    tags = wheel.platforms or wheel.path.partition(".whl")[0].rpartition("-")[2].split(".")
+    tags = wheel.platforms or _file_stem(wheel).rpartition("-")[2].split(".")
     platforms = list(filter(None, map(parse_platform, tags)))
     if platforms and not any(platform.os in row.systems for platform in platforms):
         return False

@@ -8,26 +8,28 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
-from builddoctor.artifacts import inputs, scheduling
+from builddoctor.artifacts import inputs
 from builddoctor.artifacts.model import Artifact, Kind
+from builddoctor.artifacts.scanner import Scanner
 from builddoctor.artifacts.storage import file_digest
 from builddoctor.model.errors import UsageError
 from builddoctor.model.options import Options
+from builddoctor.rules.catalogue import all_rules, selected_rules
 from builddoctor.rules.subject import Subject
+from builddoctor.rules.wheel.container import describe
 from builddoctor.system.pool import Pool
 
 Progress = Callable[[str], None]
-Started = tuple[Artifact, scheduling.Scan, Future[str] | None]
 
 
 class Session(contextlib.ExitStack):
     def __init__(self, options: Options, progress: Progress | None = None) -> None:
         super().__init__()
-        self.options = options
+        self.options, self._selected = options, selected_rules(options)
         self.progress = progress or (lambda _: None)
         self._companions: dict[str, Artifact] = {}
         self.scratch = functools.cache(self._make_scratch)
@@ -35,7 +37,8 @@ class Session(contextlib.ExitStack):
     def __enter__(self) -> Self:
         # Entered first so that it is left last, when no worker has a file open in it.
         self._files = self.enter_context(contextlib.ExitStack())
-        self.workers = self.enter_context(Pool(self.options.jobs))
+        self._pool = self.enter_context(Pool(self.options.jobs))
+        self._scanner = Scanner(self._pool)
         hashers, stop = self.enter_context(ThreadPoolExecutor(1)), threading.Event()
         self.callback(stop.set)
         self._digest = functools.cache(lambda path: hashers.submit(file_digest, path, stop))
@@ -47,28 +50,19 @@ class Session(contextlib.ExitStack):
         directory = tempfile.TemporaryDirectory(prefix="builddoctor-", ignore_cleanup_errors=True)
         return Path(self._files.enter_context(directory))
 
-    def subjects(
-        self,
-        labels: Iterable[str],
-        selected: frozenset[str],
-        *,
-        sources: bool = False,
-        meanwhile: Callable[[Subject], None] | None = None,
-    ) -> Iterator[Subject]:
-        """Scanned artifacts. Later ones are being scanned while the caller judges each.
-
-        `meanwhile` is given each as soon as its sources are scanned.
-        """
+    def subjects(self, labels: Iterable[str]) -> Iterator[Subject]:
+        """Each artifact as its scan goes on. Later ones are scanned while the caller judges it."""
+        sources = any("headers" in all_rules()[name].families for name in self._selected)
         given = self._given_companions()
-        queue: collections.deque[Started] = collections.deque()
+        queue: collections.deque[Artifact] = collections.deque()
         for artifact in inputs.open_all(self._hashing(labels), self.scratch):
-            scan = scheduling.scan_everything(artifact, self.workers, sources=sources)
             digest = None if artifact.kind is Kind.DIRECTORY else self._digest(artifact.label)
-            queue.append((artifact, scan, digest))
-            if len(queue) > 2 * self.workers.jobs:
-                yield self._finish(queue.popleft(), given, selected, meanwhile)
+            self._scanner.start(artifact, digest, sources=sources)
+            queue.append(artifact)
+            if len(queue) > 2 * self._pool.jobs:
+                yield self._subject(queue.popleft(), given)
         while queue:
-            yield self._finish(queue.popleft(), given, selected, meanwhile)
+            yield self._subject(queue.popleft(), given)
 
     def _hashing(self, labels: Iterable[str]) -> Iterator[str]:
         """Hashing holds no lock, so it runs while the list of members is being read."""
@@ -77,29 +71,14 @@ class Session(contextlib.ExitStack):
                 self._digest(label)
             yield label
 
-    def _finish(
-        self,
-        started: Started,
-        given: list[Artifact],
-        selected: frozenset[str],
-        meanwhile: Callable[[Subject], None] | None,
-    ) -> Subject:
-        artifact, scan, digest = started
+    def _subject(self, artifact: Artifact, given: list[Artifact]) -> Subject:
         self.progress(f"Reading {artifact.path.name}")
-        companions = tuple(other for other in given if _installs_beside(artifact, other))
-        subject = Subject(artifact, companions, self.options, selected, self.workers, self.progress)
-        if meanwhile and not self.options.with_deps:
-            scan.wait_for_sources()
-            meanwhile(subject)
-        scan.wait()
-        try:
-            artifact.sha256 = digest.result() if digest else None
-        except OSError as error:
-            if not artifact.gaps:
-                artifact.gaps.append(("its SHA-256", str(error)))
+        companions = [other for other in given if _installs_beside(artifact, other)]
         if self.options.with_deps and artifact.kind is Kind.WHEEL and artifact.native:
-            subject.companions += tuple(self._downloaded(artifact, list(companions)))
-        return subject
+            companions += self._downloaded(artifact, companions)
+        return Subject(
+            artifact, companions, self.options, self._selected, self._scanner, self.progress
+        )
 
     def _given_companions(self) -> list[Artifact]:
         companions = []
@@ -108,11 +87,14 @@ class Session(contextlib.ExitStack):
             companions += [self._companion(str(path)) for path in wheels or [Path(label)]]
         for companion in companions:
             if companion.kind is Kind.FILE:
-                scheduling.scan_now(companion.members.values(), self.workers)
+                self._scanner.scan(companion.members.values())
                 if not companion.native:
                     raise UsageError(f"--with {companion.label}: it is no wheel and no library")
             if not companion.members:
-                causes = [d.message for d in companion.defects] + [why for _, why in companion.gaps]
+                causes = [
+                    *map(describe, companion.defects),
+                    *(x.reason for x in companion.omissions),
+                ]
                 raise UsageError(f"--with {companion.label}: {(causes or ['it is empty'])[0]}")
         return companions
 
@@ -126,7 +108,9 @@ class Session(contextlib.ExitStack):
 
         lowest = self.options.with_deps == "lowest"
         downloader = Downloader(artifact, self._companion, self.progress, lowest=lowest)
-        return downloader.fetch_all(given)
+        fetched = downloader.fetch_all(given)
+        artifact.omissions += downloader.omissions
+        return fetched
 
 
 def _installs_beside(artifact: Artifact, other: Artifact) -> bool:

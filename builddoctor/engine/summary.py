@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from builddoctor.analysis.loading.simulation import Simulation
-from builddoctor.analysis.symbols.triage import bind
+from builddoctor.artifacts.model import Artifact
 from builddoctor.loaders.loader import Status
 from builddoctor.model.findings import ArtifactSummary, Link
 from builddoctor.rules.abi.gpu_code import code_of
-from builddoctor.rules.loading.shared import simulate
 from builddoctor.rules.subject import Subject
 
 # Where entry points disagree about a link, the worst case is the one to show.
@@ -20,9 +21,7 @@ WORST_LAST = (
 )
 
 
-def summarise(subject: Subject) -> ArtifactSummary:
-    artifact = subject.artifact
-    loaded, bindings = subject.computed(simulate), subject.computed(bind)
+def summarise(artifact: Artifact) -> ArtifactSummary:
     codes = {member.name: tuple(map(str, code_of(member))) for member in artifact.native}
     return ArtifactSummary(
         path=artifact.label,
@@ -33,19 +32,17 @@ def summarise(subject: Subject) -> ArtifactSummary:
         platforms=artifact.tags.platform_tags if artifact.tags else (),
         binaries=len(artifact.native),
         gpu_code={name: archs for name, archs in sorted(codes.items()) if archs},
-        symbols_checked=bindings.counts if bindings else {},
-        links=_links(loaded) if loaded else (),
     )
+
+
+def analysed(summary: ArtifactSummary, subject: Subject) -> ArtifactSummary:
+    """With its library graph and its resolved symbols, whichever rules have run."""
+    return replace(summary, symbols_checked=subject.bindings.counts, links=_links(subject.loading))
 
 
 def _links(loaded: Simulation) -> tuple[Link, ...]:
     """The system's and the interpreter's libraries are left out: every binary needs them."""
-    edges = [
-        edge
-        for entry in loaded.entries
-        for edge in loaded.own_edges(entry)
-        if edge.status not in (Status.SYSTEM, Status.INTERPRETER)
-    ]
+    edges = [x for _, x in loaded.links if x.status not in (Status.SYSTEM, Status.INTERPRETER)]
     edges.sort(key=lambda edge: WORST_LAST.index(edge.status) if edge.status in WORST_LAST else -1)
     latest = {(edge.source.file.member.name, edge.need.name): edge for edge in edges}
     return tuple(

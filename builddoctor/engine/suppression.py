@@ -6,20 +6,19 @@ import dataclasses
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from builddoctor.model.findings import Finding, Location, Suppressed
+from builddoctor.engine.baseline import Baseline
+from builddoctor.model.findings import Finding, Suppressed
+from builddoctor.model.location import Location
 from builddoctor.model.options import Ignore, Options
-from builddoctor.rules.configuration import stale_ignore
+from builddoctor.rules.catalogue import all_rules
+from builddoctor.rules.configuration.stale_ignores import stale_ignore
 
 
 class Suppressor:
     def __init__(self, options: Options, selected: frozenset[str]) -> None:
         self._options = options
         self._selected = selected
-        self._baseline = None
-        if options.baseline:
-            from builddoctor.engine.baseline import Baseline
-
-            self._baseline = Baseline.read(options.baseline)
+        self._baseline = Baseline.read(options.baseline) if options.baseline else None
         self._used: set[Ignore] = set()
         self._suppressed: list[Suppressed] = []
 
@@ -33,7 +32,9 @@ class Suppressor:
         return kept + stale, self._suppressed
 
     def _ran(self, rule: str) -> bool:
-        return rule in self._selected and (self._options.smoke or not rule.startswith("smoke-"))
+        return rule in self._selected and (
+            self._options.smoke or not all_rules()[rule].executes_code
+        )
 
     def _what_is_left(self, finding: Finding) -> Finding | None:
         left: Finding | None = finding

@@ -50,6 +50,8 @@ class Edge:
     target: Image | None = None
     searched: tuple[str, ...] = ()
     note: str = ""
+    # An image of that name was in the process already, so there was no search.
+    reused: bool = False
 
 
 class Place(NamedTuple):
@@ -144,7 +146,7 @@ class Loader(abc.ABC):
         if self.precedes_search(need.name):
             return Edge(image, need, Status.SYSTEM)
         if loaded := self._names.get(self.key(need.name)):
-            return Edge(image, need, Status.FOUND, loaded.file, loaded, note="already loaded")
+            return Edge(image, need, Status.FOUND, loaded.file, loaded, reused=True)
         outcome, searched = self._search(image, need)
         if outcome is None:
             outcome = self._fallback(self, image, need)

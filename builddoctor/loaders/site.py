@@ -10,12 +10,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from builddoctor.artifacts import scheduling
 from builddoctor.artifacts.model import Artifact, Kind, Member
+from builddoctor.artifacts.scanner import Scanner
 from builddoctor.artifacts.storage import OnDisk
 from builddoctor.binaries.facts import Binary
 from builddoctor.model.lazy_regex import lazy
-from builddoctor.system.pool import Pool
 
 # Where wheels are taken to be installed. No real search path can spell it.
 PREFIX = "/\0/\0/\0/<prefix>"
@@ -48,8 +47,10 @@ class File:
 class Site:
     """A wheel goes under an imaginary prefix; a directory or a binary stays where it lies."""
 
-    def __init__(self, artifact: Artifact, companions: Sequence[Artifact], workers: Pool) -> None:
-        self.artifact, self.companions, self._workers = artifact, companions, workers
+    def __init__(
+        self, artifact: Artifact, companions: Sequence[Artifact], scanner: Scanner
+    ) -> None:
+        self.artifact, self.companions, self.scanner = artifact, companions, scanner
         self.on_disk = artifact.kind is not Kind.WHEEL
         self.packages = _import_root(artifact) if self.on_disk else WHEEL_SITE
         self.root = _root(artifact) if self.on_disk else PREFIX
@@ -95,13 +96,13 @@ class Site:
         return self._named.get(name.rpartition("/")[2].lower(), [])
 
     def binaries(self, file: File) -> tuple[Binary, ...]:
-        self.prefetch([file])
+        if file.member.contents is None:
+            self.prefetch([file])
         return file.member.binaries
 
     def prefetch(self, files: Iterable[File]) -> None:
         """Companions are read only as far as they are needed, several files at a time."""
-        if fresh := [file.member for file in files if file.member.contents is None]:
-            scheduling.scan_now(fresh, self._workers)
+        self.scanner.scan(file.member for file in files)
 
     def is_inside(self, path: str) -> bool:
         """Whether an absolute path written in a binary points into the artifact itself."""

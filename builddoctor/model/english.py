@@ -25,6 +25,11 @@ def files(paths: Iterable[str], singular: str = "", plural: str = "") -> str:
     return f"{len(distinct):,} files {plural}".rstrip()
 
 
+def leaf(label: str) -> str:
+    """A path's last part, as typed on any system."""
+    return label.replace("\\", "/").rstrip("/").rpartition("/")[2] or label
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     """A suggestion to append to a message about a misspelt name, if one is close."""
     import difflib

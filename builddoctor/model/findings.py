@@ -7,6 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from builddoctor.model.location import Location
+from builddoctor.model.unchecked import Unchecked
+
 
 class Severity(enum.StrEnum):
     NOTE = "note"
@@ -18,20 +21,15 @@ class Severity(enum.StrEnum):
         return list(Severity).index(self)
 
 
+def error_if(is_fact: object) -> Severity:
+    return Severity.ERROR if is_fact else Severity.WARNING
+
+
 class ExitStatus(enum.IntEnum):
     PASSED = 0
     FAILED = 1
     USAGE = 2
     INCOMPLETE = 3
-
-
-@dataclass(frozen=True)
-class Location:
-    """A member's name in its archive, or its path below the directory given."""
-
-    path: str
-    line: int | None = None
-    excerpt: str | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +44,8 @@ class Finding:
     locations: tuple[Location, ...]
     details: Mapping[str, Any]
     fingerprint: str
+    # The libraries, symbols and so on that it is about. To a baseline, one with others is new.
+    items: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,18 +57,8 @@ class Suppressed:
 
 
 @dataclass(frozen=True)
-class Unchecked:
-    """Something that was not examined. `required` means that it was asked for: exit status 3."""
-
-    artifact: str
-    what: str
-    reason: str
-    required: bool = False
-
-
-@dataclass(frozen=True)
 class SmokeResult:
-    """The cases run for one wheel on one device."""
+    """The cases run for one wheel on one device. One passes only if something was compared."""
 
     artifact: str
     device: str
@@ -78,6 +68,8 @@ class SmokeResult:
     hardware: str = ""
     # For each of its own ops: "passed", "warning", "failed", "not exercised" or "no kernel".
     ops: Mapping[str, str] = field(default_factory=dict)
+    # The cases in which a kernel raised a clean exception.
+    refused: int = 0
 
 
 @dataclass(frozen=True)
@@ -154,6 +146,6 @@ class Report:
     def exit_status(self) -> ExitStatus:
         if any(map(self.fails, self.findings)):
             return ExitStatus.FAILED
-        if any(gap.required for gap in self.unchecked):
+        if any(item.required for item in self.unchecked):
             return ExitStatus.INCOMPLETE
         return ExitStatus.PASSED

@@ -1,6 +1,9 @@
 """The kinds of device that torch runs kernels on, one row each."""
 
+import re
 from typing import NamedTuple
+
+from builddoctor.model.errors import UsageError
 
 EVERYWHERE = ("linux", "windows", "macos", "android", "ios")
 
@@ -34,6 +37,11 @@ OUT_OF_TREE = DeviceKind("PrivateUse1")
 def kind_of(device: str) -> str:
     """`cuda` for `CUDA:0`."""
     return device.partition(":")[0].lower()
+
+
+def require_valid(device: str) -> None:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*(?::\d{1,3})?", device):
+        raise UsageError(f"'{device}' is not a device name such as cpu, cuda or cuda:0")
 
 
 def row_of(device: str) -> DeviceKind:

@@ -247,6 +247,11 @@ COMMON_RUNTIME = lazy(
     r"(?:\.so(?:\.\d+){0,2}|(?:\.\d+)?\.dylib)"
     r"|(?:(?:msvcp|vcomp|concrt)140\w*|libiomp5md|libstdc\+\+-6|libgcc_s_\w+-1|libgomp-1)\.dll"
 )
+# How the headers start that projects often include in quotes, as if their own.
+HEADER_PREFIXES = lazy(
+    "cuda|cublas|cudnn|cufft|cufile|curand|cusolver|cusparse|cupti|nccl|nv|device_|driver_types"
+    "|vector_types|hip|roc|mkl|mpi|cblas|lapack|zlib|zstd|lz4|png|jpeglib|sqlite3|gmp|SDL"
+)
 # The word in a distribution's name, where it is not the library's.
 DISTRIBUTION_WORDS = {"cudart": "runtime", "nvtoolsext": "nvtx", "iomp": "openmp"}
 # Common requirements that install no libraries under any other name than their own.

@@ -9,16 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from builddoctor.analysis.loading.simulation import Simulation
-from builddoctor.engine import run
-from builddoctor.engine.session import Progress
+from builddoctor.engine.session import Progress, Session
+from builddoctor.engine.verdict import Verdict
 from builddoctor.model.english import listing
 from builddoctor.model.errors import CannotCheckError, UsageError
 from builddoctor.model.findings import Report, Severity
 from builddoctor.model.options import Options
+from builddoctor.model.unchecked import NO_SMOKE
 from builddoctor.repair import plan, repack
 from builddoctor.repair.vendor import plan_vendoring
-from builddoctor.rules.loading.shared import simulation
-from builddoctor.rules.subject import Subject
 from builddoctor.system import files
 
 # An edit can uncover these, which the missing library hid, but cannot cause them.
@@ -98,17 +97,16 @@ class Fixer:
         return edited, after
 
     def _examine(self, wheel: Path) -> _Examined:
-        subjects: list[Subject] = []
-
-        def keep(subject: Subject) -> None:
-            _ = simulation(subject).entries  # while companions can still be read
-            subjects.append(subject)
-
         options = dataclasses.replace(self.options, smoke=False)
-        report = run.run([wheel], options, self.progress, inspect=keep)
-        gaps = tuple(gap for gap in report.unchecked if gap.what != "smoke tests")
-        report = dataclasses.replace(report, unchecked=gaps)
-        return _Examined(self, report, simulation(subjects[0]))
+        verdict = Verdict(options)
+        with Session(options, self.progress) as session:
+            (subject,) = session.subjects([str(wheel)])
+            verdict.judge(subject)
+            report = verdict.report()
+            unchecked = tuple(item for item in report.unchecked if item.kind not in NO_SMOKE)
+            return _Examined(
+                self, dataclasses.replace(report, unchecked=unchecked), subject.loading
+            )
 
 
 class _Examined:

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from builddoctor.analysis.loading.simulation import Simulation
-from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders.loader import Edge, Status
 from builddoctor.loaders.search_paths import entry_reaching
 from builddoctor.model.english import files, listing
 from builddoctor.model.findings import Finding
 from builddoctor.platforms import providers
-from builddoctor.rules.loading.search_paths import RPATH_DEAD, entry_fault
 
 # Where users install toolkits, as opposed to where a build kept its environment.
 INSTALLED = re.compile(r"/(?:usr|opt)/(?!_internal|python|conda|.*site-packages)")
@@ -70,12 +68,20 @@ def describe(edits: Iterable[Edit]) -> list[str]:
 
 
 def plan_edits(
-    loaded: Simulation, findings: Iterable[Finding], *, clear_execstack: bool
+    loaded: Simulation, findings: Sequence[Finding], *, clear_execstack: bool
 ) -> list[Edit]:
     """Only reported faults are touched: one that is ignored is taken to be deliberate."""
     reported = {(finding.rule, place.path) for finding in findings for place in finding.locations}
     edits = {binary: Edit(member.name, binary) for member, binary in loaded.binaries}
-    edges = [edge for entry in loaded.entries for edge in loaded.own_edges(entry)]
+    unsafe = {
+        (path, entry)
+        for finding in findings
+        if finding.rule in ("rpath-absolute", "rpath-relative")
+        for entry, paths in finding.details["entries"].items()
+        for path in paths
+        if (finding.rule, path) in reported
+    }
+    edges = [edge for _, edge in loaded.links]
     for edge in edges:
         edit = edits.get(edge.source.binary)
         if edit and ("library-unreachable", edit.path) in reported:
@@ -83,12 +89,12 @@ def plan_edits(
     relied_on = {place for edge in edges for place in _may_be_found_in(edge)}
     for member, binary in loaded.binaries:
         edit = edits[binary]
-        for unsafe in _unsafe(loaded, member, binary, reported):
-            (edit.spared if unsafe in relied_on else edit.dropped).append(unsafe)
+        for entry in dict.fromkeys(binary.search_path):
+            if (member.name, entry) in unsafe:
+                (edit.spared if entry in relied_on else edit.dropped).append(entry)
         kept = [entry for entry in binary.search_path if entry not in edit.dropped]
-        edit.deduplicate = ("rpath-duplicate", member.name) in reported and len(set(kept)) < len(
-            kept
-        )
+        has_repeats = len(set(kept)) < len(kept)
+        edit.deduplicate = has_repeats and ("rpath-duplicate", member.name) in reported
         edit.clear_execstack = clear_execstack and binary.executable_stack
         edit.sign = ("code-signature", member.name) in reported and bool(binary.signature_fault)
     return list(edits.values())
@@ -120,18 +126,3 @@ def _may_be_found_in(edge: Edge) -> Iterator[str]:
         yield from edge.searched
     elif is_expected and origin is not providers.Origin.WHEEL:
         yield from filter(INSTALLED.match, edge.searched)
-
-
-def _unsafe(
-    loaded: Simulation,
-    member: Member,
-    binary: Binary,
-    reported: set[tuple[str, str]],
-) -> Iterator[str]:
-    for entry in dict.fromkeys(binary.search_path):
-        fault = entry_fault(loaded, member, binary, entry)
-        unsafe = (
-            fault and fault.rule is not RPATH_DEAD and (fault.rule.name, member.name) in reported
-        )
-        if unsafe:
-            yield entry

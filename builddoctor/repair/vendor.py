@@ -54,7 +54,7 @@ class Vendoring:
 def plan_vendoring(loaded: Simulation) -> Vendoring | None:
     """None if there is nothing to bundle, and the wheel has a tag that an index accepts."""
     bundled, excluded = set(), set()
-    for edge in (edge for entry in loaded.entries for edge in loaded.own_edges(entry)):
+    for _, edge in loaded.links:
         name = edge.need.name.rpartition("/")[2]
         provider = providers.provider_of(name)
         if edge.status is Status.MISSING and not (provider and provider.never_bundle):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from builddoctor.model.english import leaf
 from builddoctor.model.findings import Report, Severity
-from builddoctor.reports import wording
-from builddoctor.reports.text import log_safe
-from builddoctor.reports.wording import escape_controls
+from builddoctor.reports import sections
+from builddoctor.reports.escaping import escape_controls, log_safe
 
 LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
 IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
@@ -19,18 +19,18 @@ def render(report: Report) -> str:
     for finding in report.findings:
         properties = {}
         for place in finding.locations[:1]:
-            properties["file"] = wording.source_path(finding, place, kinds.get(finding.artifact))
+            properties["file"] = sections.source_path(finding, place, kinds.get(finding.artifact))
             if place.line:
                 properties["line"] = str(place.line)
         properties["title"] = finding.rule
-        heading = escape_controls(f"{wording.leaf(finding.artifact)}: {finding.message}")
-        body = "\n".join([heading, *wording.plain_body(finding, MOST_PLACES)])
+        heading = escape_controls(f"{leaf(finding.artifact)}: {finding.message}")
+        body = "\n".join([heading, *sections.plain_body(finding, MOST_PLACES)])
         lines.append(_command(LEVELS[finding.severity], properties, body))
-    for gap in report.unchecked:
-        text = escape_controls(f"{wording.leaf(gap.artifact)}: {gap.what}: {gap.reason}")
-        title = "could not check" if gap.required else "not checked"
-        lines.append(_command("error" if gap.required else "notice", {"title": title}, text))
-    return "\n".join([*lines, "builddoctor {}: {}".format(*wording.verdict(report)), ""])
+    for item in report.unchecked:
+        text = escape_controls(f"{leaf(item.artifact)}: {item.what}: {item.reason}")
+        title = "could not check" if item.required else "not checked"
+        lines.append(_command("error" if item.required else "notice", {"title": title}, text))
+    return "\n".join([*lines, "builddoctor {}: {}".format(*sections.verdict(report)), ""])
 
 
 def _command(level: str, properties: dict[str, str], message: str) -> str:

@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from builddoctor.model.english import leaf
 from builddoctor.model.findings import Link
-from builddoctor.reports.wording import escape_controls, leaf
+from builddoctor.reports.escaping import escape_controls
 
 BROKEN = {"missing", "unreachable", "mismatched", "corrupt"}
 ELSEWHERE = {"unchecked", "external"}

@@ -9,7 +9,8 @@ from pathlib import Path
 from builddoctor.model.english import count
 from builddoctor.model.findings import Finding, Link, Report
 from builddoctor.model.version import __version__
-from builddoctor.reports import graph, wording
+from builddoctor.reports import graph, sections
+from builddoctor.reports.escaping import escape_controls
 
 HEAD = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -17,6 +18,7 @@ HEAD = """<!doctype html>
 <meta http-equiv="Content-Security-Policy"
  content="default-src 'none'; style-src 'unsafe-inline'">"""
 MOST_SHOWN = 5
+STATES = ("passed", "failed", "incomplete")
 
 
 def render(report: Report) -> str:
@@ -24,16 +26,16 @@ def render(report: Report) -> str:
 
 
 def _text(text: str) -> str:
-    return html.escape(wording.escape_controls(text))
+    return html.escape(escape_controls(text))
 
 
 def _page(report: Report) -> Iterator[str]:
-    word, counts = wording.verdict(report)
+    word, counts = sections.verdict(report)
     style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
     yield f"{HEAD}\n<title>builddoctor: {word}</title><style>{style}</style></head><body>"
     yield f'<h1 class="{word.lower()}">{word}</h1><p>{counts}</p>'
-    yield from _table(wording.device_table(report))
-    for section in wording.sections(report):
+    yield from _table(sections.device_table(report))
+    for section in sections.by_artifact(report):
         yield from _section(section)
     if report.suppressed:
         yield "<h2>Accepted</h2>"
@@ -42,26 +44,26 @@ def _page(report: Report) -> Iterator[str]:
     yield f'<p class="faint">builddoctor {__version__}</p></body></html>'
 
 
-def _section(section: wording.Section) -> Iterator[str]:
+def _section(section: sections.Section) -> Iterator[str]:
     summary = section.summary
     yield f"<h2>{_text(section.label)}</h2>"
     if summary:
         digest = f"; SHA-256 <code>{_text(summary.sha256)}</code>" if summary.sha256 else ""
         binaries = count(summary.binaries, "binary", "binaries")
-        yield f'<p class="faint">{wording.tally(section.findings)}; {binaries}{digest}</p>'
+        yield f'<p class="faint">{sections.tally(section.findings)}; {binaries}{digest}</p>'
     for finding in section.findings:
         yield from _finding(finding)
-    yield from _table(wording.op_table(section.smoke))
+    yield from _table(sections.op_table(section.smoke))
     notes = [
         f"<b>{topic}:</b> {_text(text)}"
-        for topic, text in (wording.facts(summary) if summary else ())
+        for topic, text in (sections.facts(summary) if summary else ())
     ]
     notes += [f"<b>{_text(r.device)}:</b> {_text(r.hardware)}" for r in section.smoke if r.hardware]
-    for gap in section.unchecked:
+    for item in section.unchecked:
         label = (
-            '<b class="incomplete">could not check</b>' if gap.required else "<b>not checked:</b>"
+            '<b class="incomplete">could not check</b>' if item.required else "<b>not checked:</b>"
         )
-        notes.append(f"{label} {_text(gap.what)}: {_text(gap.reason)}")
+        notes.append(f"{label} {_text(item.what)}: {_text(item.reason)}")
     yield from (f"<p>{note}</p>" for note in notes)
     if summary and summary.links:
         yield from _graph(summary.links)
@@ -72,14 +74,14 @@ def _finding(finding: Finding) -> Iterator[str]:
     yield f"<p>{_text(finding.message)}</p>"
     yield from _list(
         [
-            f"<code>{_text(wording.place(at))}</code>"
+            f"<code>{_text(sections.place(at))}</code>"
             + (f' <code class="faint">{_text(at.excerpt)}</code>' if at.excerpt else "")
             for at in finding.locations
         ]
     )
-    yield from _list([f"<code>{_text(symbol)}</code>" for symbol in wording.evidence(finding)])
+    yield from _list([f"<code>{_text(symbol)}</code>" for symbol in sections.evidence(finding)])
     yield f"<p><b>Fix:</b> {_text(finding.fix)}</p>"
-    if code := wording.reproducer(finding):
+    if code := sections.reproducer(finding):
         yield "<pre>" + "\n".join(map(html.escape, code)) + "</pre>"
     yield "</article>"
 
@@ -95,25 +97,17 @@ def _list(items: list[str]) -> Iterator[str]:
         yield f"<details><summary>{more:,} more</summary><ul>{rest}</ul></details>"
 
 
-def _table(rows: list[list[str]]) -> Iterator[str]:
+def _table(rows: list[list[sections.Cell]]) -> Iterator[str]:
     if rows:
-        yield (
-            '<div class="wide"><table><tr>'
-            + "".join(f"<th>{_text(x)}</th>" for x in rows[0])
-            + "</tr>"
-        )
+        heading = "".join(f"<th>{_text(cell.text)}</th>" for cell in rows[0])
+        yield f'<div class="wide"><table><tr>{heading}</tr>'
         for name, *cells in rows[1:]:
             styled = "".join(
-                f'<td class="{_cell_style(cell)}">{_text(cell)}</td>' for cell in cells
+                f'<td class="{state if state in STATES else "faint"}">{_text(text)}</td>'
+                for text, state in cells
             )
-            yield f"<tr><td>{_text(name)}</td>{styled}</tr>"
+            yield f"<tr><td>{_text(name.text)}</td>{styled}</tr>"
         yield "</table></div>"
-
-
-def _cell_style(cell: str) -> str:
-    if "failed" in cell and ", 0 failed" not in cell:
-        return "failed"
-    return "passed" if "passed" in cell else "incomplete" if cell == "not proven" else "faint"
 
 
 def _graph(links: Sequence[Link]) -> Iterator[str]:

@@ -5,30 +5,20 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from builddoctor.model.errors import UsageError
-from builddoctor.model.findings import (
-    ArtifactSummary,
-    Finding,
-    Link,
-    Location,
-    Report,
-    RuleSummary,
-    Severity,
-    SmokeResult,
-    Suppressed,
-    Unchecked,
-)
+from builddoctor.model.findings import Report
+from builddoctor.model.location import Location
+from builddoctor.model.unchecked import Omitted
 from builddoctor.model.version import __version__
-from builddoctor.reports.wording import VERDICTS
+from builddoctor.reports.sections import VERDICTS
 
 SCHEMA_VERSION = 1
-T = TypeVar("T")
-# The JSON type of each field, by how its annotation starts.
-JSON_TYPES = {"str": str, "int": int, "bool": bool, "tuple": tuple, "Mapping": dict}
+REQUIRED_FIELDS = ("artifacts", "findings", "unchecked", "smoke")
 
 
 def render(report: Report) -> str:
@@ -55,11 +45,18 @@ def schema() -> str:
 
 def read_report(path: str | os.PathLike[str]) -> Report:
     """Load a report that `--format json` wrote. Fields that it does not know are passed over."""
+    import msgspec
+
     try:
         document = json.loads(Path(path).read_bytes())
         if document["schema"] != SCHEMA_VERSION:
             raise UsageError(f"{path} has schema {document['schema']!r}; upgrade builddoctor")
-        return _report(document)
+        for item in document["unchecked"]:
+            if item.get("kind") not in list(Omitted):
+                item |= _kind_by_words(item["what"], item["reason"])
+        return msgspec.convert(
+            {**document, **{key: document[key] for key in REQUIRED_FIELDS}}, Report
+        )
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -67,47 +64,11 @@ def read_report(path: str | os.PathLike[str]) -> Report:
         raise UsageError(f"{path} is not a builddoctor JSON report ({cause})") from error
 
 
-def _report(document: Any) -> Report:
-    return Report(
-        artifacts=tuple(map(_artifact, document["artifacts"])),
-        findings=tuple(map(_finding, document["findings"])),
-        unchecked=tuple(_build(Unchecked, item) for item in document["unchecked"]),
-        smoke=tuple(_build(SmokeResult, item) for item in document["smoke"]),
-        suppressed=tuple(
-            _build(Suppressed, item, finding=_finding(item["finding"]))
-            for item in document.get("suppressed", ())
-        ),
-        rules=tuple(
-            _build(RuleSummary, item, severity=Severity(item["severity"]))
-            for item in document.get("rules", ())
-        ),
-        fail_on=Severity(document.get("fail_on", "error")),
-    )
-
-
-def _artifact(item: Any) -> ArtifactSummary:
-    return _build(
-        ArtifactSummary,
-        item,
-        platforms=tuple(map(str, item.get("platforms", ()))),
-        gpu_code={path: tuple(map(str, archs)) for path, archs in item.get("gpu_code", {}).items()},
-        symbols_checked={name: int(n) for name, n in item.get("symbols_checked", {}).items()},
-        links=tuple(_build(Link, link) for link in item.get("links", ())),
-    )
-
-
-def _finding(item: Any) -> Finding:
-    locations = tuple(_build(Location, place) for place in item["locations"])
-    return _build(Finding, item, severity=Severity(item["severity"]), locations=locations)
-
-
-def _build(kind: type[T], item: Any, **converted: Any) -> T:
-    given, values = {**item, **converted}, {}
-    for name, annotation in kind.__annotations__.items():
-        if name not in given:
-            continue
-        value = values[name] = given[name]
-        expected = JSON_TYPES.get(annotation.replace("[", " ").split()[0], object)
-        if not isinstance(value, expected) and not (value is None and "None" in annotation):
-            raise TypeError(f"{name} is {value!r}")
-    return kind(**values)
+def _kind_by_words(what: str, reason: str) -> dict[str, str]:
+    """What `merge` needs to know of a line from the first release, which stored only words."""
+    if match := re.fullmatch(r"(device|smoke tests on) (\S+)", what):
+        kind = Omitted.DEVICE if match[1] == "device" else Omitted.UNPROVEN_DEVICE
+        return {"kind": kind, "subject": match[2]}
+    if what == "smoke tests":
+        return {"kind": Omitted.SMOKE_UNFIT}
+    return {"kind": Omitted.DEPENDENCY if "--with-deps" in reason else Omitted.OTHER}

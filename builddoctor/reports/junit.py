@@ -1,4 +1,4 @@
-"""JUnit XML: a suite for each artifact, and a case for each finding, gap and device."""
+"""JUnit XML: a suite for each artifact, and a case for each finding, omission and device."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections import Counter
 from xml.etree import ElementTree
 
 from builddoctor.model.findings import Report
-from builddoctor.reports import wording
-from builddoctor.reports.wording import escape_controls
+from builddoctor.reports import sections
+from builddoctor.reports.escaping import escape_controls
 
 MOST_PLACES = 200
 COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -15,7 +15,7 @@ COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 def render(report: Report) -> str:
     root = ElementTree.Element("testsuites", name="builddoctor")
-    root.extend([_Suite(report, section).element for section in wording.sections(report)])
+    root.extend([_Suite(report, section).element for section in sections.by_artifact(report)])
     for element in (root, *root):
         element.set("tests", str(len(list(element.iter("testcase")))))
         for attribute, tag in COUNTS.items():
@@ -25,13 +25,13 @@ def render(report: Report) -> str:
 
 
 class _Suite:
-    def __init__(self, report: Report, section: wording.Section) -> None:
+    def __init__(self, report: Report, section: sections.Section) -> None:
         self._label = escape_controls(section.label)
         self._names: Counter[str] = Counter()
         self.element = ElementTree.Element("testsuite", name=self._label, time="0")
         for finding in section.findings:
             body = "\n".join(
-                [escape_controls(finding.message), *wording.plain_body(finding, MOST_PLACES)]
+                [escape_controls(finding.message), *sections.plain_body(finding, MOST_PLACES)]
             )
             name = f"{finding.rule}: {finding.message}"
             case = self._case(name, "failure" if report.fails(finding) else "system-out", body)
@@ -42,16 +42,16 @@ class _Suite:
                     "message": escape_controls(finding.message),
                     "type": escape_controls(finding.rule),
                 }
-        for gap in section.unchecked:
+        for item in section.unchecked:
             case = self._case(
-                gap.what, "error" if gap.required else "skipped", escape_controls(gap.reason)
+                item.what, "error" if item.required else "skipped", escape_controls(item.reason)
             )
-            case[0].set("message", escape_controls(gap.reason))
+            case[0].set("message", escape_controls(item.reason))
         for result in section.smoke:
             if not result.failed:  # otherwise its findings stand for it
-                self._case(f"smoke on {result.device}", "system-out", wording.smoke_line(result))
+                self._case(f"smoke on {result.device}", "system-out", sections.smoke_line(result))
         if not any(map(report.fails, section.findings)):
-            self._case("rules", "system-out", wording.tally(section.findings))
+            self._case("rules", "system-out", sections.tally(section.findings))
 
     def _case(self, name: str, outcome: str, body: str) -> ElementTree.Element:
         # GitLab drops a case whose name it has seen.

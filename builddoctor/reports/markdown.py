@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from builddoctor.model.findings import Finding, Report
 from builddoctor.model.lazy_regex import lazy
-from builddoctor.reports import wording
-from builddoctor.reports.wording import escape_controls
+from builddoctor.reports import sections
+from builddoctor.reports.escaping import escape_controls
 
 MOST_SHOWN = 10
 # What starts markup, and what GitHub turns into links, mentions or mathematics.
@@ -16,21 +16,20 @@ MARKUP = lazy(r"[\\`*\[\]<>&|~#$!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?
 
 
 def render(report: Report) -> str:
-    word, counts = wording.verdict(report)
-    lines = [f"## builddoctor: {word}", "", counts, *_table(wording.device_table(report))]
-    for section in wording.sections(report):
+    word, counts = sections.verdict(report)
+    lines = [f"## builddoctor: {word}", "", counts, *_table(sections.device_table(report))]
+    for section in sections.by_artifact(report):
         lines += ["", f"### {_text(section.label)}"]
         for finding in section.findings:
             lines += _finding(finding)
-        lines += _table(wording.op_table(section.smoke))
+        lines += _table(sections.op_table(section.smoke))
         notes = [
             f"{topic}: {text}"
-            for topic, text in (wording.facts(section.summary) if section.summary else ())
+            for topic, text in (sections.facts(section.summary) if section.summary else ())
         ]
-        for gap in section.unchecked:
-            notes.append(
-                f"{'could not check' if gap.required else 'not checked:'} {gap.what}: {gap.reason}"
-            )
+        for item in section.unchecked:
+            label = "could not check" if item.required else "not checked:"
+            notes.append(f"{label} {item.what}: {item.reason}")
         if not section.findings:
             lines += ["", "No findings."]
         lines += ["", *(f"- {_text(note)}" for note in notes)] if notes else []
@@ -45,11 +44,11 @@ def _text(text: str) -> str:
 
 def _finding(finding: Finding) -> Iterator[str]:
     yield from ("", f"**{finding.severity} {_text(finding.rule)}**: {_text(finding.message)}", "")
-    evidence = wording.folded([wording.place(at) for at in finding.locations], MOST_SHOWN)
-    evidence += wording.folded(wording.evidence(finding), MOST_SHOWN)
+    evidence = sections.folded([sections.place(at) for at in finding.locations], MOST_SHOWN)
+    evidence += sections.folded(sections.evidence(finding), MOST_SHOWN)
     yield from (f"- {_line_start(_text(line))}" for line in evidence)
     yield from ("", f"Fix: {_text(finding.fix)}")
-    if code := wording.reproducer(finding):
+    if code := sections.reproducer(finding):
         fence = "`" * (3 + max(map(len, re.findall("`+", " ".join(code))), default=0))
         yield from ("", fence, *code, fence)
 
@@ -59,6 +58,6 @@ def _line_start(text: str) -> str:
     return re.sub(r"^(\d*)([-+.)=])", r"\1\\\2", text.lstrip())
 
 
-def _table(rows: list[list[str]]) -> list[str]:
-    lines = [f"| {' | '.join(map(_text, row))} |" for row in rows]
+def _table(rows: list[list[sections.Cell]]) -> list[str]:
+    lines = [f"| {' | '.join(_text(cell.text) for cell in row)} |" for row in rows]
     return ["", lines[0], "|" + "---|" * len(rows[0]), *lines[1:]] if rows else []

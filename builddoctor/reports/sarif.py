@@ -7,12 +7,14 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-from builddoctor.model.findings import ExitStatus, Finding, Location, Report, RuleSummary
+from builddoctor.model.english import leaf
+from builddoctor.model.findings import ExitStatus, Finding, Report, RuleSummary
 from builddoctor.model.lazy_regex import lazy
+from builddoctor.model.location import Location
 from builddoctor.model.version import __version__
 from builddoctor.platforms.file_patterns import RELEASE_PARTS
-from builddoctor.reports import wording
-from builddoctor.reports.wording import escape_controls
+from builddoctor.reports import sections
+from builddoctor.reports.escaping import escape_controls
 
 SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 LONGEST_DESCRIPTION, MOST_RELATED = 1024, 100
@@ -30,10 +32,10 @@ def render(report: Report) -> str:
     kinds = {artifact.path: artifact.kind for artifact in report.artifacts}
     notifications = [
         {
-            "level": "error" if gap.required else "note",
-            "message": _message(f"{gap.artifact}: not checked: {gap.what}: {gap.reason}"),
+            "level": "error" if item.required else "note",
+            "message": _message(f"{item.artifact}: not checked: {item.what}: {item.reason}"),
         }
-        for gap in report.unchecked
+        for item in report.unchecked
     ]
     driver = {
         "name": "builddoctor",
@@ -77,9 +79,7 @@ def _result(finding: Finding, rule_index: int, kind: str | None) -> dict[str, An
         "ruleId": finding.rule,
         "ruleIndex": rule_index,
         "level": finding.severity,
-        "message": _message(
-            f"{wording.leaf(finding.artifact)}: {finding.message}. Fix: {finding.fix}."
-        ),
+        "message": _message(f"{leaf(finding.artifact)}: {finding.message}. Fix: {finding.fix}."),
         "locations": [first],
         "relatedLocations": [{"id": number, **place} for number, place in enumerate(others, 1)],
         "partialFingerprints": {"primaryLocationLineHash": finding.fingerprint},
@@ -87,10 +87,7 @@ def _result(finding: Finding, rule_index: int, kind: str | None) -> dict[str, An
 
 
 def _location(finding: Finding, place: Location, kind: str | None) -> dict[str, Any]:
-    path = (
-        wording.source_path(finding, place, kind)
-        or wording.leaf(finding.artifact).partition("-")[0]
-    )
+    path = sections.source_path(finding, place, kind) or leaf(finding.artifact).partition("-")[0]
     if kind in ("wheel", "sdist"):  # a changed URI would reopen the alert
         path = RELEASE_PARTS.sub("", SDIST_TOP.sub("", path) if kind == "sdist" else path)
     line = place.line or 1

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 
 from builddoctor.model.english import count
 from builddoctor.model.findings import Finding, Report
-from builddoctor.model.lazy_regex import lazy
-from builddoctor.reports import wording
-from builddoctor.reports.wording import escape_controls
+from builddoctor.reports import sections
+from builddoctor.reports.escaping import escape_controls, log_safe
 
 # A line is pieces of text, each with a rich style. Text is never parsed as markup.
 Line = list[tuple[str, str]]
@@ -25,8 +24,6 @@ STYLES = {
     "passed": "green",
 }
 WIDTH, MOST_SHOWN, INDENT = 100, 4, "    "
-# CI runners obey these when they appear in a log.
-RUNNER_COMMAND = lazy(r"^(\s*):(?=:)|#(?=#(?:vso|teamcity)?\[)")
 
 
 def render(report: Report, *, verbose: bool = False) -> str:
@@ -43,23 +40,19 @@ def show_in_colour(report: Report, *, verbose: bool = False) -> None:
         console.print(Text.assemble(*line))
 
 
-def log_safe(text: str) -> str:
-    return RUNNER_COMMAND.sub(lambda match: match[0] + " ", text)
-
-
 def _lines(report: Report, width: int, verbose: bool) -> Iterator[Line]:
-    for section in wording.sections(report):
+    for section in sections.by_artifact(report):
         for line in _section(section, width, sys.maxsize if verbose else MOST_SHOWN):
             yield [(log_safe(text), style) for text, style in line]
         yield []
     for item in report.suppressed if verbose else ():
         text = escape_controls(f"{item.finding.rule}: {item.finding.message} ({item.reason})")
         yield [("accepted ", "dim"), (log_safe(text), "")]
-    word, counts = wording.verdict(report)
+    word, counts = sections.verdict(report)
     yield [(word, STYLES[word]), (f": {counts}", "")]
 
 
-def _section(section: wording.Section, width: int, most: int) -> Iterator[Line]:
+def _section(section: sections.Section, width: int, most: int) -> Iterator[Line]:
     summary = section.summary
     size = f"  ({count(summary.binaries, 'binary', 'binaries')})" if summary else ""
     yield [(escape_controls(section.label), "bold"), (size, "dim")]
@@ -81,38 +74,41 @@ def _finding(finding: Finding, width: int, most: int) -> Iterator[Line]:
     yield from _paragraph("", escape_controls(finding.message), width, INDENT)
     shown = finding.locations if len(finding.locations) <= most + 1 else finding.locations[:most]
     for location in shown:
-        yield [(f"{INDENT}  {wording.place(location)}", "blue")]
+        yield [(f"{INDENT}  {sections.place(location)}", "blue")]
         if location.excerpt:
             yield [(f"{INDENT}    | {escape_controls(location.excerpt.strip())}", "dim")]
     if hidden := len(finding.locations) - len(shown):
         yield [(f"{INDENT}  ... and {hidden:,} more (--verbose lists them)", "dim")]
-    for symbol in wording.folded(wording.evidence(finding), most):
+    for symbol in sections.folded(sections.evidence(finding), most):
         short = symbol if len(symbol) <= 200 or most > MOST_SHOWN else symbol[:197] + "..."
         yield [(f"{INDENT}  - {short}", "")]
     yield from _paragraph("Fix: ", escape_controls(finding.fix), width, INDENT, "green")
-    if code := wording.reproducer(finding):
+    if code := sections.reproducer(finding):
         yield [(f"{INDENT}Reproduce:", "green")]
         yield from ([(f"{INDENT}  {line}", "")] for line in code)
 
 
-def _status(section: wording.Section, width: int) -> Iterator[Line]:
-    for topic, text in wording.facts(section.summary) if section.summary else ():
+def _status(section: sections.Section, width: int) -> Iterator[Line]:
+    for topic, text in sections.facts(section.summary) if section.summary else ():
         yield from _paragraph(f"{topic}: ", text, width, "  ", "dim")
     for result in section.smoke:
         device = f"{result.device} ({result.hardware})" if result.hardware else result.device
         style = STYLES["failed" if result.failed else "passed"]
-        yield [(escape_controls(f"  smoke on {device}: "), style), (wording.smoke_line(result), "")]
-    table = wording.op_table(section.smoke)
-    widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
+        yield [
+            (escape_controls(f"  smoke on {device}: "), style),
+            (sections.smoke_line(result), ""),
+        ]
+    table = sections.op_table(section.smoke)
+    widths = [max(len(cell.text) for cell in column) + 2 for column in zip(*table, strict=True)]
     for row in table:
-        cells = [cell.ljust(size) for cell, size in zip(row[:-1], widths, strict=False)] + row[-1:]
-        yield [(INDENT, ""), *((cell, STYLES.get(cell.strip(), "")) for cell in cells)]
-    for gap in section.unchecked:
+        cells = zip(row, [*widths[:-1], 0], strict=True)
+        yield [(INDENT, ""), *((x.text.ljust(size), STYLES.get(x.state, "")) for x, size in cells)]
+    for item in section.unchecked:
         label, style = (
-            ("could not check ", STYLES["warning"]) if gap.required else ("not checked: ", "dim")
+            ("could not check ", STYLES["warning"]) if item.required else ("not checked: ", "dim")
         )
         yield from _paragraph(
-            label, escape_controls(f"{gap.what}: {gap.reason}"), width, "  ", style
+            label, escape_controls(f"{item.what}: {item.reason}"), width, "  ", style
         )
 
 

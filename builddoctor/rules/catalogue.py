@@ -3,38 +3,32 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import importlib
-import pkgutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import builddoctor.rules
 from builddoctor.model.english import nearest
 from builddoctor.model.errors import UsageError
-from builddoctor.model.findings import Finding, Location, Severity, SmokeResult, Unchecked
+from builddoctor.model.findings import Finding, Severity, SmokeResult
+from builddoctor.model.location import Location
 from builddoctor.model.options import Options
+from builddoctor.model.unchecked import Unchecked
 from builddoctor.platforms.file_patterns import without_versions
-
-if TYPE_CHECKING:
-    from builddoctor.rules.subject import Subject
+from builddoctor.rules.fingerprints import fingerprint
+from builddoctor.rules.subject import Subject
 
 # Every command runs these: a damaged wheel must not pass because another family was asked for.
 ALWAYS = {"wheel", "configuration"}
 
 Outcome = Finding | Unchecked | SmokeResult
-CheckFunction = Callable[["Subject"], Iterable[Outcome]]
-
-
-def fingerprint(rule: str, project: str, key: str) -> str:
-    identity = "\0".join((rule, project, without_versions(key)))
-    return hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32]
+CheckFunction = Callable[[Subject], Iterable[Outcome]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
-    """`severity` is the usual one; `explanation` says when a finding gets another."""
+    """A kind of fault, with its manual entry. `explanation` says when `severity` is another."""
 
     name: str
     families: tuple[str, ...]
@@ -44,10 +38,16 @@ class Rule:
     example: str
     cure: str
     opt_in: bool = False
+    # Its errors are warnings in an `any` wheel, whose binaries are not promised to every system.
+    needs_platform: bool = False
 
     @property
     def always_runs(self) -> bool:
         return not ALWAYS.isdisjoint(self.families)
+
+    @property
+    def executes_code(self) -> bool:
+        return "smoke" in self.families
 
     def finding(
         self,
@@ -59,18 +59,27 @@ class Rule:
         severity: Severity | None = None,
         fix: str | None = None,
         details: Mapping[str, Any] | None = None,
+        items: Iterable[str] = (),
+        exact_items: Iterable[str] = (),
     ) -> Finding:
-        """`key` tells this cause from the rule's others, in this release and the next."""
+        """`key` tells this cause from the rule's others, in this release and the next.
+
+        A baseline compares `items` without their version numbers, and `exact_items` as they are.
+        """
+        severity = severity or self.severity
+        if self.needs_platform and subject.artifact.is_pure and severity is Severity.ERROR:
+            severity = Severity.WARNING
         locations = {Location(place) if isinstance(place, str) else place for place in places}
         return Finding(
             rule=self.name,
-            severity=severity or self.severity,
+            severity=severity,
             artifact=subject.artifact.label,
             message=message,
             fix=fix or self.cure,
             locations=tuple(sorted(locations, key=lambda at: (at.path, at.line or 0))),
             details=details or {},
             fingerprint=fingerprint(self.name, subject.artifact.project, key),
+            items=tuple(sorted({*map(without_versions, items), *exact_items})),
         )
 
 
@@ -79,41 +88,39 @@ class Check(NamedTuple):
 
     rules: tuple[Rule, ...]
     run: CheckFunction
-    sources_only: bool
-
-    @property
-    def executes_code(self) -> bool:
-        return any("smoke" in rule.families for rule in self.rules)
 
 
+_RULES: dict[str, Rule] = {}
 _CHECKS: list[Check] = []
 
 
-def checks(*rules: Rule, sources_only: bool = False) -> Callable[[CheckFunction], CheckFunction]:
-    """Register a function. It runs when any of `rules` is selected.
+def declare(*rules: Rule) -> None:
+    _RULES.update((rule.name, rule) for rule in rules)
 
-    One that looks at C and C++ sources only may run while binaries are still being scanned.
-    """
+
+def checks(*rules: Rule) -> Callable[[CheckFunction], CheckFunction]:
+    """Register a function. It runs when any of `rules` is selected."""
 
     def register(function: CheckFunction) -> CheckFunction:
-        _CHECKS.append(Check(rules, function, sources_only))
+        declare(*rules)
+        _CHECKS.append(Check(rules, function))
         return function
 
     return register
 
 
 @functools.cache
-def all_checks() -> tuple[Check, ...]:
-    """The static checks, then those that execute the artifact."""
-    for module in pkgutil.walk_packages(builddoctor.rules.__path__, "builddoctor.rules."):
-        importlib.import_module(module.name)
-    return tuple(sorted(_CHECKS, key=lambda check: (check.executes_code, check.rules[0].name)))
-
-
-@functools.cache
 def all_rules() -> Mapping[str, Rule]:
-    rules = {rule.name: rule for check in all_checks() for rule in check.rules}
-    return dict(sorted(rules.items()))
+    """Every module in a family's folder is imported. A folder below that is left to its check."""
+    for path in sorted(Path(__file__).parent.glob("*/[!_]*.py")):
+        importlib.import_module(f"{__package__}.{path.parent.name}.{path.stem}")
+    return dict(sorted(_RULES.items()))
+
+
+def all_checks() -> list[Check]:
+    """The static checks, then those that execute the artifact."""
+    all_rules()
+    return sorted(_CHECKS, key=lambda check: (check.rules[0].executes_code, check.rules[0].name))
 
 
 def rule_named(name: str) -> Rule:

@@ -2,42 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
+from builddoctor.analysis.headers.tree import SourceTree
+from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.analysis.symbols.binding import Bindings
 from builddoctor.artifacts.model import Artifact
-from builddoctor.model.findings import Unchecked
+from builddoctor.artifacts.scanner import Scanner
+from builddoctor.model import required
+from builddoctor.model.english import listing
 from builddoctor.model.options import Options
-from builddoctor.system.pool import Pool
+from builddoctor.model.unchecked import Omission, Omitted, Unchecked
+from builddoctor.platforms.targets import Target, target_named, targets_of
 
-T = TypeVar("T")
+MOST_DETAILED, MOST_NAMED = 3, 10
 
 
 @dataclass(eq=False)
 class Subject:
-    """One scanned artifact, with the `--with` artifacts that are installed beside it."""
+    """One scanned artifact, what is installed beside it, and its analyses, made on first use."""
 
     artifact: Artifact
-    companions: tuple[Artifact, ...]
+    companions: list[Artifact]
     options: Options
     selected: frozenset[str]
-    workers: Pool
+    scanner: Scanner
     # Shows a line of progress on a terminal.
     progress: Callable[[str], None]
     # For `diff`: the release before this one.
     previous: Subject | None = None
-    _shared: dict[object, Any] = field(default_factory=dict)
 
-    def shared(self, analysis: Callable[[Subject], T]) -> T:
-        """The result of an analysis that several checks use, computed once."""
-        if analysis not in self._shared:
-            self._shared[analysis] = analysis(self)
-        return cast("T", self._shared[analysis])
+    @cached_property
+    def loading(self) -> Simulation:
+        return Simulation(self.artifact, self.companions, self.options.external, self.scanner)
 
-    def computed(self, analysis: Callable[[Subject], T]) -> T | None:
-        """The result of an analysis, if some check has asked for it."""
-        return self._shared.get(analysis)
+    @cached_property
+    def bindings(self) -> Bindings:
+        return Bindings(self.loading)
 
-    def unchecked(self, what: str, reason: str, *, required: bool = False) -> Unchecked:
-        return Unchecked(self.artifact.label, what, reason, required)
+    @cached_property
+    def tree(self) -> SourceTree:
+        return SourceTree(self.artifact, self.companions, self.options.include_dirs)
+
+    @property
+    def asked_targets(self) -> list[Target]:
+        return list(dict.fromkeys(map(target_named, self.options.targets)))
+
+    @property
+    def promised_targets(self) -> list[Target]:
+        """Those on which a fault in a header is an error: each `--target`, and the wheel's own."""
+        own = targets_of(self.artifact.tags.platforms if self.artifact.tags else ())
+        return list(dict.fromkeys([*self.asked_targets, *own]))
+
+    def unchecked(self, kind: Omitted, names: Iterable[str], what: str, reason: str) -> Unchecked:
+        """`names` are the files, libraries, rules or device that `what` describes."""
+        subject = ", ".join(dict.fromkeys(names))
+        return required.unchecked(self.options, self.artifact.label, kind, subject, what, reason)
+
+    def unchecked_lines(self, omissions: Iterable[Omission]) -> Iterator[Unchecked]:
+        """One line for each kind and reason; for devices, which `merge` settles, one each."""
+        lines: defaultdict[tuple[Omitted, str, str], dict[str, Omission]] = defaultdict(dict)
+        for item in omissions:
+            device = item.subject if item.kind is Omitted.DEVICE else ""
+            lines[item.kind, item.reason, device].setdefault(item.what or item.subject, item)
+        for (kind, reason, _), items in lines.items():
+            has_room = len(items) <= MOST_DETAILED
+            told = (f"{x} ({i.detail})" if i.detail and has_room else x for x, i in items.items())
+            what = listing(told, MOST_NAMED) or "everything"
+            yield self.unchecked(kind, (item.subject for item in items.values()), what, reason)

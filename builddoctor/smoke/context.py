@@ -1,56 +1,75 @@
 """What the stages of one wheel's smoke run share."""
 
-from __future__ import annotations
-
-import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from builddoctor.model import limits
-from builddoctor.model.options import Options
+from builddoctor.model.errors import CannotCheckError
 from builddoctor.smoke import reproducers
 from builddoctor.smoke.environment.installation import Environment
-from builddoctor.smoke.observations import Results, Tally, Topic
-from builddoctor.smoke.supervisor import Reply, Supervisor
+from builddoctor.smoke.observations import Observations, SmokePlan
+from builddoctor.smoke.supervisor import Supervisor
 from builddoctor.smoke.wheel_index import WheelIndex
+from builddoctor.smoke.worker.messages import Fault, Import, Load, LoadReport, Request
+from builddoctor.system.processes import Death
 
 SCHEME_KEYS = {"site": "platlib", "scripts": "scripts"}
 
 
 @dataclass
 class SmokeContext:
-    contents: WheelIndex
+    """An installed wheel, the worker that runs it, and what has been seen so far."""
+
+    index: WheelIndex
     environment: Environment
     supervisor: Supervisor
-    options: Options
-    topics: frozenset[Topic]
-    results: Results
+    plan: SmokePlan
+    seen: Observations
     progress: Callable[[str], None]
-    # The load stage's cases, which belong to no one device.
-    loading: Tally = field(default_factory=Tally)
     # What a reproducer must run first to have the wheel's ops.
     preamble: list[str] = field(default_factory=list)
+    # As of the last import or load. `loads` holds why each library failed, or None.
+    loads: dict[str, str | None] = field(default_factory=dict)
+    torch_version: str | None = None
+    registrations: int = 0
+    # The member that was being loaded when the worker last died.
+    died_in: str | None = None
+    # The main package failed, and no loader said why.
+    is_unexplained: bool = False
 
     @property
     def first_time_seconds(self) -> float:
         """For a request that may import torch or start a device."""
-        return self.options.case_timeout + limits.START_SECONDS
+        return self.plan.case_timeout + limits.START_SECONDS
 
     @property
     def slow_seconds(self) -> float:
-        return self.options.case_timeout * limits.SLOW_FACTOR
+        return self.plan.case_timeout * limits.SLOW_FACTOR
 
-    def keep(self, action: str, line: str, **arguments: Any) -> None:
+    def load(self, request: Import | Load) -> LoadReport | Death:
+        uses_torch = self.index.needs_torch or "torch" in self.index.wheel.declared
+        is_slow = (uses_torch or request == Import("torch")) and not self.torch_version
+        reply = self.supervisor.case(request, self.first_time_seconds if is_slow else None)
+        if isinstance(report := reply.result, LoadReport):
+            self.loads |= report.loads
+            self.torch_version, self.registrations = report.torch_version, report.registrations
+            return replace(report, errors=tuple(map(self.environment.tidy, report.errors)))
+        if reply.death is None:
+            raise CannotCheckError(reply.trouble)
+        self.died_in = reply.loading
+        return reply.death
+
+    def keep(self, request: Request[Any], line: str = "") -> None:
         """Have later workers, and reproducers, repeat a request that has succeeded."""
-        if (action, arguments) not in self.supervisor.setup:
-            self.supervisor.extend_setup(action, **arguments)
+        if request not in self.supervisor.setup:
+            self.supervisor.extend_setup(request)
         if line and line not in self.preamble:
             self.preamble.append(line)
 
     def path_code(self, member: str) -> str:
         """An expression for where a member is, in any environment that holds the wheel."""
-        wheel = self.contents.wheel
+        wheel = self.index.wheel
         kind, path = wheel.scheme_path(wheel.members[member])
         return f"sysconfig.get_path({SCHEME_KEYS.get(kind, 'data')!r}) + {'/' + path!r}"
 
@@ -58,9 +77,12 @@ class SmokeContext:
         imports = [*(["import torch"] if torch else []), *(self.preamble if wheel else [])]
         return reproducers.script(imports, code)
 
-    def note_bug(self, what: str, reply: Reply) -> None:
-        if os.environ.get("BUILDDOCTOR_DEBUG"):
-            raise RuntimeError(f"{what}: {reply.bug}")
-        last = self.environment.tidy(str(reply.bug).strip().splitlines()[-1])
-        reason = f"internal fault: {last}; BUILDDOCTOR_DEBUG=1 shows where"
-        self.results.gap(what, reason, required=True)
+    def completed(self, fault: Fault, *, wheel: bool = True) -> Fault:
+        """With a whole script for its code, and without the paths that differ from run to run."""
+        code = self.reproducer(fault.code, wheel=wheel)
+        return replace(fault, text=self.environment.tidy(fault.text), code=code)
+
+
+def trouble(result: LoadReport | Death) -> str | None:
+    """What went wrong in an import or a load, if anything did."""
+    return str(result) if isinstance(result, Death) else next(iter(result.errors), None)

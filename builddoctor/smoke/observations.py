@@ -1,70 +1,110 @@
-"""What a smoke run found, before it becomes findings."""
+"""What a smoke run is asked to do, and what it saw. `rules/smoke/` judges it."""
 
-from __future__ import annotations
-
-import enum
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
-from builddoctor.model.findings import Severity
+from builddoctor.analysis.loading.failure import LoadFailure
+from builddoctor.model.unchecked import Omission, Omitted
+from builddoctor.smoke.worker.messages import (
+    Compared,
+    Fault,
+    NotExercised,
+    Op,
+    Outcome,
+    Refused,
+    Variation,
+)
+
+# An op's state on a device, as the JSON report spells it. A fault puts another in its place.
+PASSED, NOT_EXERCISED, NO_KERNEL = "passed", "not exercised", "no kernel"
 
 
-class Topic(enum.StrEnum):
-    """Workers name these by value."""
+class SmokePlan(NamedTuple):
+    """The options that concern a run, and which of the optional stages it includes."""
 
-    IMPORT = "import"
-    PROGRAM = "program"
-    DEVICE = "device"
-    CRASH = "crash"
-    CLAIM = "claim"
-    OUT = "out"
-    RESULT = "result"
-    MUTATION = "mutation"
-    KERNEL = "kernel"
-    SHARDING = "sharding"
+    python: str | None
+    devices: Sequence[str]
+    examples: Sequence[Path]
+    fresh: bool
+    deep: bool
+    case_timeout: float
+    jobs: int | None
+    programs: bool
+    torch_kernels: bool
+    ops: bool
+    sharding: bool
 
 
-@dataclass(frozen=True)
-class Fault:
-    """One failed case. Those with the same topic and `cause` make one finding."""
-
-    topic: Topic
-    cause: str
-    severity: Severity
-    message: str
-    members: tuple[str, ...]
-    # None for a fault that no device escapes, such as a library that does not load.
-    device: str | None = None
-    reproducer: str = ""
-    details: Mapping[str, Any] = field(default_factory=dict)
+class CannotRunError(Exception):
+    """The wheel, or one of its programs, cannot be tried here. The message says how it could be."""
 
 
 @dataclass
 class Tally:
-    """The cases on one device that gave no fault."""
+    """How the cases on one device ended, apart from the faults."""
 
     hardware: str = ""
     passed: int = 0
+    refused: int = 0
     not_exercised: int = 0
     ops: dict[str, str] = field(default_factory=dict)
 
+    def count(self, outcome: Outcome) -> None:
+        self.passed += isinstance(outcome, Compared)
+        self.refused += isinstance(outcome, Refused)
+        self.not_exercised += isinstance(outcome, NotExercised)
 
-class CannotRunError(Exception):
-    """The wheel cannot be tried on this interpreter. The message says how it could be."""
+
+class CoreFault(NamedTuple):
+    """A fault in a core kernel that the wheel provides. Cases with one `cause` share a finding."""
+
+    fault: Fault
+    device: str
+    member: str
+    case: str
+    cause: str
+
+
+class OpFault(NamedTuple):
+    """A fault in one of the wheel's ops."""
+
+    fault: Fault
+    device: str
+    member: str
+    op: Op
+    variation: Variation
+    is_guessed: bool
+
+
+class Registrations(NamedTuple):
+    """The wheel's ops, and what bears on the kernels that they lack."""
+
+    ops: list[Op]
+    # The kinds of device that are here.
+    present: set[str]
+    all_loaded: bool
+    has_fallback: bool
+    # What a reproducer must run first.
+    preamble: list[str]
 
 
 @dataclass
-class Results:
-    faults: list[Fault] = field(default_factory=list)
+class Observations:
+    """All that one run saw. A fault's `code` is a whole reproducer."""
+
+    failures: list[LoadFailure] = field(default_factory=list)
+    faults: list[CoreFault | OpFault] = field(default_factory=list)
+    registrations: Registrations | None = None
+    # The load stage's cases count for the CPU, or for an emulator, if that is among `devices`.
+    loading: Tally = field(default_factory=Tally)
     devices: dict[str, Tally] = field(default_factory=dict)
-    # (reason, whether it was asked for) -> what was not examined -> its particulars.
-    gaps: dict[tuple[str, bool], dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
+    # Why no kernel could be tried.
+    blocked: str | None = None
+    omissions: list[Omission] = field(default_factory=list)
 
-    def gap(self, what: str, reason: str, detail: str = "", *, required: bool = False) -> None:
-        self.gaps[reason, required].setdefault(what, detail)
-
-
-def certainty(is_fact: bool) -> Severity:
-    return Severity.ERROR if is_fact else Severity.WARNING
+    def omit(
+        self, kind: Omitted, subject: str, reason: str, what: str = "", detail: str = ""
+    ) -> None:
+        self.omissions.append(Omission(kind, subject, reason, what, detail))

@@ -3,71 +3,78 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import queue
 import re
 import tempfile
 import threading
 import time
-from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from builddoctor.model import limits
-from builddoctor.model.errors import CannotCheckError
+from builddoctor.model.errors import CannotCheckError, internal_fault
 from builddoctor.smoke.environment.installation import Environment
 from builddoctor.smoke.environment.interpreter import WORKER
+from builddoctor.smoke.worker.messages import (
+    Answer,
+    Fault,
+    Fork,
+    Journal,
+    Loading,
+    NotExercised,
+    Refused,
+    Request,
+    decode,
+    encode,
+)
 from builddoctor.system import processes
+from builddoctor.system.processes import Death
 
-Request = tuple[str, dict[str, Any]]
-BRANCH: Request = ("branch", {})
+T = TypeVar("T")
 BACKTRACE = re.compile(
     r'Fatal Python|(?:Current t|T)hread 0x|File "|Extension modules|frame #|<no Py'
 )
 
 
-@dataclass(frozen=True)
-class Death:
-    """`status` is None for a worker that was killed because it gave no answer."""
+class Reply(NamedTuple, Generic[T]):
+    """How a request ended, and the last things that the worker said it was about to do."""
 
-    status: int | None
-    seconds: float
-    last_words: str
-
-    def __str__(self) -> str:
-        if self.status is None:
-            return f"gives no answer in {self.seconds:g} seconds"
-        how = "crashes" if processes.is_crash(self.status) else "ends"
-        said = f": {self.last_words}" if self.last_words else ""
-        return f"{how} the process ({processes.describe_status(self.status)}{said})"
-
-
-@dataclass
-class Reply:
-    """At most one of `skipped`, `fault`, `bug` and `death` is set."""
-
-    value: Any = None
-    skipped: str | None = None
-    fault: dict[str, Any] | None = None
-    bug: str | None = None
-    death: Death | None = None
-    must_restart: bool = False
-    # The last thing that the worker said it was about to do.
-    journal: dict[str, Any] = field(default_factory=dict)
+    result: T | Refused | NotExercised | Fault | Death
+    journal: Journal
+    loading: str | None
 
     @property
-    def passed(self) -> bool:
-        return self.skipped is None and not (self.fault or self.bug or self.death)
+    def death(self) -> Death | None:
+        return self.result if isinstance(self.result, Death) else None
+
+    @property
+    def trouble(self) -> str | None:
+        """Why there is no `T`, if there is none."""
+        if isinstance(self.result, Refused | NotExercised):
+            return self.result.reason
+        if isinstance(self.result, Fault):
+            return f"it {self.result.text}"
+        return self.death and f"it {self.death}"
+
+    @property
+    def value(self) -> T:
+        if isinstance(self.result, Refused | NotExercised | Fault | Death):
+            raise CannotCheckError(f"the worker gave no answer: {self.trouble}")
+        return self.result
 
 
 class Worker:
-    def __init__(self, environment: Environment, setup: list[Request]) -> None:
-        self.environment = environment
+    """One process in the environment under test, which answers requests in order."""
+
+    def __init__(
+        self, environment: Environment, setup: list[Request[Any]], bugs: list[str]
+    ) -> None:
+        self.environment, self._bugs = environment, bugs
         self.cases = 0
-        self.branches = BRANCH in setup
+        self.forks = Fork() in setup
         self.is_stopped = False
         self.unanswered = len(setup)
         self._log = tempfile.TemporaryFile(dir=environment.scratch)  # noqa: SIM115
-        self._messages: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[Answer | Journal | Loading | None] = queue.SimpleQueue()
         bytecode = str(environment.scratch / "bytecode")
         self._child = processes.Contained(
             [environment.python, "-B", WORKER, "server", bytecode],
@@ -77,27 +84,27 @@ class Worker:
         )
         threading.Thread(target=self._read, daemon=True).start()
         for request in setup:
-            self.send(*request)
+            self.send(request)
 
     def _read(self) -> None:
         assert self._child.process.stdout
         with self._child.process.stdout as lines:
             for line in lines:
-                with contextlib.suppress(ValueError):  # a start-up hook may print
-                    if isinstance(message := json.loads(line), dict):
+                with contextlib.suppress(
+                    ValueError, LookupError, TypeError
+                ):  # a start-up hook may print
+                    if isinstance(message := decode(line), Answer | Journal | Loading):
                         self._messages.put(message)
         self._messages.put(None)
 
-    def send(self, action: str, arguments: dict[str, Any]) -> None:
+    def send(self, request: Request[Any]) -> None:
         assert self._child.process.stdin
         with contextlib.suppress(OSError):  # `receive` will say how it died
-            line = json.dumps({"action": action, "arguments": arguments}) + "\n"
-            self._child.process.stdin.write(line.encode())
+            self._child.process.stdin.write(f"{encode(request)}\n".encode())
             self._child.process.stdin.flush()
 
-    def receive(self, seconds: float) -> Reply:
-        journal: dict[str, Any] = {}
-        logged = self._log_size()
+    def receive(self, seconds: float) -> Reply[Any]:
+        journal, loading, logged = Journal(), None, self._log.seek(0, 2)
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             try:
@@ -109,22 +116,28 @@ class Worker:
                 message = None
             if message is None:
                 break
-            if "died" in message:
-                self.cases = 0
-                death = Death(message["died"], seconds, self._last_words(logged))
-                return Reply(death=death, journal=journal)
-            if "journal" not in message:
-                return Reply(**message, journal=journal)
-            # A library that loads during a call must not displace the call.
-            entry = message["journal"]
-            journal = {**journal, **entry} if "loading" in entry else entry
+            if isinstance(message, Journal):
+                journal, loading = message, None
+            elif isinstance(message, Loading):
+                loading = message.member
+            else:
+                return Reply(self._result(message, seconds, logged), journal, loading)
         status = self._child.wait(deadline - time.monotonic())
         self._child.end()
         self.is_stopped = True
-        return Reply(death=Death(status, seconds, self._last_words(logged)), journal=journal)
+        return Reply(Death(status, seconds, self._last_words(logged)), journal, loading)
 
-    def _log_size(self) -> int:
-        return self._log.seek(0, 2)
+    def _result(self, answer: Answer, seconds: float, logged: int) -> Any:
+        self.is_stopped = answer.must_restart
+        if answer.died is not None:
+            self.cases = 0
+            return Death(answer.died, seconds, self._last_words(logged))
+        if answer.bug:
+            error = RuntimeError(self.environment.tidy(answer.bug.strip().splitlines()[-1]))
+            error.add_note(answer.bug)
+            self._bugs.append(internal_fault(error))
+            return NotExercised(self._bugs[-1])
+        return answer.result
 
     def _last_words(self, since: int) -> str:
         lines = [line.strip() for line in processes.read_output(self._log, since).splitlines()]
@@ -146,15 +159,16 @@ class Worker:
 
 
 class Supervisor:
-    """Each new worker is first given `setup`."""
+    """Keeps a worker alive. Each new one first repeats the requests in `setup`."""
 
     def __init__(self, environment: Environment, seconds: float) -> None:
         self.environment, self.seconds = environment, seconds
-        self.setup: list[Request] = []
+        self.setup: list[Request[Any]] = []
+        self.bugs: list[str] = []
         # Deaths that did not happen again when their case was run alone.
-        self.unconfirmed: list[Reply] = []
+        self.unconfirmed: list[Death] = []
         # Whether new workers may run their cases in forks of themselves, once crashes are many.
-        self.may_branch = False
+        self.may_fork = False
         self._deaths = 0
         self._just_hung = False
         self._workers: list[Worker] = []
@@ -173,65 +187,56 @@ class Supervisor:
         self._workers[0].stop()
         del self._workers[0]
 
-    def extend_setup(self, action: str, **arguments: Any) -> None:
+    def extend_setup(self, request: Request[Any]) -> None:
         """For a request that the current worker has already carried out."""
-        self.setup.append((action, arguments))
+        self.setup.append(request)
         for spare in self._workers[1:]:
-            spare.send(action, arguments)
+            spare.send(request)
             spare.unanswered += 1
 
     @property
-    def _should_branch(self) -> bool:
+    def _should_fork(self) -> bool:
         """A hang may be the fork's own doing, so it is confirmed without one."""
         is_worth_it = self._deaths >= limits.DEATHS_BEFORE_FORKING
-        return self.may_branch and is_worth_it and not self._just_hung
+        return self.may_fork and is_worth_it and not self._just_hung
 
     @property
     def worker(self) -> Worker:
         if not self._workers:
-            branch = [BRANCH] if self._should_branch else []
-            self._workers.append(Worker(self.environment, [*self.setup, *branch]))
+            fork = [Fork()] if self._should_fork else []
+            self._workers.append(Worker(self.environment, [*self.setup, *fork], self.bugs))
         worker = self._workers[0]
         while worker.unanswered:
             worker.unanswered -= 1
             reply = worker.receive(self.seconds + limits.START_SECONDS)
-            if reply.death or reply.bug:
+            if reply.trouble:
                 self.restart()
-                cause = reply.death or str(reply.bug).splitlines()[-1]
-                raise CannotCheckError(f"a new worker cannot be prepared: it {cause}")
+                raise CannotCheckError(f"a new worker cannot be prepared: {reply.trouble}")
         return worker
 
-    def ask(self, action: str, seconds: float | None = None, /, **arguments: Any) -> Reply:
+    def ask(self, request: Request[T], seconds: float | None = None) -> Reply[T]:
         worker = self.worker
         worker.cases += 1
-        worker.send(action, arguments)
+        worker.send(request)
         reply = worker.receive(seconds or self.seconds)
         if self._just_hung and reply.death is None:
-            self.may_branch = False
-        self._just_hung = bool(reply.death and reply.death.status is None and worker.branches)
+            self.may_fork = False
+        self._just_hung = bool(reply.death and reply.death.status is None and worker.forks)
         self._deaths += reply.death is not None
-        if worker.is_stopped or reply.must_restart:
+        if worker.is_stopped:
             self._retire()
         return reply
 
-    def case(self, action: str, seconds: float | None = None, /, **arguments: Any) -> Reply:
+    def case(self, request: Request[T], seconds: float | None = None) -> Reply[T]:
         """A death counts only if it happens in a worker that has run nothing else."""
         alone = self.worker.cases == 0
-        reply = self.ask(action, seconds, **arguments)
+        reply = self.ask(request, seconds)
         if reply.death is None or (alone and not self._just_hung):
             return reply
         # The second will be wanted if the first dies too, and can start meanwhile.
-        while len(self._workers) < 2 and not self._should_branch and not self._just_hung:
-            self._workers.append(Worker(self.environment, self.setup))
-        again = self.ask(action, seconds, **arguments)
+        while len(self._workers) < 2 and not self._should_fork and not self._just_hung:
+            self._workers.append(Worker(self.environment, self.setup, self.bugs))
+        again = self.ask(request, seconds)
         if again.death is None:
-            self.unconfirmed.append(reply)
+            self.unconfirmed.append(reply.death)
         return again
-
-    def value(self, action: str, seconds: float | None = None, /, **arguments: Any) -> Any:
-        """For a question that runs no case, and so must be answered."""
-        reply = self.ask(action, seconds, **arguments)
-        if not reply.passed:
-            cause = reply.death or reply.skipped or str(reply.bug or reply.fault).splitlines()[-1]
-            raise CannotCheckError(f"the worker's {action} failed: {cause}")
-        return reply.value

@@ -6,14 +6,14 @@ import keyword
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from functools import cached_property
+from posixpath import basename
 
 from packaging.utils import canonicalize_name
 
-from builddoctor.artifacts.model import Artifact, Member
-from builddoctor.binaries.facts import Binary, Format
-from builddoctor.model.errors import CannotCheckError, DamagedError
+from builddoctor.analysis.loading.simulation import Entry, Simulation
+from builddoctor.artifacts.model import Member
+from builddoctor.binaries.facts import Format
 from builddoctor.platforms import providers, systems
 from builddoctor.platforms.file_patterns import stem
 
@@ -28,10 +28,6 @@ REGISTERS = re.compile(
     rb"|\b(?:custom_op|triton_op|impl_abstract|library\.(?:Library|define|impl))\("
 )
 LIBRARY_NAME = re.compile(rb"""["']lib([\w+-]+)""")
-VARIANT_WORDS = re.compile(
-    r"cpu|gpu|cuda|cu(?=\d)|rocm|hip|xpu|mps|metal|sm(?=_?\d)\w+|gfx\w+|avx\w*|sse\w*|neon|sve"
-    r"|generic|no(?:cu|avx|sse)[a-z]*|mpich|openmpi|impi|msmpi|[\d_.-]+"
-)
 
 
 def is_importable(dotted: str) -> bool:
@@ -42,89 +38,49 @@ def _is_for_import(dotted: str) -> bool:
     return is_importable(dotted) and not any(map(NOT_FOR_IMPORT.fullmatch, dotted.split(".")))
 
 
-def variant_family(member: Member) -> tuple[str, str]:
-    """Equal for builds of one library for different GPUs, instruction sets or versions."""
-    directory = member.name.rpartition("/")[0]
-    name = re.sub(r"\.(?:cpython|abi3|cp\d|pypy).*", "", member.basename)
-    return VARIANT_WORDS.sub("", directory.lower()), VARIANT_WORDS.sub("", stem(name))
-
-
 class WheelIndex:
-    def __init__(self, wheel: Artifact, external: Sequence[str]) -> None:
-        self.wheel, self.external = wheel, external
-        places = ((wheel.scheme_path(member), member) for member in wheel.members.values())
+    """A wheel's packages and its binaries for this host, over the loader model's view of them."""
+
+    def __init__(self, model: Simulation) -> None:
+        self.model, self.wheel = model, model.artifact
+        places = ((self.wheel.scheme_path(item), item) for item in self.wheel.members.values())
         self.site = {path: member for (kind, path), member in places if kind == "site"}
-
-    @cached_property
-    def binaries(self) -> dict[Member, Binary]:
-        """Each native member's code for the wheel's own platform."""
-        return {
-            member: binary
-            for member in self.wheel.native
-            for binary in member.binaries
-            if binary.format is HOST_FORMAT and not binary.managed
-            if not systems.is_foreign(binary, self.wheel.tags)
+        self.binaries = {
+            m: b for m, b in model.binaries if b.format is HOST_FORMAT and not b.managed
         }
+        self._entry_points = {entry.member for entry in model.entries}
 
-    @cached_property
-    def shipped(self) -> dict[str, Member]:
-        """By file name and by the name that other binaries use."""
-        own = {b.own_name.rpartition("/")[2]: m for m, b in self.binaries.items() if b.own_name}
-        return own | {member.basename: member for member in self.binaries}
-
-    @cached_property
-    def needed(self) -> set[str]:
-        return {name for member in self.binaries for name in self.needs(member)}
-
-    def needs(self, member: Member) -> list[str]:
-        return [need.name.rpartition("/")[2] for need in self.binaries[member].needs]
-
-    def all_needs(self, member: Member) -> list[str]:
-        """Its own, and those of the shipped libraries that it needs."""
-        names = self.needs(member)
-        for name in names:
-            if name in self.shipped:
-                names += [item for item in self.needs(self.shipped[name]) if item not in names]
-        return names
+    def entry(self, member: Member) -> Entry:
+        return self.model.entry_for(member, self.binaries[member])
 
     def is_dependency(self, member: Member) -> bool:
-        own_name = (self.binaries[member].own_name or "").rpartition("/")[2]
-        return member.basename in self.needed or own_name in self.needed
+        """Whether it is loaded only because another binary links it."""
+        return member not in self._entry_points
 
     def links_torch(self, member: Member) -> bool:
-        return any(providers.provider_of(x) is providers.TORCH for x in self.all_needs(member))
+        return providers.TORCH in self.model.frameworks_under(self.entry(member))
 
-    def is_users_to_supply(self, library: str) -> bool:
-        return any(fnmatchcase(library.lower(), glob.lower()) for glob in self.external)
-
-    def is_systems_to_supply(self, library: str) -> bool:
-        """A driver, or a library that the wheel's tag promises."""
-        provider = providers.provider_of(library)
-        if provider and provider.origin is providers.Origin.DRIVER:
-            return True
+    def is_promised(self, library: str) -> bool:
+        """Whether the wheel's tag promises a library."""
         binary = next(iter(self.binaries.values()), None)
         return bool(binary and systems.system_of(binary, self.wheel.tags).supplies(library))
 
+    @cached_property
+    def _needed(self) -> set[str]:
+        return {basename(name) for binary in self.binaries.values() for name in binary.needed_names}
+
     def must_find_itself(self, library: str) -> bool:
         """Whether to offer it from the caller's library path might hide a fault."""
-        if self.is_users_to_supply(library):
+        if self.model.fallback.is_external(library):
             return False
-        if library in self.shipped:
-            return True
-        is_wanted = library in self.needed or (
-            stem(library) in self._named_libraries and not providers.provider_of(library)
+        origin = providers.origin_of(library)
+        is_wanted = library in self._needed or (
+            stem(library) in self._named_libraries and not origin
         )
-        return is_wanted and not (
-            library.startswith("libpython") or self.is_systems_to_supply(library)
+        is_hosts = library.startswith("libpython") or origin is providers.Origin.DRIVER
+        return self.model.shipped(library) or (
+            is_wanted and not is_hosts and not self.is_promised(library)
         )
-
-    @cached_property
-    def wrappers(self) -> set[str]:
-        """The commands that it installs which are not themselves binaries."""
-        wheel = self.wheel
-        places = (wheel.scheme_path(item) for item in wheel.members.values() if not item.binaries)
-        scripts = {path for kind, path in places if kind == "scripts"}
-        return scripts | (wheel.metadata.scripts if wheel.metadata else set())
 
     @cached_property
     def is_torch(self) -> bool:
@@ -134,13 +90,12 @@ class WheelIndex:
 
     @cached_property
     def needs_torch(self) -> bool:
-        return self.is_torch or any(map(self.links_torch, self.binaries))
+        return self.is_torch or providers.TORCH in providers.frameworks_of(self._needed)
 
-    @cached_property
+    @property
     def is_autoloaded(self) -> bool:
         """Whether `import torch` imports it, as a device backend."""
-        entry_points = self.wheel.members.get(f"{self.wheel.dist_info}/entry_points.txt")
-        return bool(entry_points and b"[torch.backends]" in _text(entry_points))
+        return self.wheel.entry_points.has_section("torch.backends")
 
     def module_name(self, member: Member, suffixes: Sequence[str]) -> str | None:
         """The name under which an extension module is imported."""
@@ -178,6 +133,10 @@ class WheelIndex:
     def is_namesake(self, module: str) -> bool:
         return any(canonicalize_name(x) == self.wheel.project for x in (module, *_parents(module)))
 
+    def is_others(self, module: str) -> bool:
+        top = module.partition(".")[0]
+        return not any(path.startswith((f"{top}/", f"{top}.")) for path in self.site)
+
     def member_of(self, module: str) -> str:
         path = module.replace(".", "/")
         names = (
@@ -189,18 +148,17 @@ class WheelIndex:
 
     @cached_property
     def _sources(self) -> dict[str, bytes]:
-        return {path: _text(member) for path, member in self.site.items() if path.endswith(".py")}
+        return {
+            path: self.model.code.text(item)
+            for path, item in self.site.items()
+            if path.endswith(".py")
+        }
 
     @cached_property
     def _named_libraries(self) -> set[str]:
         """Those that its Python code may load by name."""
         names = (name for text in self._sources.values() for name in LIBRARY_NAME.findall(text))
         return {name.decode().lower() for name in names}
-
-    def mentions(self, text: str) -> bool:
-        """Whether its Python code holds the word, and so may load that library itself."""
-        word = re.compile(rb"(?<![A-Za-z0-9])(?:lib)?%b(?![A-Za-z0-9])" % re.escape(text.encode()))
-        return any(map(word.search, self._sources.values()))
 
     def registering_modules(self) -> Iterator[str]:
         """Those that define ops, kernels or sharding rules, and that the package may not import."""
@@ -213,10 +171,3 @@ class WheelIndex:
 def _parents(dotted: str) -> Iterator[str]:
     while dotted := dotted.rpartition(".")[0]:
         yield dotted
-
-
-def _text(member: Member) -> bytes:
-    try:
-        return member.read()
-    except (CannotCheckError, DamagedError):
-        return b""

@@ -177,6 +177,21 @@ def read_output(file: IO[bytes], start: int = 0) -> str:
     return (head + file.read(half)).decode(errors="replace").replace("\r\n", "\n")
 
 
+class Death(NamedTuple):
+    """How a process ended before its time. Without a `status`, it was killed for not answering."""
+
+    status: int | None
+    seconds: float = 0
+    last_words: str = ""
+
+    def __str__(self) -> str:
+        if self.status is None:
+            return f"gives no answer in {self.seconds:g} seconds"
+        how = "crashes" if is_crash(self.status) else "ends"
+        said = f": {self.last_words}" if self.last_words else ""
+        return f"{how} the process ({describe_status(self.status)}{said})"
+
+
 def is_crash(status: int) -> bool:
     return status < 0 or status >= 0xC0000000
 

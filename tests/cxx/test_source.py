@@ -37,20 +37,20 @@ NOISE = [*"(){}<>[],;:*&=#\"'\\\n", "", "/*", "//", 'R"(', "::", "long", "operat
     ],
 )
 def test_only_code_is_left(text, names):
-    tokens = lexer.tokenize(Source(text.encode()).code)
+    tokens = lexer.tokenize(Source(lexer.decode(text.encode())).code)
     assert " ".join(filter(lexer.is_name, tokens)) == names
 
 
 @given(st.text("ab/*\"'\\\nR()# "))
 def test_masking_keeps_offsets(text):
-    source = Source(text.encode())
+    source = Source(lexer.decode(text.encode()))
     assert len(source.code) == len(source.masked) == len(source.text)
 
 
 @given(st.lists(st.sampled_from(["a\n", "/* \n */", "b \\\n", "// c\r\n", "#if 1\n", '"d"'])))
 def test_lines_are_those_of_the_file(pieces):
     text = "".join(pieces)
-    source = Source(f"{text}here".encode())
+    source = Source(lexer.decode(f"{text}here".encode()))
     assert source.line_at(source.text.index("here")) == text.count("\n") + 1
 
 
@@ -69,7 +69,7 @@ def test_lines_are_those_of_the_file(pieces):
     ],
 )
 def test_branches(text, reached):
-    source = Source(text.encode())
+    source = Source(lexer.decode(text.encode()))
     reach = Reach(source, MacroEnvironment({"ON": "2", "OFF": None}))
     assert reach.at(source.text.index("here")) is reached
 
@@ -83,7 +83,7 @@ def test_damaged_source_gives_only_places_inside_it(text, edits):
     for fraction, length, noise in edits:
         at = int(fraction * len(text))
         text = text[:at] + noise + text[at + length :]
-    source = Source(text.encode())
+    source = Source(lexer.decode(text.encode()))
     found = source_facts("a.h", text.encode(), USUAL_TARGETS)
     macros = discover({"a.h": found.macro_words}, lambda _: source, WINDOWS.macros)
     places = [place for fault in found.width_faults for place in fault.locations]

@@ -1,7 +1,8 @@
 """Damage that no selected rule reports is never a silent pass."""
 
 import builddoctor
-from builddoctor.model.findings import ArtifactSummary, Report, SmokeResult, Unchecked
+from builddoctor.model.findings import ArtifactSummary, Report, SmokeResult
+from builddoctor.model.unchecked import Omitted, Unchecked
 from fixtures.projects import extension_path, torch_files, with_library
 from fixtures.toolchain import LINUX
 
@@ -40,6 +41,9 @@ def test_an_unknown_platform_is_listed(cc, wheel, check):
 def test_a_cpu_run_does_not_stand_in_for_smoke_tests_that_were_asked_for():
     artifacts = (ArtifactSummary("a.whl", "0" * 64),)
     ran = Report(artifacts, smoke=(SmokeResult("a.whl", "cpu", 1, 0, 0),))
-    failed_to = Report(artifacts, unchecked=(Unchecked("a.whl", "smoke tests", "no torch", True),))
+    failed_to = Report(
+        artifacts,
+        unchecked=(Unchecked("a.whl", "smoke tests", "no torch", True, Omitted.SMOKE_UNFIT),),
+    )
     assert builddoctor.merge([ran, failed_to]).exit_status == 3
     assert builddoctor.merge([ran, failed_to], ["cpu"]).exit_status == 0

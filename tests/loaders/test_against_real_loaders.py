@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from builddoctor.artifacts import inputs, scheduling
+from builddoctor.artifacts import inputs
+from builddoctor.artifacts.scanner import Scanner
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.glibc import Glibc
 from builddoctor.loaders.loader import Status
@@ -69,8 +70,8 @@ def layouts(cc, tmp_path_factory):
 
 def emulated(loader, libc, root, workers):
     artifact = inputs.open_one(str(root), None)
-    scheduling.scan_everything(artifact, workers, sources=False).wait()
-    site, member = Site(artifact, (), workers), artifact.members["a/root.so"]
+    Scanner(workers).scan(artifact.members.values())
+    site, member = Site(artifact, (), Scanner(workers)), artifact.members["a/root.so"]
     process = loader(site, System(Format.ELF, "x86_64", libc), site.own[member], member.binaries[0])
     if any(edge.status is not Status.FOUND for edge in process.edges):
         return None

@@ -12,7 +12,8 @@ import sarif_pydantic
 from markdown_it import MarkdownIt
 
 import builddoctor
-from builddoctor.model.findings import SmokeResult, Unchecked
+from builddoctor.model.findings import SmokeResult
+from builddoctor.model.unchecked import Unchecked
 from builddoctor.reports.formats import MODULES
 from fixtures.projects import with_library
 from fixtures.toolchain import LINUX

@@ -7,11 +7,9 @@ from pathlib import Path
 import pytest
 
 import builddoctor.smoke.worker
-from builddoctor.artifacts.wheel import open_wheel
-from builddoctor.smoke.devices import Device, Inventory
-from builddoctor.smoke.diagnosis import read_cause
-from builddoctor.smoke.wheel_index import WheelIndex
-from builddoctor.smoke.worker.gpu_code import runs_on
+from builddoctor.smoke import devices
+from builddoctor.smoke.load_failures import read_cause
+from builddoctor.smoke.worker.messages import Device, Inventory
 
 MIB = 1 << 20
 
@@ -27,27 +25,30 @@ MIB = 1 << 20
         ("sm_100f", "sm_103", True),
         ("gfx90a:xnack- gfx942", "gfx90a", True),
         ("gfx90a gfx942", "gfx1100", False),
-        ("gfx11-generic", "gfx1100", None),
+        ("gfx11-generic", "gfx1100", True),
+        ("sm_100f", "sm_101", False),
         ("", "sm_80", None),
     ],
 )
 def test_whether_torch_was_built_for_a_gpu(built, arch, expected):
-    assert runs_on(built.split(), arch) is expected
+    found = Device("cuda:0", "cuda:0", architecture=arch), Device("xpu:0", "xpu:0")
+    gpu, other = devices.with_fitness(Inventory("2", found, {}, "", None, built.split())).devices
+    assert (gpu.built_for, other.built_for) == (expected, None)
 
 
 def test_a_case_is_sized_to_the_least_of_the_memory_figures():
     shared = Device("cuda:0", "cuda:0", memory=80_000 * MIB, free=32 * MIB, limit=640 * MIB)
-    assert shared.case_bytes(64 * MIB) == 2 * MIB
-    assert Device("toy:0", "toy:0").case_bytes(64 * MIB) == 64 * MIB
+    assert devices.case_bytes(shared, 64 * MIB) == 2 * MIB
+    assert devices.case_bytes(Device("toy:0", "toy:0"), 64 * MIB) == 64 * MIB
 
 
 def test_devices_are_chosen_by_kind_or_by_index():
     found = (Device("cpu", "cpu"), Device("rocm:0", "cuda:0"), Device("rocm:1", "cuda:1"))
     inventory = Inventory("2.13", found, {}, "privateuseone", None)
-    assert inventory.named("ROCm") == list(found[1:])
-    assert inventory.named("rocm:1") == [found[2]]
-    assert inventory.named("cpu:0") == [found[0]]
-    assert inventory.named("cuda") == inventory.named("rocm:2") == []
+    assert devices.named(inventory, "ROCm") == list(found[1:])
+    assert devices.named(inventory, "rocm:1") == [found[2]]
+    assert devices.named(inventory, "cpu:0") == [found[0]]
+    assert devices.named(inventory, "cuda") == devices.named(inventory, "rocm:2") == []
 
 
 @pytest.mark.parametrize(
@@ -64,10 +65,9 @@ def test_devices_are_chosen_by_kind_or_by_index():
         ("dlopen(a.so, 0x0002): symbol not found in flat namespace '_helper'", None, "helper"),
     ],
 )
-def test_musl_and_dyld_messages_are_understood(package, text, library, symbol):
-    contents = WheelIndex(open_wheel(package({}), "wheel"), ())
-    cause = read_cause(text, None, contents, ())
-    assert (cause.library, cause.symbol) == (library, symbol)
+def test_musl_and_dyld_messages_are_understood(text, library, symbol):
+    cause = read_cause(text, "", None)
+    assert (cause.library, cause.name) == (library, library or symbol)
 
 
 def test_the_worker_needs_only_python_3_9_and_torch():

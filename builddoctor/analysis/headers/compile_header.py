@@ -5,18 +5,17 @@ from __future__ import annotations
 import os
 import re
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from builddoctor.analysis.headers.compiler import Compiler
 from builddoctor.analysis.headers.staging import Stage
 from builddoctor.analysis.headers.tree import SourceTree
+from builddoctor.cxx.diagnostics import Diagnostic
+from builddoctor.cxx.streams.operators import Streams
+from builddoctor.cxx.streams.probes import Probe, probes_for
 from builddoctor.model import limits
-from builddoctor.model.findings import Location
-
-if TYPE_CHECKING:
-    from builddoctor.cxx.diagnostics import Diagnostic
-    from builddoctor.cxx.streams.probes import Probe
-    from builddoctor.platforms.targets import Target
+from builddoctor.model.location import Location
+from builddoctor.platforms.targets import Target
 
 UNIT_NAME = "builddoctor-unit."
 CXX_ONLY = r"\b(?:namespace|template|class)\b|::"
@@ -25,13 +24,16 @@ FIRST_PROBE_LINE = 3
 
 
 class CompileFailure(NamedTuple):
-    """`place` is None if the error lies outside the artifact. `macro` was defined to cause it."""
+    """A compiler's first error. `place` is None if that lies outside the artifact."""
 
     message: str
     place: Location | None
-    macro: str | None = None
     missing_file: str | None = None
     is_refusal: bool = False
+    # Where a system's header failed; or the type that cannot be printed, and under which macro.
+    outside: str = ""
+    printed_type: str = ""
+    macro: str | None = None
 
 
 def _is_ambiguity(message: str) -> bool:
@@ -81,8 +83,9 @@ class HeaderCompiler:
                 # A guard may remove the type too, or leave it unprintable on purpose.
                 if UNIT_NAME in error.file and _is_ambiguity(error.message):
                     probe = probes[error.line - FIRST_PROBE_LINE]
-                    message = f"printing a {probe.type_name}: {error.message}"
-                    return CompileFailure(message, probe.location, macro)
+                    return CompileFailure(
+                        error.message, probe.location, printed_type=probe.type_name, macro=macro
+                    )
         return None
 
     @cached_property
@@ -92,9 +95,6 @@ class HeaderCompiler:
         return {path: [each for each in self._probes_in(path) if each.guards] for path in paths}
 
     def _probes_in(self, path: str) -> list[Probe]:
-        from builddoctor.cxx.streams.operators import Streams
-        from builddoctor.cxx.streams.probes import probes_for
-
         if path not in self._probes:
             self._probes[path] = list(probes_for(path, Streams(self._tree.source(path))))
         return self._probes[path]
@@ -104,9 +104,9 @@ class HeaderCompiler:
         member = self._stage.member_at(error.file)
         if member is None or member not in self._tree.members:
             where = f"{os.path.basename(error.file)}:{error.line}"
-            return CompileFailure(f"{message} (in {where})", None, missing_file=error.missing_file)
-        lines = self._tree.data(member).decode(errors="replace").split("\n")
+            return CompileFailure(message, None, error.missing_file, outside=where)
+        lines = self._tree.text(member).split("\n")
         text = " ".join("".join(lines[error.line - 1 : error.line]).split())
         place = Location(member, error.line, "".join(filter(str.isprintable, text[:160])))
         is_refusal = re.match(r"# ?error\b", text) is not None
-        return CompileFailure(message, place, None, error.missing_file, is_refusal)
+        return CompileFailure(message, place, error.missing_file, is_refusal)

@@ -9,15 +9,12 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from builddoctor.cxx.diagnostics import Diagnostic, errors_in
 from builddoctor.model import limits
 from builddoctor.model.errors import CannotCheckError, UsageError
+from builddoctor.platforms.targets import Target
 from builddoctor.system import processes
-
-if TYPE_CHECKING:
-    from builddoctor.cxx.diagnostics import Diagnostic
-    from builddoctor.platforms.targets import Target
 
 INSTALL = "run: pip install 'builddoctor[compile]', or pass --compiler"
 # They would let this machine's headers decide the verdict.
@@ -66,8 +63,6 @@ class Compiler:
     def errors(
         self, unit: str, target: Target, flags: Sequence[str], *, as_c: bool = False
     ) -> list[Diagnostic]:
-        from builddoctor.cxx.diagnostics import errors_in
-
         directory = Path(tempfile.mkdtemp(dir=self._scratch))
         path = directory / ("builddoctor-unit.c" if as_c else "builddoctor-unit.cpp")
         path.write_text(unit, encoding="utf-8")

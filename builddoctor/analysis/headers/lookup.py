@@ -7,15 +7,15 @@ import re
 import weakref
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from builddoctor.artifacts.model import Artifact
-from builddoctor.cxx import filenames
-from builddoctor.model.errors import CannotCheckError, DamagedError, LimitError
-
-if TYPE_CHECKING:
-    from builddoctor.cxx.syntax.declarations import Declared
-    from builddoctor.cxx.syntax.source import Source
+from builddoctor.cxx import export_macros, filenames, prescan
+from builddoctor.cxx.syntax import lexer
+from builddoctor.cxx.syntax.declarations import Declared, declared_in, is_named, name_parts
+from builddoctor.cxx.syntax.source import Source
+from builddoctor.model.errors import LimitError
+from builddoctor.platforms.targets import WINDOWS
 
 # A name like `size` is in thousands of headers, and the answer is only a hint.
 MOST_HEADERS_TRIED = 40
@@ -55,27 +55,17 @@ def export_macro_of(artifact: Artifact, qualified_names: Iterable[str]) -> str |
 
 class _Headers:
     def __init__(self, artifact: Artifact) -> None:
-        from builddoctor.cxx import export_macros, prescan
-        from builddoctor.cxx.syntax import lexer
-        from builddoctor.platforms.targets import WINDOWS
-
-        self._data: dict[str, bytes] = {}
+        headers = (item for item in artifact.members.values() if filenames.is_header(item.name))
+        self._texts = {item.name: lexer.decode(item.read_or_empty()) for item in headers}
         self._declared: dict[str, list[Declared]] = {}
-        for name, member in artifact.members.items():
-            if filenames.is_header(name):
-                # Only a hint is lost: other rules report what cannot be read.
-                with contextlib.suppress(CannotCheckError, DamagedError, OSError):
-                    self._data[name] = lexer.as_utf8(member.read())
-        words = {path: prescan.macro_words(data) for path, data in self._data.items()}
+        words = {path: prescan.macro_words(text) for path, text in self._texts.items()}
         self._macros = export_macros.discover(words, self._source, WINDOWS.macros)
 
     def find(self, qualified_name: str) -> Declaration | None:
-        from builddoctor.cxx.syntax.declarations import is_named, name_parts
-
         wanted = name_parts(qualified_name)
         matches: list[tuple[tuple[bool, bool], str, Declared]] = []
         for path in self._candidates(wanted):
-            hidden_scopes = b"NAMESPACE" in self._data[path]
+            hidden_scopes = "NAMESPACE" in self._texts[path]
             matches += [
                 ((each.name == wanted, each.needs_symbol or each.kind == "class"), path, each)
                 for each in self._declared_in(path)
@@ -93,22 +83,20 @@ class _Headers:
 
     def _candidates(self, wanted: tuple[str, ...]) -> list[str]:
         """The headers that hold the name, those that define its class or namespace first."""
-        words = [word for part in wanted for word in re.findall(rb"\w+", part.encode())[:1]]
+        words = [word for part in wanted for word in re.findall(r"\w+", part)[:1]]
         if not words:
             return []
         rarest = max(words[-2:], key=len)
-        whole_name = re.compile(rb"%s\b(?<!\w%s)" % (words[-1], words[-1]))
-        paths = [path for path, data in self._data.items() if rarest in data]
-        paths = paths or list(self._data)
-        paths = [path for path in paths if whole_name.search(self._data[path])]
+        whole_name = re.compile(rf"{words[-1]}\b(?<!\w{words[-1]})")
+        paths = [path for path, text in self._texts.items() if rarest in text]
+        paths = paths or list(self._texts)
+        paths = [path for path in paths if whole_name.search(self._texts[path])]
         if len(words) > 1:
-            opening = re.compile(rb"%s\s*+(?:final\b|:(?!:)|\{)" % words[-2])
-            paths.sort(key=lambda path: not opening.search(self._data[path]))
+            opening = re.compile(words[-2] + r"\s*+(?:final\b|:(?!:)|\{)")
+            paths.sort(key=lambda path: not opening.search(self._texts[path]))
         return paths[:MOST_HEADERS_TRIED]
 
     def _declared_in(self, path: str) -> list[Declared]:
-        from builddoctor.cxx.syntax.declarations import declared_in
-
         if path not in self._declared:
             self._declared[path] = []
             with contextlib.suppress(LimitError):
@@ -117,10 +105,8 @@ class _Headers:
         return self._declared[path]
 
     def _source(self, path: str) -> Source | None:
-        from builddoctor.cxx.syntax.source import Source
-
         try:
-            return Source(self._data[path])
+            return Source(self._texts[path])
         except LimitError:
             return None
 

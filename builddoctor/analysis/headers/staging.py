@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from builddoctor.analysis.headers.tree import OUTSIDE, SourceTree
 from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.cxx import filenames
-from builddoctor.rules.subject import Subject
 
 
 class Stage:
     """A directory is compiled where it lies. An archive's sources are copied into `scratch`."""
 
-    def __init__(self, subject: Subject, scratch: Path) -> None:
-        self._tree = subject.shared(SourceTree)
+    def __init__(self, tree: SourceTree, defines: Sequence[str], scratch: Path) -> None:
+        self._tree = tree
         included = self._tree.includers.by_include
         self._included_names = {include[1:].rpartition("/")[2] for include in included}
-        self.root = self._place(subject.artifact, scratch / "own")
+        self.root = self._place(tree.artifact, scratch / "own")
         self._roots = {"": self.root}
-        for number, companion in enumerate(subject.companions):
+        for number, companion in enumerate(tree.companions):
             self._roots[f"{OUTSIDE}{number}/"] = self._place(companion, scratch / f"with{number}")
-        self.flags = [f"-D{define}" for define in subject.options.defines]
-        self.flags += [f"-I{path.absolute()}" for path in subject.options.include_dirs]
+        self.flags = [f"-D{define}" for define in defines]
+        self.flags += [f"-I{path.absolute()}" for path in tree.include_dirs]
         self.flags += [f"-I{path}" for path in self._on_disk(self._named_include())]
         # After the system's, so that a guessed directory cannot hide a standard header.
         for path in self._on_disk(self._implied_by_includes()):

@@ -41,7 +41,7 @@ class Fallback:
         for file in loadable if not loader.root.binary.executable else ():
             if how := self._preloading.how(loader, file, name):
                 return Resolution(Status.PRELOADED, file, how)
-        if self._is_external(name):
+        if self.is_external(name):
             return Resolution(Status.EXTERNAL, note="users supply it")
         if loadable and not self._comes_with_framework(loader, name):
             closest = max(loadable, key=lambda file: shared_depth(file.path, image.file.path))
@@ -65,7 +65,7 @@ class Fallback:
             and bool(self.dependencies.bringing(provider))
         )
 
-    def _is_external(self, name: str) -> bool:
+    def is_external(self, name: str) -> bool:
         spellings = name.lower(), name.rpartition("/")[2].lower()
         return any(fnmatchcase(text, glob.lower()) for glob in self._external for text in spellings)
 

@@ -11,6 +11,7 @@ from builddoctor.analysis.loading.entries import Role, alternatives, is_plugin, 
 from builddoctor.analysis.loading.fallback import Fallback
 from builddoctor.analysis.loading.preloading import Preloading
 from builddoctor.artifacts.model import Artifact, Kind, Member
+from builddoctor.artifacts.scanner import Scanner
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders import loader as processes
 from builddoctor.loaders.dyld import Dyld
@@ -21,7 +22,6 @@ from builddoctor.loaders.site import File, Site
 from builddoctor.loaders.windows import Windows
 from builddoctor.platforms import providers
 from builddoctor.platforms.systems import is_foreign, system_of
-from builddoctor.system.pool import Pool
 
 LOADERS: dict[tuple[Format, bool], type[Loader]] = {
     (Format.ELF, False): Glibc,
@@ -44,16 +44,16 @@ class Simulation:
         artifact: Artifact,
         companions: Sequence[Artifact],
         external: Sequence[str],
-        workers: Pool,
+        scanner: Scanner,
     ) -> None:
         self.artifact = artifact
-        self.site = Site(artifact, companions, workers)
+        self.site = Site(artifact, companions, scanner)
         self.dependencies = Dependencies(self.site)
         self.preloading = Preloading(
             self.site, self.dependencies, functools.cache(self._load_alone)
         )
         self.code, self.import_order = self.preloading.code, self.preloading.import_order
-        self._fallback = Fallback(self.site, external, self.dependencies, self.preloading)
+        self.fallback = Fallback(self.site, external, self.dependencies, self.preloading)
         # The artifact's binaries that are built for its own platform.
         self.binaries = [
             (member, binary)
@@ -97,15 +97,41 @@ class Simulation:
             if self.code.opens(file, by_name=True):
                 yield self._enter(file.member, binary)
 
+    def entry_for(self, member: Member, binary: Binary) -> Entry:
+        """How a binary loads when it is opened by its path, whether or not anything does that."""
+        return self._entries_by_root.get(binary) or self._enter(member, binary)
+
+    @functools.cached_property
+    def _entries_by_root(self) -> dict[Binary, Entry]:
+        return {entry.loader.root.binary: entry for entry in self.entries}
+
+    @functools.cached_property
+    def links(self) -> list[tuple[Entry, Edge]]:
+        """Each need of the artifact's own binaries, under each entry point that leads to it."""
+        return [(entry, edge) for entry in self.entries for edge in self.own_edges(entry)]
+
     def own_edges(self, entry: Entry) -> Iterator[Edge]:
         """Companions are consulted, not judged."""
         return (edge for edge in entry.loader.edges if edge.source.file.artifact is self.artifact)
+
+    def shipped(self, library: str) -> bool:
+        """Whether the artifact holds a binary with this file name, SONAME or install name."""
+        return library in self._shipped
+
+    @functools.cached_property
+    def _shipped(self) -> set[str]:
+        names = ((member.name, binary.own_name) for member, binary in self.binaries)
+        return {name.rpartition("/")[2] for pair in names for name in pair if name}
+
+    def frameworks_under(self, entry: Entry) -> list[providers.Provider]:
+        """Those that an entry point links, itself or through the artifact's libraries."""
+        return providers.frameworks_of(edge.need.name for edge in self.own_edges(entry))
 
     def why_optional(self, entry: Entry) -> str | None:
         """Why the package can work although this entry point does not load, if it can."""
         if entry.role is not Role.LIBRARY:
             return None
-        if len(self._alternatives[entry.member]) > 1:
+        if len(self.alternatives[entry.member]) > 1:
             return "only some of several alternative builds are affected"
         if is_plugin(entry.member):
             return "only plug-ins are affected"
@@ -151,7 +177,7 @@ class Simulation:
         ]
 
     @functools.cached_property
-    def _alternatives(self) -> dict[Member, list[Member]]:
+    def alternatives(self) -> dict[Member, list[Member]]:
         return alternatives(self.artifact.native)
 
     def entries_that_reach(self, library: Member) -> list[Entry]:
@@ -176,7 +202,7 @@ class Simulation:
         return {name: member for member, binary in self.binaries for name in binary.exports.all}
 
     def _enter(self, member: Member, binary: Binary) -> Entry:
-        loader = self._load(self.site.own[member], binary, self._fallback)
+        loader = self._load(self.site.own[member], binary, self.fallback)
         return Entry(member, role_of(member, binary), loader)
 
     def _load_alone(self, file: File) -> list[Loader]:

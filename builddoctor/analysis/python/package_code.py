@@ -12,7 +12,6 @@ from builddoctor.analysis.python.loading_calls import Effect, LoadingCall
 from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.artifacts.scan import LOADING_WORDS, may_run_on_import
 from builddoctor.loaders.site import File, Site
-from builddoctor.model.errors import CannotCheckError, DamagedError
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms.file_patterns import stem, without_variant
 
@@ -32,10 +31,7 @@ class PythonCode:
 
     def text(self, member: Member) -> bytes:
         if member not in self._texts:
-            try:
-                self._texts[member] = member.read()
-            except (DamagedError, CannotCheckError, OSError):
-                self._texts[member] = b""  # the rules about the wheel itself report it
+            self._texts[member] = member.read_or_empty()
         return self._texts[member]
 
     @cached_property

@@ -6,24 +6,20 @@ import enum
 import functools
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from builddoctor.analysis.headers.lookup import Declaration, find_declaration
 from builddoctor.analysis.loading.entries import Role
+from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.analysis.symbols.binding import Unbound
 from builddoctor.analysis.symbols.spelling import Difference, Overloads, Twin
 from builddoctor.analysis.symbols.triage import Suspects, Triage
-from builddoctor.artifacts import scan
 from builddoctor.binaries.demangling import qualified_name
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders.loader import Image
 from builddoctor.loaders.site import File
 from builddoctor.model.errors import CannotCheckError, DamagedError
 from builddoctor.platforms import providers
-from builddoctor.rules.loading.shared import simulation
-from builddoctor.rules.subject import Subject
-
-if TYPE_CHECKING:
-    from builddoctor.analysis.headers.lookup import Declaration
 
 # Each lookup reads headers, and a few are enough to show the cause.
 MOST_DECLARATIONS = 40
@@ -33,8 +29,8 @@ MOST_ORPHANS = 10
 class SymbolCause(enum.Enum):
     HIDDEN = "hidden"
     INTEGER = "integer"
-    STRING_ABI = "string ABI"
-    NOT_LINKED = "not linked"
+    STRING_ABI = "string-abi"
+    NOT_LINKED = "not-linked"
     ABSENT = "absent"
 
 
@@ -48,8 +44,8 @@ class Diagnosis(NamedTuple):
 
 
 class Diagnostician:
-    def __init__(self, subject: Subject, triage: Triage) -> None:
-        self._subject, self._loaded, self._triage = subject, simulation(subject), triage
+    def __init__(self, loaded: Simulation, triage: Triage) -> None:
+        self._loaded, self._triage = loaded, triage
         self._wanted: defaultdict[Binary, set[str]] = defaultdict(set)
         self._files: dict[Binary, File] = {}
         for suspects in triage.suspects:
@@ -170,14 +166,9 @@ class Diagnostician:
     @functools.cached_property
     def _definitions(self) -> dict[Binary, frozenset[str]]:
         """Full symbol tables are read only now, and only for the names at issue."""
-        submit = self._subject.workers.submit
+        scanner = self._loaded.site.scanner
         futures = {
-            binary: submit(
-                scan.defined_symbols,
-                self._files[binary].member.storage,
-                binary.arch,
-                frozenset(names),
-            )
+            binary: scanner.defined_symbols(self._files[binary].member, binary.arch, names)
             for binary, names in self._wanted.items()
         }
         found = {}
@@ -189,8 +180,6 @@ class Diagnostician:
         return found
 
     def _declaration(self, provider: File, symbol: str) -> Declaration | None:
-        from builddoctor.analysis.headers.lookup import find_declaration
-
         key = provider.artifact, symbol
         may_look = key not in self._declarations and len(self._declarations) < MOST_DECLARATIONS
         if provider.artifact and may_look:

@@ -26,7 +26,7 @@ MOST_COMPARED = 50
 
 class Difference(enum.Enum):
     INTEGER = "integer"
-    STRING_ABI = "string ABI"
+    STRING_ABI = "string-abi"
     LINKAGE = "linkage"
     SIGNATURE = "signature"
 

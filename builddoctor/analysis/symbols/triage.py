@@ -14,8 +14,6 @@ from builddoctor.loaders.loader import Edge, Status
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms import interpreter, providers, systems
 from builddoctor.platforms.providers import Provider
-from builddoctor.rules.loading.shared import simulation
-from builddoctor.rules.subject import Subject
 
 C_LIBRARY = lazy(
     r"lib(?:c|m|dl|rt|pthread|util|resolv|nsl|anl|mvec|atomic)\.|ld[-.6]|/usr/lib/libSystem"
@@ -51,13 +49,9 @@ class Triage:
             self.unchecked[edge.need.name.rpartition("/")[2]].add(symbol)
 
 
-def bind(subject: Subject) -> Bindings:
-    return Bindings(simulation(subject))
-
-
-def triage(subject: Subject) -> Triage:
-    loaded, result = simulation(subject), Triage()
-    for unbound in subject.shared(bind).unbound:
+def triage(loaded: Simulation, bindings: Bindings) -> Triage:
+    result = Triage()
+    for unbound in bindings.unbound:
         suspects = Suspects(unbound)
         names = unbound.names if unbound.library else _not_built_in(loaded, unbound, result)
         sources = _sources(unbound)

@@ -12,6 +12,7 @@ from builddoctor.artifacts import requirements
 from builddoctor.artifacts.download.index import Index
 from builddoctor.artifacts.model import Artifact
 from builddoctor.model.errors import CannotCheckError
+from builddoctor.model.unchecked import Omission, Omitted
 from builddoctor.platforms import interpreter, providers
 from builddoctor.platforms.providers import Origin
 from builddoctor.platforms.systems import is_foreign, system_of
@@ -32,9 +33,10 @@ class Downloader:
         self._artifact, self._open, self._progress = artifact, open_companion, progress
         self._index = Index(artifact.tags, lowest=lowest)
         self._wanted = _wanted_libraries(artifact)
+        self.omissions: list[Omission] = []
 
     def fetch_all(self, given: Sequence[Artifact]) -> list[Artifact]:
-        """A failure is recorded on the artifact, as something that could not be checked."""
+        """The wheels that were downloaded. Each failure joins `omissions`."""
         have = {name: other for other in given for name in requirements.distributions_in(other)}
         for other in given:
             self._take_libraries(other)
@@ -90,7 +92,8 @@ class Downloader:
                 raise CannotCheckError(f"{companion.path} is damaged; delete it and try again")
         except (CannotCheckError, OSError) as error:
             what = f"against {requirement.name}{requirement.specifier}"
-            self._artifact.gaps.append((what, f"the download failed: {error}"))
+            reason = f"the download failed: {error}"
+            self.omissions.append(Omission(Omitted.DOWNLOAD, requirement.name, reason, what))
             return None
         return companion
 

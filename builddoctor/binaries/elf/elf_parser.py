@@ -87,7 +87,7 @@ def parse(file: BoundedReader) -> tuple[Binary, ...]:
     return (binary,)
 
 
-def all_definitions(file: BoundedReader) -> Iterator[str]:
+def all_definitions(file: BoundedReader, arch: str) -> Iterator[str]:
     return symbol_tables.all_definitions(ElfImage(file))
 
 

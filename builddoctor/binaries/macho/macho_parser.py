@@ -11,9 +11,9 @@ from typing import Any
 
 import lief
 
-from builddoctor.binaries.facts import Binary, Format, Names, Need, python_modules
+from builddoctor.binaries.facts import Binary, Format, Names, Need, SignatureFault, python_modules
 from builddoctor.binaries.macho import signature, symbol_tables
-from builddoctor.binaries.parsing import FAT_MACHO_MAGICS, THIN_MACHO_MAGICS
+from builddoctor.binaries.magic import FAT_MACHO_MAGICS, THIN_MACHO_MAGICS
 from builddoctor.binaries.reader import BoundedReader, decode_name
 from builddoctor.model import limits
 from builddoctor.model.errors import DamagedError
@@ -152,8 +152,8 @@ def _number(value: Any) -> int:
     return int(getattr(value, "value", value))
 
 
-def _signature_fault(piece: Slice) -> str | None:
+def _signature_fault(piece: Slice) -> SignatureFault | None:
     command = piece.parsed.code_signature
     if command is None:
-        return "it has no code signature"
+        return SignatureFault("absent")
     return signature.find_fault(piece.image, command.data_offset, command.data_size)

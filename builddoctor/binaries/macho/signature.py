@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 
+from builddoctor.binaries.facts import SignatureFault
 from builddoctor.binaries.reader import BoundedReader
 from builddoctor.binaries.skip_ranges import MachOSieve
 from builddoctor.model import limits
@@ -45,25 +46,19 @@ class Directory:
                 yield digest(block[page : page + self._page_bytes]).digest()[: self._size]
 
 
-def find_fault(image: BoundedReader, offset: int, size: int) -> str | None:
+def find_fault(image: BoundedReader, offset: int, size: int) -> SignatureFault | None:
     """Why the signature at `offset` does not cover `image`, if it does not."""
     try:
         directories = list(_directories(image.part(offset, size, WHAT)))
         if not directories:
-            return "its signature has no code directory"
+            return SignatureFault("no-directory")
         best = max(directories, key=lambda directory: list(HASHES).index(directory.kind))
         if best.signed_bytes > image.size:
-            return (
-                f"its signature is stale: it covers {best.signed_bytes:,} bytes of {image.size:,}"
-            )
+            return SignatureFault("overlong", best.signed_bytes, image.size)
         stale = sum(a != b for a, b in zip(best.recorded(), best.actual(image), strict=True))
     except DamagedError:
-        return "its signature is malformed"
-    if stale:
-        return (
-            f"{stale:,} of its {best.pages:,} page hashes are stale: it was changed after signing"
-        )
-    return None
+        return SignatureFault("malformed")
+    return SignatureFault("changed", stale, best.pages) if stale else None
 
 
 def renew(image: BoundedReader, offset: int, size: int) -> None:

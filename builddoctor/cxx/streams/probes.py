@@ -9,7 +9,7 @@ from builddoctor.cxx.streams.operators import Streams
 from builddoctor.cxx.streams.suspects import NO_STREAMS
 from builddoctor.cxx.syntax.conditions import names_tested
 from builddoctor.cxx.syntax.declarations import enclosing_namespace
-from builddoctor.model.findings import Location
+from builddoctor.model.location import Location
 
 
 class Probe(NamedTuple):

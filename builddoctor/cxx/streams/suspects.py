@@ -17,7 +17,7 @@ from builddoctor.cxx.syntax.source import Directive, Source
 from builddoctor.model import limits
 from builddoctor.model.lazy_regex import lazy
 
-OPERATOR = lazy(rb"operator\s*+<<")
+OPERATOR = lazy(r"operator\s*+<<")
 OPERATOR_IN_CODE = lazy(r"operator\s*+<<\s*+\(")
 # Under these no output stream exists, or no compiler is reading.
 NO_STREAMS = lazy(
@@ -31,8 +31,8 @@ BUILT_IN_NAME = lazy(BUILT_IN)
 LONGEST_BODY = 20_000
 
 
-def may_have_operator(data: bytes) -> bool:
-    return OPERATOR.search(data) is not None
+def may_have_operator(text: str) -> bool:
+    return OPERATOR.search(text) is not None
 
 
 def suspects(path: str, source: Source) -> tuple[StreamSuspect, ...]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import codecs
+import io
 import itertools
+import json
 import re
 from collections.abc import Sequence
 
 from builddoctor.model.lazy_regex import lazy
 
-UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 CONTINUATION = lazy(r"\\[ \t]*\n")
 # Each alternative starts with a literal, which lets the engine skip everything else quickly.
 COMMENT_OR_LITERAL = lazy(
@@ -25,20 +25,9 @@ TOKEN = lazy(r"""\d[\w.']*|\w+|"[ ]*"|'[ ]*'|::|->|<<|>>|[<>=!]=|&&|\|\||\S""")
 BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
 
-def as_utf8(data: bytes) -> bytes:
-    """The bytes with UTF-16 recoded and line ends made LF, so that ASCII can be searched for."""
-    if data.startswith(UTF16_MARKS):
-        data = data.decode("utf-16", "replace").encode()
-    elif len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        data = data.decode("utf-16-le" if data[0] else "utf-16-be", "replace").encode()
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data.removeprefix(codecs.BOM_UTF8)
-
-
 def decode(data: bytes) -> str:
     """Bytes outside UTF-8 can only be in comments and literals, whose content does not matter."""
-    return as_utf8(data).decode(errors="replace")
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
 
 
 def splice(text: str) -> tuple[str, list[int]]:

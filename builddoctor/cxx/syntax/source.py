@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from builddoctor.cxx.syntax import lexer
 from builddoctor.model import limits
-from builddoctor.model.findings import Location
 from builddoctor.model.lazy_regex import lazy
+from builddoctor.model.location import Location
 
 # A newline is put before the text, so that every directive follows one.
 DIRECTIVE = lazy(r"\n[ \t\f\v]*+#[ \t]*+(\w*+)([^\n]*+)")
@@ -73,8 +73,7 @@ class Source:
     `masked` has no comments and empty literals. `code` has, besides, only the `#` of a directive.
     """
 
-    def __init__(self, data: bytes | str) -> None:
-        text = data if isinstance(data, str) else lexer.decode(data)
+    def __init__(self, text: str) -> None:
         self.text, self._splices = lexer.splice(f"\n{text}")
         self.masked = lexer.mask(self.text)
         self.directives = self._read_directives()

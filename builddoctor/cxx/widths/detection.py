@@ -13,36 +13,36 @@ from builddoctor.model.lazy_regex import lazy
 Finder = Callable[[Source, Aliases], Iterator[Suspect]]
 
 # Those for whole files start with a literal, which is found at the speed of a substring search.
-LONG = lazy(rb"long\b")
-LONG_FORMAT = lazy(rb"%[-+ #0-9.*]{0,12}+l[diuxXo]")
-SHIFT = lazy(rb"<<[\s(]*+(?:[3-6]\d\b|0[xX][23]|[A-Z][A-Z_]{2}|\d\d?\s*+[*+])")
-ASSERTION = lazy(rb"_(?:assert|ASSERT)(?:_MSG)?\s*+\([^;\"]{0,400}?long\b")
-ALIAS_OF_LONG = lazy(rb"(?:using\s++\w++\s*+=|typedef)\s*+(?:unsigned\s++)?long\b")
-SHIFTED_LONG = lazy(rb"(?:[0-9a-fA-F][uU]?[lL][uU]?|long[\s\w>]*+[()][\s\d)]++)\s*+\Z")
-ACCESSOR = lazy(rb"(?:ptr|item|data|ccessor\d*+)\s*+<[\w\s]{0,30}long")
-POINTER = lazy(rb"long(?<!long long)(?:\s++(?:int|unsigned|const))*+\s*+\*")
-SIGNATURE = lazy(collisions.LONG_IN_SIGNATURE.pattern.encode())
+LONG = lazy(r"long\b")
+LONG_FORMAT = lazy(r"%[-+ #0-9.*]{0,12}+l[diuxXo]")
+SHIFT = lazy(r"<<[\s(]*+(?:[3-6]\d\b|0[xX][23]|[A-Z][A-Z_]{2}|\d\d?\s*+[*+])")
+ASSERTION = lazy(r"_(?:assert|ASSERT)(?:_MSG)?\s*+\([^;\"]{0,400}?long\b")
+ALIAS_OF_LONG = lazy(r"(?:using\s++\w++\s*+=|typedef)\s*+(?:unsigned\s++)?long\b")
+SHIFTED_LONG = lazy(r"(?:[0-9a-fA-F][uU]?[lL][uU]?|long[\s\w>]*+[()][\s\d)]++)\s*+\Z")
+ACCESSOR = lazy(r"(?:ptr|item|data|ccessor\d*+)\s*+<[\w\s]{0,30}long")
+POINTER = lazy(r"long(?<!long long)(?:\s++(?:int|unsigned|const))*+\s*+\*")
+SIGNATURE = collisions.LONG_IN_SIGNATURE
 BEFORE_LONG, AFTER_LONG = 60, 30
 
 
-def finders_for(data: bytes, *, has_shift: bool) -> list[Finder]:
-    """The searches that could find something in these bytes: none, for most files."""
-    finders = list(_finders_of_long(data)) if b"long" in data else []
-    if has_shift and any(_shifts_a_long(data, match.start()) for match in SHIFT.finditer(data)):
+def finders_for(text: str, *, has_shift: bool) -> list[Finder]:
+    """The searches that could find something in this text: none, for most files."""
+    finders = list(_finders_of_long(text)) if "long" in text else []
+    if has_shift and any(_shifts_a_long(text, match.start()) for match in SHIFT.finditer(text)):
         finders.append(uses.shifts)
-    if b"%" in data and LONG_FORMAT.search(data):
+    if "%" in text and LONG_FORMAT.search(text):
         finders.append(uses.formats)
     return finders
 
 
-def _finders_of_long(data: bytes) -> Iterator[Finder]:
-    spans = (match.span() for match in LONG.finditer(data))
-    near = b";".join(data[max(start - BEFORE_LONG, 0) : end + AFTER_LONG] for start, end in spans)
+def _finders_of_long(text: str) -> Iterator[Finder]:
+    spans = (match.span() for match in LONG.finditer(text))
+    near = ";".join(text[max(start - BEFORE_LONG, 0) : end + AFTER_LONG] for start, end in spans)
     has_alias = ALIAS_OF_LONG.search(near) is not None
-    has_int64, has_tensors = b"int64_t" in data, b"data_ptr" in data
-    if ASSERTION.search(data) or (has_alias and b"_assert" in data):
+    has_int64, has_tensors = "int64_t" in text, "data_ptr" in text
+    if ASSERTION.search(text) or (has_alias and "_assert" in text):
         yield uses.assertions
-    if ACCESSOR.search(near) or (has_alias and (has_tensors or b"ccessor" in data)):
+    if ACCESSOR.search(near) or (has_alias and (has_tensors or "ccessor" in text)):
         yield uses.accessors
     if (has_int64 or has_tensors) and POINTER.search(near):
         yield uses.pointers
@@ -50,8 +50,8 @@ def _finders_of_long(data: bytes) -> Iterator[Finder]:
         yield collisions.collisions
 
 
-def _shifts_a_long(data: bytes, at: int) -> bool:
-    return SHIFTED_LONG.search(data, max(at - 24, 0), at) is not None
+def _shifts_a_long(text: str, at: int) -> bool:
+    return SHIFTED_LONG.search(text, max(at - 24, 0), at) is not None
 
 
 def faults(

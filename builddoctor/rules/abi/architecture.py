@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from builddoctor.analysis.loading.entries import Role, role_of
 from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders.loader import Status
-from builddoctor.model.english import files, listing
-from builddoctor.model.findings import Finding, Severity
+from builddoctor.model.english import listing
+from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.platforms.architectures import vendor_name
 from builddoctor.platforms.file_patterns import NAMES_A_PLATFORM
 from builddoctor.platforms.systems import EMULATED
 from builddoctor.platforms.tags import Platform
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading.shared import if_promised, simulation
+from builddoctor.rules.sightings import Sightings
 from builddoctor.rules.subject import Subject
 
 WRONG_ARCHITECTURE = Rule(
@@ -67,7 +66,7 @@ def _suits(binary: Binary, platform: Platform, arch: str) -> bool:
 
 @checks(WRONG_ARCHITECTURE)
 def architectures(subject: Subject) -> Iterator[Finding]:
-    loaded, artifact = simulation(subject), subject.artifact
+    loaded, artifact = subject.loading, subject.artifact
     faults: dict[tuple[Member, str], Severity] = {}
     platforms = artifact.tags.platforms if artifact.tags else ()
     for arch, platform in {arch: item for item in platforms for arch in item.archs}.items():
@@ -77,27 +76,22 @@ def architectures(subject: Subject) -> Iterator[Finding]:
             if member not in suited:
                 severity = _severity(artifact, member, platform, arch, stems)
                 faults[member, describe(platform.format, arch)] = severity
-    for entry in loaded.entries:
-        for edge in loaded.own_edges(entry):
-            if edge.status is Status.MISMATCHED and edge.file and not edge.need.optional:
-                wanted = describe(entry.loader.system.format, entry.loader.system.arch)
-                severity = Severity.WARNING if loaded.why_optional(entry) else Severity.ERROR
-                if faults.get((edge.file.member, wanted)) is not Severity.ERROR:
-                    faults[edge.file.member, wanted] = if_promised(subject, severity)
-    groups = defaultdict(list)
+    for entry, edge in loaded.links:
+        if edge.status is Status.MISMATCHED and edge.file and not edge.need.optional:
+            wanted = describe(entry.loader.system.format, entry.loader.system.arch)
+            is_promised = not (loaded.why_optional(entry) or artifact.is_pure)
+            if faults.get((edge.file.member, wanted)) is not Severity.ERROR:
+                faults[edge.file.member, wanted] = error_if(is_promised)
+    found = Sightings[str, str](subject, WRONG_ARCHITECTURE)
     for (member, wanted), severity in faults.items():
-        groups[wanted, severity].append(member)
-    for (wanted, severity), members in groups.items():
-        built = sorted(set(map(_built_for, members)))
-        paths = [member.name for member in members]
-        yield WRONG_ARCHITECTURE.finding(
-            subject,
-            f"{files(paths, 'is', 'are')} {listing(built)}, where {wanted} is needed",
-            paths,
-            key=f"{wanted} {severity}",
-            severity=severity,
-            fix="Remove it, unless it is shipped on purpose" if severity is Severity.NOTE else None,
-            details={"found": built, "expected": wanted},
+        found.add(wanted, member.name, _built_for(member), severity=severity)
+    for group in found:
+        built, is_note = sorted(set(group.evidence)), group.severity is Severity.NOTE
+        yield group.finding(
+            f"{group.who('is', 'are')} {listing(built)}, where {group.cause} is needed",
+            key=f"{group.cause} {group.severity}",
+            fix="Remove it, unless it is shipped on purpose" if is_note else None,
+            details={"found": built, "expected": group.cause},
         )
 
 
@@ -117,7 +111,7 @@ def _severity(
             return Severity.WARNING if is_command or not suited_stems else Severity.NOTE
         return Severity.ERROR if is_command or not suited_stems else Severity.NOTE
     if role is Role.EXTENSION and binary.python_modules:
-        return Severity.WARNING if has_python_fallback(artifact, member) else Severity.ERROR
+        return error_if(not has_python_fallback(artifact, member))
     if not suited_stems:
         return Severity.ERROR
     deliberate = role is Role.LIBRARY and NAMES_A_PLATFORM.search(member.name.partition("/")[2])
@@ -145,27 +139,19 @@ def has_python_fallback(artifact: Artifact, member: Member) -> bool:
 @checks(NATIVE_IN_PURE_WHEEL)
 def pure_wheels(subject: Subject) -> Iterator[Finding]:
     artifact = subject.artifact
-    if not (artifact.tags and artifact.tags.pure):
-        return
-    native = [member for member in artifact.native if not member.binaries[0].managed]
-    by_severity = defaultdict(list)
+    native = [m for m in artifact.native if artifact.is_pure and not m.binaries[0].managed]
+    found = Sightings[None, Member](subject, NATIVE_IN_PURE_WHEEL)
     for member in native:
         binary = member.binaries[0]
-        role = role_of(member, binary)
+        severity = Severity.NOTE if binary.executable else Severity.WARNING
+        is_module = role_of(member, binary) is Role.EXTENSION
         is_command = artifact.scheme_path(member)[0] == "scripts"
-        if is_command or (role is Role.EXTENSION and not has_python_fallback(artifact, member)):
-            by_severity[Severity.ERROR].append(member)
-        else:
-            by_severity[Severity.NOTE if binary.executable else Severity.WARNING].append(member)
-    for severity, members in by_severity.items():
+        if is_command or (is_module and not has_python_fallback(artifact, member)):
+            severity = Severity.ERROR
+        found.add(None, member.name, member, severity=severity)
+    for group in found:
         # Launchers for other systems do not make a lone extension portable.
-        built = set(map(_built_for, members if severity is Severity.ERROR else native))
+        built = set(map(_built_for, group.evidence if group.severity is Severity.ERROR else native))
         if len(built) == 1:
-            paths = [member.name for member in members]
-            yield NATIVE_IN_PURE_WHEEL.finding(
-                subject,
-                f"the wheel's tag is `any`, but {files(paths, 'is', 'are')} {built.pop()}",
-                paths,
-                key=severity,
-                severity=severity,
-            )
+            message = f"the wheel's tag is `any`, but {group.who('is', 'are')} {built.pop()}"
+            yield group.finding(message, key=group.severity)

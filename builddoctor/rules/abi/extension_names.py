@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from builddoctor.analysis.loading.entries import Role, role_of
 from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary, Format
-from builddoctor.model.english import files
-from builddoctor.model.findings import Finding, Severity
+from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.platforms import architectures, interpreter
 from builddoctor.platforms.file_patterns import ExtensionName, extension_name
 from builddoctor.platforms.systems import promises_for
 from builddoctor.platforms.tags import Tags
 from builddoctor.rules.abi.architecture import has_python_fallback
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading.shared import simulation
+from builddoctor.rules.sightings import Sightings
 from builddoctor.rules.subject import Subject
 
 EXTENSION_NAME = Rule(
@@ -41,16 +41,12 @@ def extension_names(subject: Subject) -> Iterator[Finding]:
     if tags is None or not tags.platforms:
         return
     modules: defaultdict[str, dict[Member, str | None]] = defaultdict(dict)
-    for member, binary in simulation(subject).binaries:
+    for member, binary in subject.loading.binaries:
         name = extension_name(member.name)
-        if (
-            name
-            and not binary.executable
-            and (name.certain or name.module in binary.python_modules)
-        ):
+        if name and role_of(member, binary) is Role.EXTENSION:
             module = member.name.removesuffix(member.basename) + name.module
             modules[module][member] = _fault(member, binary, name, tags)
-    groups = defaultdict(list)
+    found = Sightings[str, None](subject, EXTENSION_NAME)
     for builds in modules.values():
         versions = {extension_name(member.name) for member in builds}
         # One wheel for several Pythons, with a build of the module for each.
@@ -60,10 +56,9 @@ def extension_names(subject: Subject) -> Iterator[Finding]:
             is_module = member.binaries[0].python_modules and None not in builds.values()
             certain = is_module and not has_python_fallback(subject.artifact, member)
             if fault:
-                groups[fault, Severity.ERROR if certain else Severity.WARNING].append(member.name)
-    for (fault, severity), paths in groups.items():
-        message = f"{files(paths, 'is', 'are')} {fault}"
-        yield EXTENSION_NAME.finding(subject, message, paths, key=severity, severity=severity)
+                found.add(fault, member.name, severity=error_if(certain))
+    for group in found:
+        yield group.finding(f"{group.who('is', 'are')} {group.cause}", key=group.severity)
 
 
 def _fault(member: Member, binary: Binary, name: ExtensionName, tags: Tags) -> str | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
 from builddoctor.analysis.loading.entries import alternatives
@@ -11,13 +10,14 @@ from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.binaries.facts import GpuCode
 from builddoctor.model.english import files, listing
-from builddoctor.model.findings import Finding, Severity, Unchecked
+from builddoctor.model.findings import Finding, Severity, error_if
+from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.platforms import providers
 from builddoctor.platforms.file_patterns import is_named_like_binary
 from builddoctor.platforms.gpus import Gpu, gpu_named, vendor_of
 from builddoctor.platforms.providers import Provider
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading.shared import simulation
+from builddoctor.rules.sightings import Sightings
 from builddoctor.rules.subject import Subject
 
 GPU_ARCH_MISSING = Rule(
@@ -61,7 +61,8 @@ def architectures(subject: Subject) -> Iterator[Finding | Unchecked]:
     for gpu in dict.fromkeys(map(gpu_named, subject.options.gpu_archs)):
         ours = [m for m, code in codes.items() if gpu.vendor in map(vendor_of, code)]
         if not codes and subject.artifact.native:
-            yield subject.unchecked(f"code for {gpu.name}", "no binary holds CUDA or HIP code")
+            what, reason = f"code for {gpu.name}", "no binary holds CUDA or HIP code"
+            yield subject.unchecked(Omitted.GPU_CODE, [gpu.name], what, reason)
         elif codes and not ours:
             yield _missing(subject, gpu, list(codes), Severity.WARNING)
         families = alternatives(ours)
@@ -116,28 +117,25 @@ def _runtime_of(loaded: Simulation, framework: Provider, wheel: Artifact) -> set
 @checks(GPU_RUNTIME_MISMATCH)
 def runtimes(subject: Subject) -> Iterator[Finding]:
     for framework in providers.FRAMEWORKS:
-        if wheel := simulation(subject).dependencies.companion_named(framework.name):
+        if wheel := subject.loading.dependencies.companion_named(framework.name):
             yield from _mismatches(subject, framework, wheel)
 
 
 def _mismatches(subject: Subject, framework: Provider, wheel: Artifact) -> Iterator[Finding]:
-    needed = {member: found for member in subject.artifact.native if (found := _runtimes(member))}
-    if not (needed and (theirs := _runtime_of(simulation(subject), framework, wheel))):
+    needed = {member: names for member in subject.artifact.native if (names := _runtimes(member))}
+    if not (needed and (theirs := _runtime_of(subject.loading, framework, wheel))):
         return
-    groups = defaultdict(list)
+    found = Sightings[bool, tuple[str, int]](subject, GPU_RUNTIME_MISMATCH)
     for member, family in alternatives(needed).items():
         if all(theirs.isdisjoint(needed[build]) for build in family):
-            needs = (need.name for binary in member.binaries for need in binary.needs)
-            groups[framework in map(providers.provider_of, needs)].append(member)
-    for is_linked, members in groups.items():
-        ours = sorted({runtime for member in members for runtime in needed[member]})
-        paths = [member.name for member in members]
-        built, expected = (listing(f"{n} {major}" for n, major in side) for side in (ours, theirs))
-        yield GPU_RUNTIME_MISMATCH.finding(
-            subject,
-            f"{files(paths, 'is', 'are')} built for {built}, but {wheel.path.name} for {expected}",
-            paths,
-            key=str(is_linked),
-            severity=Severity.ERROR if is_linked else Severity.WARNING,
+            linked = (name for binary in member.binaries for name in binary.needed_names)
+            is_linked = framework in providers.frameworks_of(linked)
+            found.add(is_linked, member.name, *needed[member], severity=error_if(is_linked))
+    for group in found:
+        sides = sorted(set(group.evidence)), theirs
+        built, expected = (listing(f"{name} {major}" for name, major in side) for side in sides)
+        yield group.finding(
+            f"{group.who('is', 'are')} built for {built}, but {wheel.path.name} for {expected}",
+            key=str(group.cause),
             details={"built_for": built, framework.name: expected},
         )

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from builddoctor.analysis.loading.entries import Role
-from builddoctor.binaries.facts import Binary
 from builddoctor.model.english import files
-from builddoctor.model.findings import Finding, Severity
+from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.platforms.architectures import SMALLEST_PAGE
 from builddoctor.platforms.file_patterns import extension_name
-from builddoctor.platforms.systems import System, system_of
+from builddoctor.platforms.systems import system_of
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading.shared import if_promised, simulation
+from builddoctor.rules.fingerprints import released_key
+from builddoctor.rules.sightings import Sightings
 from builddoctor.rules.subject import Subject
 
 EXECUTABLE_STACK = Rule(
@@ -28,6 +27,7 @@ EXECUTABLE_STACK = Rule(
     ),
     example="GNU_STACK is RWE in libctranslate2.so.",
     cure="Link with -Wl,-z,noexecstack, or run `builddoctor fix --clear-execstack`",
+    needs_platform=True,
 )
 SEGMENT_ALIGNMENT = Rule(
     name="segment-alignment",
@@ -42,6 +42,7 @@ SEGMENT_ALIGNMENT = Rule(
     ),
     example="A LOAD segment aligned to 0x1000 in a manylinux2014_aarch64 wheel.",
     cure="Link with -Wl,-z,max-page-size=65536, and strip before a current patchelf, not after",
+    needs_platform=True,
 )
 CODE_SIGNATURE = Rule(
     name="code-signature",
@@ -54,6 +55,7 @@ CODE_SIGNATURE = Rule(
     ),
     example="libgfortran.5.dylib after its install name was edited in place.",
     cure="Run `codesign --force --sign - FILE` as the last step of the build",
+    needs_platform=True,
 )
 FAST_MATH = Rule(
     name="fast-math",
@@ -79,101 +81,104 @@ DLOPEN_REFUSED = Rule(
     ),
     example="An extension linked with -pie in place of -shared.",
     cure="Link with -shared, without -z nodlopen or -ftls-model=initial-exec",
+    needs_platform=True,
 )
 FIRST_LENIENT_GLIBC = (2, 35)
+REFUSALS = {
+    "executable": "linked as an executable",
+    "nodlopen": "linked with -z nodlopen",
+    "static_tls": "built with initial-exec TLS",
+}
+MISALIGNMENTS = {
+    "shifted": "whose address and offset are not aligned alike, so it cannot load",
+    "misaligned": "that breaks its own alignment, which glibc before 2.35 refuses",
+    "small_pages": "that is not aligned for kernels with {} KB pages",
+}
+SIGNATURE_FAULTS = {
+    "absent": "it has no code signature",
+    "no-directory": "its signature has no code directory",
+    "malformed": "its signature is malformed",
+    "overlong": "its signature is stale: it covers {:,} bytes of {:,}",
+    "changed": "{:,} of its {:,} page hashes are stale: it was changed after signing",
+}
 
 
 @checks(EXECUTABLE_STACK)
 def stacks(subject: Subject) -> Iterator[Finding]:
-    refused, others = set[str](), set[str]()
-    for entry in simulation(subject).entries:
-        opened = entry.role is not Role.EXECUTABLE and entry.loader.system.libc == "glibc"
-        for image in entry.loader.images.values():
+    is_opened: dict[str, bool] = {}
+    for entry in subject.loading.entries:
+        opens = entry.role is not Role.EXECUTABLE and entry.loader.system.libc == "glibc"
+        for member, image in entry.loader.images.items():
             if image.binary.executable_stack and image.file.artifact is subject.artifact:
-                (refused if opened else others).add(image.file.member.name)
-    for paths, severity, effect in (
-        (refused, Severity.ERROR, "glibc 2.41 and later refuse to load"),
-        (others - refused, Severity.WARNING, "hardened systems refuse"),
-    ):
-        if paths:
-            yield EXECUTABLE_STACK.finding(
-                subject,
-                f"{files(paths, 'asks', 'ask')} for an executable stack, which {effect}",
-                paths,
-                key=severity,
-                severity=if_promised(subject, severity),
-            )
+                is_opened[member.name] = opens or is_opened.get(member.name, False)
+    found = Sightings[bool, None](subject, EXECUTABLE_STACK)
+    for path, opened in is_opened.items():
+        found.add(opened, path, severity=error_if(opened))
+    for group in found:
+        effect = "glibc 2.41 and later refuse to load" if group.cause else "hardened systems refuse"
+        message = f"{group.who('asks', 'ask')} for an executable stack, which {effect}"
+        yield group.finding(message, key=group.severity)
 
 
 @checks(DLOPEN_REFUSED)
 def late_loading(subject: Subject) -> Iterator[Finding]:
-    groups = defaultdict(set)
-    for entry in simulation(subject).entries:
-        name, root = extension_name(entry.member.name), entry.loader.root
-        if name and name.certain and root.binary.executable:
-            groups[Severity.ERROR, "linked as an executable"].add(entry.member.name)
-        for image in entry.loader.images.values() if entry.role is Role.EXTENSION else ():
+    found = Sightings[str, None](subject, DLOPEN_REFUSED)
+    for entry in subject.loading.entries:
+        name = extension_name(entry.member.name)
+        if name and name.certain and entry.role is Role.EXECUTABLE:
+            found.add("executable", entry.member.name)
+        for member, image in entry.loader.images.items() if entry.role is Role.EXTENSION else ():
             if image.binary.no_dlopen:
-                groups[Severity.ERROR, "linked with -z nodlopen"].add(image.file.member.name)
+                found.add("nodlopen", member.name)
             elif image.binary.static_tls and entry.loader.system.libc == "musl":
-                groups[Severity.WARNING, "built with initial-exec TLS"].add(image.file.member.name)
-    for (severity, what), paths in groups.items():
-        message = f"{files(paths, 'is', 'are')} {what}, which the loader refuses on import"
-        severity = if_promised(subject, severity)
-        yield DLOPEN_REFUSED.finding(subject, message, paths, key=what, severity=severity)
+                found.add("static_tls", member.name, severity=Severity.WARNING)
+    for group in found:
+        what = f"{group.who('is', 'are')} {REFUSALS[group.cause]}"
+        yield group.finding(
+            f"{what}, which the loader refuses on import", key=released_key(group.cause)
+        )
 
 
 @checks(SEGMENT_ALIGNMENT)
 def segments(subject: Subject) -> Iterator[Finding]:
-    groups = defaultdict(set)
-    for member, binary in simulation(subject).binaries:
-        if fault := _misalignment(binary, system_of(binary, subject.artifact.tags)):
-            groups[fault].add(member.name)
-    for (severity, what), paths in groups.items():
-        message = f"{files(paths, 'has', 'have')} a segment {what}"
-        severity = if_promised(subject, severity)
-        yield SEGMENT_ALIGNMENT.finding(subject, message, paths, key=what, severity=severity)
-
-
-def _misalignment(binary: Binary, system: System) -> tuple[Severity, str] | None:
-    shifts = [(at.address - at.offset, max(at.alignment, 1)) for at in binary.segments]
-    if any(shift % SMALLEST_PAGE for shift, _ in shifts):
-        return Severity.ERROR, "whose address and offset are not aligned alike, so it cannot load"
-    if not binary.executable and any(shift % alignment for shift, alignment in shifts):
-        promised = system.libc == "glibc" and (system.version or (9, 0)) < FIRST_LENIENT_GLIBC
-        what = "that breaks its own alignment, which glibc before 2.35 refuses"
-        return Severity.ERROR if promised else Severity.WARNING, what
-    page = system.largest_page
-    if page > SMALLEST_PAGE and any(
-        shift % page or alignment < page for shift, alignment in shifts
-    ):
-        return Severity.WARNING, f"that is not aligned for kernels with {page >> 10} KB pages"
-    return None
+    found = Sightings[tuple[str, int], None](subject, SEGMENT_ALIGNMENT)
+    for member, binary in subject.loading.binaries:
+        system = system_of(binary, subject.artifact.tags)
+        shifts = [(at.address - at.offset, max(at.alignment, 1)) for at in binary.segments]
+        page = system.largest_page
+        if any(shift % SMALLEST_PAGE for shift, _ in shifts):
+            found.add(("shifted", 0), member.name, severity=Severity.ERROR)
+        elif not binary.executable and any(shift % alignment for shift, alignment in shifts):
+            promised = system.libc == "glibc" and (system.version or (9, 0)) < FIRST_LENIENT_GLIBC
+            found.add(("misaligned", 0), member.name, severity=error_if(promised))
+        elif page > SMALLEST_PAGE and any(shift % page or size < page for shift, size in shifts):
+            found.add(("small_pages", page >> 10), member.name)
+    for group in found:
+        what = MISALIGNMENTS[group.cause[0]].format(group.cause[1])
+        yield group.finding(
+            f"{group.who('has', 'have')} a segment {what}", key=released_key(*group.cause)
+        )
 
 
 @checks(CODE_SIGNATURE)
 def signatures(subject: Subject) -> Iterator[Finding]:
-    groups: defaultdict[bool, dict[str, str]] = defaultdict(dict)
-    for member, binary in simulation(subject).binaries:
+    found = Sightings[str, tuple[str, str]](subject, CODE_SIGNATURE)
+    for member, binary in subject.loading.binaries:
         # An iOS library is signed with the app that it goes into.
-        if binary.signature_fault and binary.os_name != "ios":
-            groups["stale" in binary.signature_fault][member.name] = binary.signature_fault
-    for stale, faults in groups.items():
-        first = min(faults)
-        cause = faults[first] if len(faults) == 1 else f"in {files([first])}, {faults[first]}"
-        yield CODE_SIGNATURE.finding(
-            subject,
-            f"{files(faults)} cannot run on Apple silicon: {cause}",
-            faults,
-            key="stale" if stale else "absent",
-            severity=if_promised(subject, Severity.ERROR),
-            details={"faults": dict(sorted(faults.items()))},
-        )
+        if (fault := binary.signature_fault) and binary.os_name != "ios":
+            text = SIGNATURE_FAULTS[fault.kind].format(fault.part, fault.total)
+            found.add("stale" if fault.part else "absent", member.name, (member.name, text))
+    for group in found:
+        faults = dict(sorted(group.evidence))
+        first, text = min(group.evidence)
+        cause = text if len(faults) == 1 else f"in {files([first])}, {text}"
+        message = f"{group.who()} cannot run on Apple silicon: {cause}"
+        yield group.finding(message, key=group.cause, details={"faults": faults})
 
 
 @checks(FAST_MATH)
 def fast_math(subject: Subject) -> Iterator[Finding]:
-    binaries = simulation(subject).binaries
+    binaries = subject.loading.binaries
     if paths := [m.name for m, binary in binaries if binary.fast_math and not binary.executable]:
         message = f"loading {files(paths)} sets flush-to-zero for the whole process"
         yield FAST_MATH.finding(subject, message, paths)

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.binaries.facts import Binary, Format
-from builddoctor.model.english import files, listing
+from builddoctor.model.english import listing
 from builddoctor.model.findings import Finding, Severity
 from builddoctor.platforms import policy
 from builddoctor.platforms.systems import libc_of, promises_for, system_of
 from builddoctor.platforms.tags import Platform
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading.shared import simulation
+from builddoctor.rules.sightings import Sightings
 from builddoctor.rules.subject import Subject
 
 WRONG_LIBC = Rule(
@@ -47,9 +46,9 @@ FIRST_ARM_MACOS = (11, 0)
 
 @checks(WRONG_LIBC)
 def c_libraries(subject: Subject) -> Iterator[Finding]:
-    binaries = [pair for pair in simulation(subject).binaries if pair[1].format is Format.ELF]
+    binaries = [pair for pair in subject.loading.binaries if pair[1].format is Format.ELF]
     served = {(member.basename.partition(".")[0], libc_of(binary)) for member, binary in binaries}
-    groups = defaultdict(set)
+    found = Sightings[tuple[str, str], str](subject, WRONG_LIBC)
     for member, binary in binaries:
         libc = libc_of(binary)
         for platform in promises_for(binary, subject.artifact.tags):
@@ -57,18 +56,11 @@ def c_libraries(subject: Subject) -> Iterator[Finding]:
             agrees = libc == platform.libc or (libc, platform.libc) == ("musl", "bionic")
             has_twin = (member.basename.partition(".")[0], platform.libc) in served
             if libc and platform.libc and not agrees and not has_twin:
-                groups[libc, platform.libc, platform.tag].add(member.name)
-    reported = set()
-    for (libc, promised, tag), paths in groups.items():
-        if (libc, promised) not in reported:
-            reported.add((libc, promised))
-            yield WRONG_LIBC.finding(
-                subject,
-                f"{files(paths, 'is', 'are')} linked to {libc}, but {tag} promises {promised}",
-                paths,
-                key=libc,
-                details={"libc": libc, "tag": tag},
-            )
+                found.add((libc, platform.libc), member.name, platform.tag)
+    for group in found:
+        (libc, promised), tag = group.cause, group.evidence[0]
+        message = f"{group.who('is', 'are')} linked to {libc}, but {tag} promises {promised}"
+        yield group.finding(message, key=libc, details={"libc": libc, "tag": tag})
 
 
 def system_versions(loaded: Simulation, binary: Binary) -> frozenset[str]:
@@ -84,59 +76,49 @@ def system_versions(loaded: Simulation, binary: Binary) -> frozenset[str]:
 
 @checks(PLATFORM_TOO_NEW)
 def symbol_versions(subject: Subject) -> Iterator[Finding]:
-    loaded = simulation(subject)
-    groups: defaultdict[Platform, defaultdict[str, set[str]]] = defaultdict(
-        lambda: defaultdict(set)
-    )
+    loaded = subject.loading
+    found = Sightings[Platform, str](subject, PLATFORM_TOO_NEW)
     for member, binary in loaded.binaries:
         promises = promises_for(binary, subject.artifact.tags)
         platform = next((item for item in promises if item.libc == "glibc"), None)
-        for version in system_versions(loaded, binary) if platform else ():
-            if (
-                platform
-                and platform.version
-                and policy.is_too_new(version, platform.version, binary.arch)
-            ):
-                groups[platform][version].add(member.name)
-    for platform, users in groups.items():
-        versions = sorted(users, key=policy.split_version)
-        newest = {policy.split_version(version)[0]: version for version in versions}
-        paths = set[str]().union(*users.values())
-        arch = platform.archs[0]
+        if platform and platform.version:
+            for version in system_versions(loaded, binary):
+                if policy.is_too_new(version, platform.version, binary.arch):
+                    found.add(platform, member.name, version)
+    for group in found:
+        versions = sorted(set(group.evidence), key=policy.split_version)
+        newest = listing({policy.split_version(name)[0]: name for name in versions}.values())
+        tag, arch = group.cause.tag, group.cause.archs[0]
         enough = policy.oldest_glibc_with(frozenset(versions), arch)
         retag = f", or tag the wheel manylinux_{enough[0]}_{enough[1]}_{arch}" if enough else ""
-        yield PLATFORM_TOO_NEW.finding(
-            subject,
-            f"{files(paths, 'needs', 'need')} {listing(newest.values())}, "
-            f"newer than {platform.tag} promises",
-            paths,
+        yield group.finding(
+            f"{group.who('needs', 'need')} {newest}, newer than {tag} promises",
             key="linux",
-            fix=f"Build in the {platform.tag} image{retag}",
-            details={"versions": versions, "tag": platform.tag},
+            fix=f"Build in the {tag} image{retag}",
+            details={"versions": versions, "tag": tag},
+            exact_items=versions,
         )
 
 
 @checks(PLATFORM_TOO_NEW)
 def deployment_targets(subject: Subject) -> Iterator[Finding]:
-    groups = defaultdict(list)
-    for member, binary in simulation(subject).binaries:
+    found = Sightings[Platform, tuple[int, int]](subject, PLATFORM_TOO_NEW)
+    for member, binary in subject.loading.binaries:
         for platform in promises_for(binary, subject.artifact.tags)[:1]:
             floor = platform.version or (0, 0)
             floor = max(floor, FIRST_ARM_MACOS) if binary.arch == "aarch64" else floor
             if binary.minimum_os and binary.minimum_os > floor:
-                minor = platform.os == "macos" and binary.minimum_os[0] == floor[0] > 10
-                groups[platform, minor].append((binary.minimum_os, member.name))
-    for (platform, minor), found in groups.items():
-        versions = ["{}.{}".format(*version) for version in sorted({pair[0] for pair in found})]
-        paths = {path for _, path in found}
-        system = "iOS" if platform.os == "ios" else "macOS"
-        yield PLATFORM_TOO_NEW.finding(
-            subject,
-            f"{files(paths, 'is', 'are')} built for {system} {listing(versions)}, "
-            f"newer than {platform.tag} promises",
-            paths,
-            key=f"{system} {minor}",
-            severity=Severity.NOTE if minor else Severity.WARNING,
+                is_minor = platform.os == "macos" and binary.minimum_os[0] == floor[0] > 10
+                severity = Severity.NOTE if is_minor else Severity.WARNING
+                found.add(platform, member.name, binary.minimum_os, severity=severity)
+    for group in found:
+        versions = ["{}.{}".format(*version) for version in sorted(set(group.evidence))]
+        system, tag = "iOS" if group.cause.os == "ios" else "macOS", group.cause.tag
+        yield group.finding(
+            f"{group.who('is', 'are')} built for {system} {listing(versions)}, "
+            f"newer than {tag} promises",
+            key=f"{system} {group.severity is Severity.NOTE}",
             fix="Build all of it with one MACOSX_DEPLOYMENT_TARGET, or raise the tag",
-            details={"versions": versions, "tag": platform.tag},
+            details={"versions": versions, "tag": tag},
+            exact_items=versions,
         )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from builddoctor.analysis.loading.entries import Role, role_of
@@ -10,14 +9,14 @@ from builddoctor.artifacts.model import Artifact, Kind, Member
 from builddoctor.binaries.demangling import readable
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Edge, Status
-from builddoctor.model.english import count, files, listing
-from builddoctor.model.findings import Finding, Severity
+from builddoctor.model.english import count, listing
+from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.platforms import gpus, policy, providers
 from builddoctor.platforms.file_patterns import has_repair_hash, without_versions
 from builddoctor.rules.abi.gpu_code import code_of
 from builddoctor.rules.abi.platform_versions import FIRST_ARM_MACOS, system_versions
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading.shared import simulation
+from builddoctor.rules.sightings import Sightings
 from builddoctor.rules.subject import Subject
 
 
@@ -88,6 +87,8 @@ SIZE_CHANGED = _change(
     "None is needed, if the change is intended",
 )
 MOST_FILES_BY_SIZE = 3
+# These, and ordinals, come and go with the toolchain.
+LINKER_MADE = {"_init", "_fini", "_end", "_edata", "__bss_start"}
 
 
 def _identity(artifact: Artifact, member: Member) -> str:
@@ -123,19 +124,12 @@ def exports(subject: Subject) -> Iterator[Finding]:
         if new is None or old.binaries[0].executable:
             continue
         before, after = (set[str]().union(*(b.exports.all for b in m.binaries)) for m in (old, new))
-        # Linker-made names and ordinals come and go with the toolchain.
-        gone = [
-            n
-            for n in before - after
-            if n[0] != "#" and n not in ("_init", "_fini", "_end", "_edata", "__bss_start")
-        ]
-        if gone := sorted(
-            {readable(name) for name in gone if not providers.CXX_RUNTIME.owns(name)}
-        ):
+        lost = (name for name in before - after - LINKER_MADE if name[0] != "#")
+        if gone := sorted({readable(x) for x in lost if not providers.CXX_RUNTIME.owns(x)}):
             severity = Severity.NOTE if _is_private(old) else Severity.ERROR
             if role_of(old, old.binaries[0]) is Role.EXTENSION:
                 lost_module = any(name.startswith("PyInit_") for name in gone)
-                severity = Severity.ERROR if lost_module else Severity.WARNING
+                severity = error_if(lost_module)
             yield EXPORTS_REMOVED.finding(
                 subject,
                 f"{new.basename} no longer exports {count(len(gone), 'symbol')}",
@@ -143,29 +137,27 @@ def exports(subject: Subject) -> Iterator[Finding]:
                 key=new.name,
                 severity=severity,
                 details={"symbols": gone},
+                items=gone,
             )
 
 
 @checks(BINARY_REMOVED)
 def binaries(subject: Subject) -> Iterator[Finding]:
-    groups = defaultdict(list)
+    found = Sightings[None, None](subject, BINARY_REMOVED)
     for old, new in _successors(subject).items():
         in_python = f"{old.name.removesuffix(old.basename)}{old.basename.partition('.')[0]}.py"
         harmless = _is_private(old) or in_python in subject.artifact.members
         # Whatever was linked to a library asks for it by its old SONAME or install name.
         if new is None or (_linked_as(old) and _linked_as(old) != _linked_as(new) and not harmless):
-            groups[Severity.NOTE if harmless else Severity.ERROR].append(old.name)
-    for severity, paths in groups.items():
-        message = f"{files(paths, 'is', 'are')} gone"
-        yield BINARY_REMOVED.finding(subject, message, paths, key=severity, severity=severity)
+            found.add(None, old.name, severity=Severity.NOTE if harmless else Severity.ERROR)
+    for group in found:
+        yield group.finding(f"{group.who('is', 'are')} gone", key=group.severity)
 
 
 def _outside_needs(subject: Subject) -> list[Edge]:
-    loaded = simulation(subject)
-    edges = (edge for entry in loaded.entries for edge in loaded.own_edges(entry))
     return [
         edge
-        for edge in edges
+        for _, edge in subject.loading.links
         if edge.status is not Status.INTERPRETER
         and not (edge.file and edge.file.artifact is subject.artifact)
     ]
@@ -179,30 +171,26 @@ def libraries(subject: Subject) -> Iterator[Finding]:
         Status.SYSTEM: (Severity.NOTE, "the platform promises"),
         Status.MISSING: (Severity.ERROR, "users must install"),
     }
-    groups = defaultdict(list)
+    found = Sightings[str, str](subject, LIBRARY_ADDED)
     for edge in _outside_needs(subject):
         if edge.need.name.lower() not in known:
             status = Status.UNCHECKED if edge.need.optional else edge.status
-            groups[meanings.get(status, (Severity.WARNING, "must come from elsewhere"))].append(
-                edge
-            )
-    for (severity, meaning), edges in groups.items():
-        names = sorted({edge.need.name for edge in edges})
-        paths = {edge.source.file.member.name for edge in edges}
-        yield LIBRARY_ADDED.finding(
-            subject,
-            f"{files(paths, 'now needs', 'now need')} {listing(names, 6)}, which {meaning}",
-            paths,
-            key=severity,
-            severity=severity,
-            fix="None is needed" if severity is Severity.NOTE else None,
+            severity, meaning = meanings.get(status, (Severity.WARNING, "must come from elsewhere"))
+            found.add(meaning, edge.source.file.member.name, edge.need.name, severity=severity)
+    for group in found:
+        names = sorted(set(group.evidence))
+        yield group.finding(
+            f"{group.who('now needs', 'now need')} {listing(names, 6)}, which {group.cause}",
+            key=group.severity,
+            fix="None is needed" if group.severity is Severity.NOTE else None,
             details={"libraries": names},
+            items=names,
         )
 
 
 def _floors(subject: Subject) -> dict[tuple[str, str], tuple[int, int]]:
     """For each system and architecture, the oldest version that works."""
-    loaded, tags = simulation(subject), subject.artifact.tags
+    loaded, tags = subject.loading, subject.artifact.tags
     floors: dict[tuple[str, str], tuple[int, int]] = {}
     for platform in tags.platforms if tags else ():
         name = platform.libc or {"linux": "glibc", "macos": "macOS"}.get(platform.os, platform.os)
@@ -241,7 +229,7 @@ def floors(subject: Subject) -> Iterator[Finding]:
 @checks(GPU_ARCH_DROPPED)
 def gpu_architectures(subject: Subject) -> Iterator[Finding]:
     everything = [code for member in subject.artifact.native for code in code_of(member)]
-    dropped: defaultdict[bool, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    found = Sightings[bool, str](subject, GPU_ARCH_DROPPED)
     for old, new in _successors(subject).items():
         now = code_of(new) if new else everything
         for code in (code for code in code_of(old) if code not in now):
@@ -250,19 +238,16 @@ def gpu_architectures(subject: Subject) -> Iterator[Finding]:
             if code.kind == "ptx" and code.arch[-1].isdigit():
                 runs = runs and any(item.kind == "ptx" and item.arch[-1].isdigit() for item in now)
             if new or not _is_private(old):
-                dropped[runs][str(code)].add((new or old).name)
-    for runs, archs in dropped.items():
-        paths = set[str]().union(*archs.values())
-        effect = (
-            "other code still serves those GPUs" if runs else "GPUs that relied on it cannot run it"
-        )
-        yield GPU_ARCH_DROPPED.finding(
-            subject,
-            f"{files(paths, 'has', 'have')} lost the code for {listing(archs, 8)}; {effect}",
-            paths,
-            key=str(runs),
-            severity=Severity.NOTE if runs else Severity.ERROR,
-            details={"architectures": list(archs)},
+                severity = Severity.NOTE if runs else Severity.ERROR
+                found.add(runs, (new or old).name, str(code), severity=severity)
+    for group in found:
+        archs, effect = list(dict.fromkeys(group.evidence)), "GPUs that relied on it cannot run it"
+        effect = "other code still serves those GPUs" if group.cause else effect
+        yield group.finding(
+            f"{group.who('has', 'have')} lost the code for {listing(archs, 8)}; {effect}",
+            key=str(group.cause),
+            details={"architectures": archs},
+            items=archs,
         )
 
 

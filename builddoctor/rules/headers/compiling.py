@@ -7,7 +7,6 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from builddoctor.analysis.headers.compile_header import CompileFailure, HeaderCompiler
 from builddoctor.analysis.headers.compiler import Compiler
@@ -18,14 +17,13 @@ from builddoctor.cxx import filenames
 from builddoctor.model import limits
 from builddoctor.model.english import files, listing
 from builddoctor.model.errors import CannotCheckError
-from builddoctor.model.findings import Finding, Severity, Unchecked
+from builddoctor.model.findings import Finding, Severity
+from builddoctor.model.unchecked import Omitted, Unchecked
+from builddoctor.platforms.targets import TARGETS, Target
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.headers.shipping import missing_includes
+from builddoctor.rules.fingerprints import released_key
 from builddoctor.rules.subject import Subject
 from builddoctor.system import processes
-
-if TYPE_CHECKING:
-    from builddoctor.platforms.targets import Target
 
 HEADER_DOES_NOT_COMPILE = Rule(
     name="header-does-not-compile",
@@ -43,22 +41,20 @@ HEADER_DOES_NOT_COMPILE = Rule(
     cure="Fix the quoted error, so that the header compiles alone on that target",
 )
 DEFAULT_TARGET = "x86_64-linux"
-Job = tuple[str, "Target"]
+Job = tuple[str, Target]
 
 
 @checks(HEADER_DOES_NOT_COMPILE)
 def check_compiles(subject: Subject) -> Iterator[Finding | Unchecked]:
     if not subject.options.compile:
         if HEADER_DOES_NOT_COMPILE.name in subject.options.select:
-            yield subject.unchecked("compiling headers", "pass --compile", required=True)
+            yield subject.unchecked(Omitted.COMPILATION, [], "compiling headers", "pass --compile")
         return
-    from builddoctor.platforms.targets import TARGETS
-
-    tree = subject.shared(SourceTree)
+    tree = subject.tree
     headers = yield from _chosen_headers(subject, tree)
     if not headers:
         return
-    asked = tree.asked or tree.promised or (TARGETS[DEFAULT_TARGET],)
+    asked = subject.asked_targets or subject.promised_targets or [TARGETS[DEFAULT_TARGET]]
     with tempfile.TemporaryDirectory(prefix="builddoctor-", ignore_cleanup_errors=True) as scratch:
         compiler = Compiler(subject.options.compiler, Path(scratch))
         jobs: list[Job] = []
@@ -66,15 +62,17 @@ def check_compiles(subject: Subject) -> Iterator[Finding | Unchecked]:
             try:
                 compiler.require_target(target)
             except CannotCheckError as error:
-                yield subject.unchecked(f"headers for {target.name}", str(error), required=True)
+                what = f"headers for {target.name}"
+                yield subject.unchecked(Omitted.COMPILATION, [target.name], what, str(error))
                 continue
             others = [] if subject.options.headers else _for_other_platforms(headers, target)
             jobs += [(header, target) for header in headers if header not in others]
             if others:
                 reason = "their paths name other platforms; --header compiles them anyway"
-                yield subject.unchecked(f"{listing(others)} for {target.name}", reason)
-        trials = HeaderCompiler(tree, Stage(subject, Path(scratch)), compiler)
-        outcomes = _run_all(subject, trials, jobs)
+                what = f"{listing(others)} for {target.name}"
+                yield subject.unchecked(Omitted.HEADER, others, what, reason)
+        stage = Stage(tree, subject.options.defines, Path(scratch))
+        outcomes = _run_all(subject, HeaderCompiler(tree, stage, compiler), jobs)
     for outcome, failed in outcomes.items():
         yield _report(subject, outcome, failed)
 
@@ -90,13 +88,14 @@ def _chosen_headers(subject: Subject, tree: SourceTree) -> Generator[Unchecked, 
         matches = [path for path in tree.headers() if fnmatch.fnmatchcase(f"/{path}", ending)]
         chosen |= dict.fromkeys(matches)
         if not matches:
-            yield subject.unchecked(f"--header {pattern}", "it matches no header", required=True)
+            what, reason = f"--header {pattern}", "it matches no header"
+            yield subject.unchecked(Omitted.COMPILATION, [pattern], what, reason)
     if not subject.options.headers:
         parts = [path for path in tree.headers() if not _stands_alone(tree, path)]
         chosen = dict.fromkeys(sorted(set(tree.headers()) - set(parts)))
         if parts:
             reason = "they are GPU code, or not whole headers; --header compiles them anyway"
-            yield subject.unchecked(f"compiling {listing(parts)}", reason)
+            yield subject.unchecked(Omitted.HEADER, parts, f"compiling {listing(parts)}", reason)
     if len(chosen) > limits.COMPILED_HEADERS:
         raise CannotCheckError(
             f"{len(chosen):,} headers are past the limit of {limits.COMPILED_HEADERS:,} for "
@@ -113,12 +112,12 @@ def _stands_alone(tree: SourceTree, path: str) -> bool:
 
 
 def _run_all(
-    subject: Subject, trials: HeaderCompiler, jobs: list[Job]
+    subject: Subject, compiler: HeaderCompiler, jobs: list[Job]
 ) -> dict[CompileFailure | str, list[Job]]:
     """The jobs that did not pass, by their failure or by why they could not be run."""
     outcomes: defaultdict[CompileFailure | str, list[Job]] = defaultdict(list)
     with processes.threads(subject.options.jobs) as threads:
-        pending = [threads.submit(trials.run, *job) for job in jobs]
+        pending = [threads.submit(compiler.run, *job) for job in jobs]
         for number, (job, future) in enumerate(zip(jobs, pending, strict=True), 1):
             subject.progress(f"Compiling {job[0]} for {job[1].name} ({number}/{len(jobs)})")
             try:
@@ -136,34 +135,32 @@ def _report(
     targets = list(dict.fromkeys(target.name for _, target in jobs))
     what = f"compiling {listing(headers)} for {listing(targets, len(targets))}"
     if isinstance(outcome, str):
-        return subject.unchecked(what, outcome, required=True)
+        return subject.unchecked(Omitted.COMPILATION, headers, what, outcome)
     if outcome.is_refusal:
         reason = f"it stops at #error {outcome.message.removeprefix('#error ')}"
-        return subject.unchecked(what, reason, required=bool(subject.options.headers))
+        return subject.unchecked(Omitted.HEADER_REFUSED, headers, what, reason)
     if outcome.missing_file and not _is_own(subject, outcome):
         reason = f"{outcome.missing_file} is not at hand; pass -I or --with"
-        return subject.unchecked(what, reason, required=True)
-    place = outcome.place
+        return subject.unchecked(Omitted.COMPILATION, headers, what, reason)
+    place, error, key = outcome.place, outcome.message, outcome.message
+    if name := outcome.printed_type:
+        error, key = f"printing a {name}: {error}", released_key("unprintable", name, error)
+    elif name := outcome.outside:
+        error, key = f"{error} (in {name})", released_key("outside_header", error, name)
     setting = f" with -D{outcome.macro}" if outcome.macro else ""
     where = f"{place.path.rpartition('/')[2]}:{place.line}: " if place else ""
     return HEADER_DOES_NOT_COMPILE.finding(
         subject,
         f"{files(headers, 'does', 'do')} not compile for {listing(targets, len(targets))}"
-        f"{setting}: {where}{outcome.message}",
+        f"{setting}: {where}{error}",
         [*(h for h in headers if not place or h != place.path), *([place] if place else [])],
-        key=f"{place.path if place else headers[0]} {outcome.message}",
-        details={
-            "headers": headers,
-            "targets": targets,
-            "error": outcome.message,
-            "macro": outcome.macro,
-        },
+        key=f"{place.path if place else headers[0]} {key}",
+        details={"headers": headers, "targets": targets, "error": error, "macro": outcome.macro},
     )
 
 
 def _is_own(subject: Subject, failure: CompileFailure) -> bool:
     """A bare name may be anyone's, and sources may lack what their build generates."""
-    missing = subject.shared(missing_includes)
-    absent = missing.get(failure.place.path, []) if failure.place else []
+    absent = subject.tree.missing_includes.get(failure.place.path, []) if failure.place else []
     is_wheel = subject.artifact.kind is Kind.WHEEL
     return is_wheel and any(each[1:] == failure.missing_file and "/" in each for each in absent)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.cxx import filenames
+from builddoctor.cxx.export_macros import ExportMacro
+from builddoctor.cxx.includes import Search
 from builddoctor.model.english import listing
-from builddoctor.model.findings import Finding, Location, Severity
+from builddoctor.model.findings import Finding, Severity
+from builddoctor.model.location import Location
 from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules.sightings import Sightings
 from builddoctor.rules.subject import Subject
-
-if TYPE_CHECKING:
-    from builddoctor.cxx.export_macros import ExportMacro
 
 EXPORT_MACRO_UNMAPPED = Rule(
     name="export-macro-unmapped",
@@ -34,7 +34,7 @@ EXPORT_MACRO_UNMAPPED = Rule(
     cure="Define a HIP macro under the HIP build flag, and map the CUDA macro to it for hipify",
 )
 TABLE_NAME = r"(?:hipif|to_?hip|2hip).*\.(?:py|json|ya?ml)$"
-TABLE_ENTRY = rb"""["'](\w++)["']\s*+[,:]\s*+[(\[]?\s*+["'](\w++)["']"""
+TABLE_ENTRY = r"""["'](\w++)["']\s*+[,:]\s*+[(\[]?\s*+["'](\w++)["']"""
 HIP_WORDS = ("hip", "rocm")
 BUILD_FILES = ("CMakeLists.txt", ".cmake", "setup.py", "meson.build", "Makefile", ".bzl")
 
@@ -47,29 +47,20 @@ class MacroFault(NamedTuple):
     locations: list[Location]
 
 
-@checks(EXPORT_MACRO_UNMAPPED, sources_only=True)
+@checks(EXPORT_MACRO_UNMAPPED)
 def check_hip_macros(subject: Subject) -> Iterator[Finding]:
-    tree = subject.shared(SourceTree)
+    tree = subject.tree
     if not tree.sources:
         return
     project = _Project(subject, tree)
-    by_macro: dict[str, MacroFault] = {}
-    for fault in [*project.faults_of_definitions(), *project.faults_of_uses()]:
-        by_macro.setdefault(fault.macro, fault._replace(locations=[])).locations.extend(
-            fault.locations
-        )
-    by_problem = defaultdict(list)
-    for fault in by_macro.values():
-        by_problem[fault.problem].append(fault)
-    for problem, faults in by_problem.items():
-        names = sorted(fault.macro for fault in faults)
-        yield EXPORT_MACRO_UNMAPPED.finding(
-            subject,
-            f"{listing(names)} {'is' if len(names) == 1 else 'are'} {problem}",
-            [place for fault in faults for place in fault.locations],
-            key=names[0],
-            details={"macros": names},
-        )
+    found, problems = Sightings[str, str](subject, EXPORT_MACRO_UNMAPPED), dict[str, str]()
+    for macro, problem, places in [*project.faults_of_definitions(), *project.faults_of_uses()]:
+        for place in places:
+            found.add(problems.setdefault(macro, problem), place, macro)
+    for group in found:
+        names = sorted(set(group.evidence))
+        message = f"{listing(names)} {'is' if len(names) == 1 else 'are'} {group.cause}"
+        yield group.finding(message, key=names[0], details={"macros": names}, items=names)
 
 
 def _as_hip(name: str, platform: str = "HIP") -> str:
@@ -105,15 +96,15 @@ class _Project:
     @cached_property
     def _table(self) -> dict[str, str]:
         paths = [name for name in self._names if "hip" in name and re.search(TABLE_NAME, name)]
-        lines = (line for path in paths for line in self._tree.data(path).split(b"\n"))
-        text = b"\n".join(line for line in lines if not line.lstrip().startswith(b"#"))
+        lines = (line for path in paths for line in self._tree.text(path).split("\n"))
+        text = "\n".join(line for line in lines if not line.lstrip().startswith("#"))
         entries = re.findall(TABLE_ENTRY, text)
-        return {old.decode(): new.decode() for old, new in entries if b"cu" in old.lower()}
+        return {old: new for old, new in entries if "cu" in old.lower()}
 
     @cached_property
-    def _build_text(self) -> bytes:
+    def _build_text(self) -> str:
         paths = [name for name in self._names if name.endswith(BUILD_FILES)]
-        return b"\n".join(map(self._tree.data, paths))
+        return "\n".join(map(self._tree.text, paths))
 
     def _hip_flag(self, macro: ExportMacro) -> str | None:
         """The flag that the HIP build of its library sets, if there is evidence of one."""
@@ -122,7 +113,7 @@ class _Project:
             if self._table.get(flag, flag) != flag:
                 return self._table[flag]
             for twin in (_as_hip(flag), _as_hip(flag, "ROCM")):
-                if twin != flag and (twin in switches or twin.encode() in self._build_text):
+                if twin != flag and (twin in switches or twin in self._build_text):
                     return twin
         return None
 
@@ -153,11 +144,9 @@ class _Project:
         paths = [path for path, facts in self._tree.sources.items() if name in facts.macro_words]
         sources = map(self._tree.source, paths)
         in_sources = any(each.name == name for source in sources for each in source.definitions)
-        return in_sources or name.encode() in self._build_text
+        return in_sources or name in self._build_text
 
     def faults_of_uses(self) -> Iterator[MacroFault]:
-        from builddoctor.cxx.includes import Search
-
         problems = {}
         undefined = "used in HIP sources but defined nowhere"
         for name, macro in self._cuda.items():
@@ -172,8 +161,8 @@ class _Project:
         # A header that hipify has yet to write may be what defines the macro.
         incomplete = Search(self._tree.graph, _is_hipified_header)
         for path in filter(_is_hip_source, self._tree.sources):
-            data = self._tree.data(path)
-            if not any(name.encode() in data for name in problems):
+            text = self._tree.text(path)
+            if not any(name in text for name in problems):
                 continue
             source = self._tree.source(path)
             for match in used.finditer(source.code):

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.artifacts.model import Kind
 from builddoctor.cxx import filenames
-from builddoctor.model.english import files, listing
-from builddoctor.model.findings import Finding, Severity
+from builddoctor.cxx.facts import WidthFault
+from builddoctor.model.english import listing
+from builddoctor.model.findings import Finding, Severity, error_if
+from builddoctor.platforms.targets import USUAL_TARGETS
 from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules.sightings import Group, Sightings
 from builddoctor.rules.subject import Subject
-
-if TYPE_CHECKING:
-    from builddoctor.cxx.facts import WidthFault
 
 INT64_LONG_ASSUMPTION = Rule(
     name="int64-long-assumption",
@@ -67,39 +64,34 @@ PER_FILE = ("assertion", "collision")
 
 @checks(INT64_LONG_ASSUMPTION)
 def check_long_assumptions(subject: Subject) -> Iterator[Finding]:
-    tree = subject.shared(SourceTree)
+    tree = subject.tree
     faults = [(path, each) for path, facts in tree.sources.items() for each in facts.width_faults]
     if not faults:
         return
-    from builddoctor.platforms.targets import USUAL_TARGETS
-
-    promised = {target.name for target in tree.promised}
+    promised = {target.name for target in subject.promised_targets}
     judged = promised | {target.name for target in USUAL_TARGETS}
-    groups: defaultdict[tuple[str, str, bool], list[WidthFault]] = defaultdict(list)
+    found = Sightings[tuple[str, str], WidthFault](subject, INT64_LONG_ASSUMPTION)
     for path, fault in faults:
         if hit := tuple(name for name in fault.targets if name in judged):
             # Nothing says that a wheel's .c or .cu file is ever compiled where it is installed.
             is_built = subject.artifact.kind is not Kind.WHEEL or filenames.is_header(path)
-            is_error = is_built and not promised.isdisjoint(fault.certain)
-            place = path if fault.kind in PER_FILE else ""
-            groups[fault.kind, place, is_error].append(fault._replace(targets=hit))
-    for (kind, place, is_error), group in groups.items():
-        key = f"{kind} {place} {'error' if is_error else ''}"
-        yield _finding(subject, group, key, Severity.ERROR if is_error else Severity.WARNING)
+            severity = error_if(is_built and not promised.isdisjoint(fault.certain))
+            cause = fault.kind, path if fault.kind in PER_FILE else ""
+            for place in fault.locations:
+                found.add(cause, place, fault._replace(targets=hit), severity=severity)
+    yield from map(_finding, found)
 
 
-def _finding(subject: Subject, group: list[WidthFault], key: str, severity: Severity) -> Finding:
-    (singular, plural, sentence), fix = WORDING[group[0].kind]
-    locations = [place for fault in group for place in fault.locations]
-    targets = list(dict.fromkeys(name for fault in group for name in fault.targets))
-    code = list(dict.fromkeys(fault.what for fault in group))
+def _finding(group: Group[tuple[str, str], WidthFault]) -> Finding:
+    kind, path = group.cause
+    (singular, plural, sentence), fix = WORDING[kind]
+    targets = list(dict.fromkeys(name for fault in group.evidence for name in fault.targets))
+    code = list(dict.fromkeys(fault.what for fault in group.evidence))
     rest = sentence.format(what=listing(code, 3), targets=listing(targets, len(targets)))
-    return INT64_LONG_ASSUMPTION.finding(
-        subject,
-        f"{files((place.path for place in locations), singular, plural)} {rest}",
-        locations,
-        key=key,
-        severity=severity,
+    return group.finding(
+        f"{group.who(singular, plural)} {rest}",
+        key=f"{kind} {path} {'error' if group.severity is Severity.ERROR else ''}",
         fix=fix,
-        details={"kind": str(group[0].kind), "targets": targets, "code": code},
+        details={"kind": str(kind), "targets": targets, "code": code},
+        items=(place.excerpt or "" for fault in group.evidence for place in fault.locations),
     )

@@ -7,19 +7,18 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.cxx import filenames
-from builddoctor.model.findings import Finding, Location, Severity
+from builddoctor.cxx.export_macros import ExportMacro
+from builddoctor.cxx.syntax.conditions import Reach
+from builddoctor.cxx.syntax.declarations import Declared, declared_in
+from builddoctor.cxx.syntax.expressions import MacroEnvironment
+from builddoctor.model.findings import Finding, Severity
+from builddoctor.model.location import Location
+from builddoctor.platforms.targets import WINDOWS
 from builddoctor.rules.catalogue import Rule, checks
 from builddoctor.rules.subject import Subject
-
-if TYPE_CHECKING:
-    from builddoctor.cxx.export_macros import ExportMacro
-    from builddoctor.cxx.syntax.declarations import Declared
-
-    Use = tuple[Declared, Location]
 
 EXPORT_MACRO_ONE_SIDED = Rule(
     name="export-macro-one-sided",
@@ -39,11 +38,12 @@ EXPORT_MACRO_ONE_SIDED = Rule(
 MOST_FILES_SEARCHED = 200
 MOST_USERS_READ = 10
 FEW_NAMES = 32
+Use = tuple[Declared, Location]
 
 
-@checks(EXPORT_MACRO_ONE_SIDED, sources_only=True)
+@checks(EXPORT_MACRO_ONE_SIDED)
 def check_sides(subject: Subject) -> Iterator[Finding]:
-    tree = subject.shared(SourceTree)
+    tree = subject.tree
     if not any(tree.headers()):
         return
     macros = {name: macro for name, macro in tree.export_macros.items() if _has_one_side(macro)}
@@ -70,13 +70,8 @@ def _has_one_side(macro: ExportMacro) -> bool:
 
 def _marked_in(tree: SourceTree, macros: frozenset[str], path: str) -> dict[str, list[Use]]:
     """What a user on Windows sees declared with each macro, and must find in a library."""
-    from builddoctor.cxx.syntax.conditions import Reach
-    from builddoctor.cxx.syntax.declarations import declared_in
-    from builddoctor.cxx.syntax.expressions import MacroEnvironment
-    from builddoctor.platforms.targets import WINDOWS
-
-    data = tree.data(path)
-    if not _mentions(data.decode(errors="replace"), macros):
+    text = tree.text(path)
+    if not _mentions(text, macros):
         return {}
     source = tree.source(path)
     if not _mentions(source.code, macros):

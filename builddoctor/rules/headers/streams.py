@@ -5,17 +5,20 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.cxx import filenames
-from builddoctor.model.english import files, listing
-from builddoctor.model.findings import Finding, Severity, Unchecked
+from builddoctor.cxx.facts import StreamFault, StreamSuspect
+from builddoctor.cxx.includes import Search
+from builddoctor.cxx.streams.operators import Streams
+from builddoctor.cxx.syntax.conditions import names_tested
+from builddoctor.cxx.system_headers import DEFINE_OSTREAM, is_system
+from builddoctor.model.english import listing
+from builddoctor.model.findings import Finding, Severity
+from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules.sightings import Group, Sightings
 from builddoctor.rules.subject import Subject
-
-if TYPE_CHECKING:
-    from builddoctor.cxx.facts import StreamSuspect
 
 STREAM_OPERATOR_GUARDED = Rule(
     name="stream-operator-guarded",
@@ -60,46 +63,46 @@ PRIVATE_DIRECTORIES = frozenset({"detail", "details", "impl", "internal", "priva
 MOST_FILES_CONSULTED = 50
 
 
-def _suspects(subject: Subject, fault: str) -> list[StreamSuspect]:
-    sources = subject.shared(SourceTree).sources.values()
+def _suspects(subject: Subject, fault: StreamFault) -> list[StreamSuspect]:
+    sources = subject.tree.sources.values()
     return [each for facts in sources for each in facts.stream_suspects if each.fault == fault]
 
 
-def _types(suspects: list[StreamSuspect]) -> list[str]:
-    return sorted({suspect.type_name for suspect in suspects})
+def _grouped(
+    subject: Subject, rule: Rule, suspects: list[StreamSuspect]
+) -> Iterator[tuple[Group[tuple[str, ...], str], list[str]]]:
+    """A group for each set of guard macros, with the types whose operators are in it."""
+    found = Sightings[tuple[str, ...], str](subject, rule)
+    for suspect in suspects:
+        found.add(suspect.macros, suspect.location, suspect.type_name)
+    return ((group, sorted(set(group.evidence))) for group in found)
 
 
 @checks(STREAM_OPERATOR_GUARDED)
 def check_guards(subject: Subject) -> Iterator[Finding]:
-    tree = subject.shared(SourceTree)
-    elsewhere = _suspects(subject, "guarded elsewhere")
-    by_macros = defaultdict(list)
-    for suspect in _suspects(subject, "guarded") + [s for s in elsewhere if _converts(tree, s)]:
-        by_macros[suspect.macros].append(suspect)
-    for macros, suspects in by_macros.items():
-        types = _types(suspects)
+    elsewhere = _suspects(subject, StreamFault.GUARDED_ELSEWHERE)
+    suspects = _suspects(subject, StreamFault.GUARDED)
+    suspects += [suspect for suspect in elsewhere if _converts(subject.tree, suspect)]
+    for group, types in _grouped(subject, STREAM_OPERATOR_GUARDED, suspects):
+        macros = group.cause
         kept = "types, which convert" if len(types) > 1 else "type, which converts"
-        yield STREAM_OPERATOR_GUARDED.finding(
-            subject,
+        yield group.finding(
             f"the guard on {listing(macros)} removes the operator<< of {listing(types)} but not "
             f"the {kept} implicitly: printing one is then ambiguous, or prints another type",
-            [suspect.location for suspect in suspects],
             key=" ".join(macros),
             details={"macros": list(macros), "types": types},
+            items=[*macros, *types],
         )
 
 
 def _converts(tree: SourceTree, suspect: StreamSuspect) -> bool:
     """Whether a nearby header defines the type, with a conversion that outlives the operator."""
-    from builddoctor.cxx.streams.operators import Streams
-    from builddoctor.cxx.syntax.conditions import names_tested
-
     path = suspect.location.path
     below = (found for _, _, found in tree.graph.closure(path) if found)
     near = itertools.chain(tree.includers.direct(path)[:1], below)
     for other in dict.fromkeys(itertools.islice(near, MOST_FILES_CONSULTED)):
-        data = tree.data(other)
-        if b"operator" not in data or suspect.type_name.encode() not in data:
+        text = tree.text(other)
+        if "operator" not in text or suspect.type_name not in text:
             continue
         streams = Streams(tree.source(other))
         if printed := streams.types.get(suspect.type_name):
@@ -112,9 +115,9 @@ def _converts(tree: SourceTree, suspect: StreamSuspect) -> bool:
 
 @checks(STREAM_OPERATOR_INCLUDE)
 def check_includes(subject: Subject) -> Iterator[Finding | Unchecked]:
-    tree = subject.shared(SourceTree)
+    tree = subject.tree
     by_path = defaultdict(list)
-    for suspect in _suspects(subject, "no direct include"):
+    for suspect in _suspects(subject, StreamFault.NO_DIRECT_INCLUDE):
         by_path[suspect.location.path].append(suspect)
     if not by_path:
         return
@@ -126,23 +129,19 @@ def check_includes(subject: Subject) -> Iterator[Finding | Unchecked]:
             faulty += by_path[path]
     if unknown:
         reason = "some of the files that they include are not at hand; pass --with or -I"
-        yield subject.unchecked(f"whether <ostream> reaches {listing(unknown)}", reason)
-    if faulty:
-        who = files((each.location.path for each in faulty), "writes", "write")
-        yield STREAM_OPERATOR_INCLUDE.finding(
-            subject,
-            f"{who} to the stream in the operator<< of {listing(_types(faulty))}, "
+        what = f"whether <ostream> reaches {listing(unknown)}"
+        yield subject.unchecked(Omitted.HEADER, unknown, what, reason)
+    for group, types in _grouped(subject, STREAM_OPERATOR_INCLUDE, faulty):
+        yield group.finding(
+            f"{group.who('writes', 'write')} to the stream in the operator<< of {listing(types)}, "
             "with no include of <ostream> in reach",
-            [suspect.location for suspect in faulty],
-            details={"types": _types(faulty)},
+            details={"types": types},
+            items=types,
         )
 
 
 def _verdicts(tree: SourceTree, paths: list[str]) -> Iterator[tuple[str, bool | None]]:
     """Whether each gets a stream from another file. Its own includes of one do not count."""
-    from builddoctor.cxx.includes import Search
-    from builddoctor.cxx.system_headers import DEFINE_OSTREAM, is_system
-
     stream = Search(tree.graph, DEFINE_OSTREAM.__contains__)
     unknown = Search(tree.graph, lambda name: not is_system(name))
     for path in paths:
@@ -165,12 +164,11 @@ def _wholes_of(tree: SourceTree, path: str) -> list[str]:
 
 @checks(STREAM_OPERATOR_LINKAGE)
 def check_linkage(subject: Subject) -> Iterator[Finding]:
-    if suspects := _suspects(subject, "not inline"):
-        who = files((each.location.path for each in suspects), "defines", "define")
-        yield STREAM_OPERATOR_LINKAGE.finding(
-            subject,
-            f"{who} the operator<< of {listing(_types(suspects))} without inline: "
+    suspects = _suspects(subject, StreamFault.NOT_INLINE)
+    for group, types in _grouped(subject, STREAM_OPERATOR_LINKAGE, suspects):
+        yield group.finding(
+            f"{group.who('defines', 'define')} the operator<< of {listing(types)} without inline: "
             "two objects that include it cannot be linked together",
-            [suspect.location for suspect in suspects],
-            details={"types": _types(suspects)},
+            details={"types": types},
+            items=types,
         )

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import difflib
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from posixpath import basename
 
-from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.analysis.loading.entries import Role
+from builddoctor.analysis.loading.failure import LoadFailure
+from builddoctor.analysis.loading.simulation import Entry, Simulation
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Edge, Status
-from builddoctor.loaders.search_paths import entry_reaching
+from builddoctor.loaders.search_paths import entry_reaching, expand
 from builddoctor.model.english import files, listing
-from builddoctor.model.findings import Finding, Severity, Unchecked
+from builddoctor.model.findings import Finding, Severity, error_if
+from builddoctor.model.unchecked import Unchecked
 from builddoctor.platforms import providers
 from builddoctor.platforms.file_patterns import stem
 from builddoctor.platforms.interpreter import PYTHON_DLL
 from builddoctor.platforms.providers import Origin
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading.failures import LinkFailure, judge, precedes_torch
-from builddoctor.rules.loading.shared import if_promised, simulation
+from builddoctor.rules.fingerprints import released_key
+from builddoctor.rules.loading.failures import Judgement, judge
+from builddoctor.rules.sightings import Group, Sightings
 from builddoctor.rules.subject import Subject
 
 LIBRARY_MISSING = Rule(
@@ -37,6 +44,7 @@ LIBRARY_MISSING = Rule(
         "Bundle it (`builddoctor fix --vendor`, or delvewheel), or name it with --external if "
         "users are to install it"
     ),
+    needs_platform=True,
 )
 LIBRARY_UNREACHABLE = Rule(
     name="library-unreachable",
@@ -51,112 +59,138 @@ LIBRARY_UNREACHABLE = Rule(
     ),
     example="torch/bin/test_shim needs torch/lib/libtorch.so, but its RUNPATH is only $ORIGIN.",
     cure="Add the library's directory to the search path, relative to the file that needs it",
+    needs_platform=True,
 )
 
 LINKER_HOMES = ("/lib/", "/lib32/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/system/")
+NOT_FOUND = (Status.UNCHECKED, Status.EXTERNAL, Status.MISSING, Status.UNREACHABLE)
+# What the links with one cause share, and for each of them: the link, and why it is no error.
+Shared = tuple[str, str]
+Evidence = tuple[Edge, str]
 
 
 @checks(LIBRARY_MISSING, LIBRARY_UNREACHABLE)
 def libraries(subject: Subject) -> Iterator[Finding | Unchecked]:
-    loaded = simulation(subject)
-    failures: dict[tuple[str, str], LinkFailure] = {}
-    expected: defaultdict[tuple[Status, str], set[str]] = defaultdict(set)
-    for entry in loaded.entries:
-        for edge in loaded.own_edges(entry):
-            if edge.status in (Status.UNCHECKED, Status.EXTERNAL):
-                expected[edge.status, edge.note].add(_leaf(edge.need.name))
-            elif failure := judge(loaded, entry, edge):
-                link = edge.source.file.member.name, edge.need.name
-                if link not in failures or failure.severity.rank > failures[link].severity.rank:
-                    failures[link] = failure
-    causes, users = defaultdict(list), defaultdict(list)
-    for path, library in sorted(failures):
-        users[library].append(path)
-    for (_, library), failure in failures.items():
-        causes[_cause(loaded, failure, users[library][0])].append(failure)
-    for (status, directory, *_), group in causes.items():
-        is_missing = status is Status.MISSING
-        yield _missing(subject, group) if is_missing else _unreachable(subject, directory, group)
-    for (status, source), names in sorted(expected.items()):
-        yield subject.unchecked(listing(sorted(names), 12), _why_unchecked(status, source, names))
+    loaded = subject.loading
+    worst: dict[tuple[str, str], tuple[Severity, Evidence]] = {}
+    expected: defaultdict[Judgement, set[str]] = defaultdict(set)
+    for entry, edge in loaded.links:
+        if (judgement := _judged(loaded, entry, edge)) is None:
+            continue
+        link = edge.source.file.member.name, edge.need.name
+        if judgement.severity is None:
+            expected[judgement].add(basename(edge.need.name))
+        elif link not in worst or judgement.severity.rank > worst[link][0].rank:
+            worst[link] = judgement.severity, (edge, judgement.reason)
+    first_users = {library: path for path, library in sorted(worst, reverse=True)}
+    found = Sightings[Shared, Evidence](subject, LIBRARY_MISSING)
+    for (path, library), (severity, (edge, doubt)) in worst.items():
+        # One entry cures a directory's libraries. Missing ones go by provider, or by user.
+        provider, shared = providers.provider_of(library), ("", doubt or first_users[library])
+        if edge.file:
+            shared = loaded.site.show(edge.file.directory), _remedy(edge)[1]
+        elif provider and (provider.origin is not Origin.PACKAGE or provider.toolkit):
+            shared = "", provider.name
+        rule = LIBRARY_UNREACHABLE if edge.file else LIBRARY_MISSING
+        found.add(shared, path, (edge, doubt), severity=severity, rule=rule)
+    yield from map(_finding, found)
+    for (_, reason, kind), names in sorted(expected.items()):
+        yield subject.unchecked(kind, sorted(names), listing(sorted(names), 12), reason)
+
+
+def _judged(loaded: Simulation, entry: Entry, edge: Edge) -> Judgement | None:
+    """None for a link that is sound, or that another rule answers for."""
+    if misspelt := _misspelt_entry(loaded, edge):
+        return Judgement(Severity.WARNING, f"{misspelt} misses it, though {edge.note}")
+    is_runtime = providers.origin_of(edge.need.name) is Origin.REDISTRIBUTABLE
+    if edge.status not in NOT_FOUND or (edge.status is Status.MISSING and is_runtime):
+        return None
+    return judge(loaded, LoadFailure.predicted(entry, edge))
+
+
+def _misspelt_entry(loaded: Simulation, edge: Edge) -> str | None:
+    """The entry that was meant to reach a library which only an earlier import makes available."""
+    source, file = edge.source, edge.file
+    if edge.status is not Status.PRELOADED or file is None or file.artifact is not loaded.artifact:
+        return None
+    paths = {
+        entry: expand(entry, source.file, source.binary) for entry in source.binary.search_path
+    }
+    dead = [entry for entry, path in paths.items() if path and not loaded.site.directory(path)]
+    meant = entry_reaching(file.directory, source.file, source.binary)
+    return next(iter(difflib.get_close_matches(meant, dead, 1, 0.95)), None)
 
 
 @checks(LIBRARY_UNREACHABLE)
-def torch_comes_first(subject: Subject) -> Iterator[Finding]:
-    loaded = simulation(subject)
-    if paths := {entry.member.name for entry in loaded.entries if precedes_torch(loaded, entry)}:
-        yield LIBRARY_UNREACHABLE.finding(
-            subject,
-            f"the package imports {files(paths)} before torch, so libtorch is found only by users "
-            "who have imported torch first",
-            paths,
-            key="before torch",
-            severity=Severity.WARNING,
-            fix="Import torch in the package before its extension",
-        )
+def frameworks_come_first(subject: Subject) -> Iterator[Finding]:
+    loaded = subject.loading
+    for framework in providers.FRAMEWORKS:
+        name = framework.name
+        if paths := {x.member.name for x in loaded.entries if _precedes(loaded, x, framework)}:
+            yield LIBRARY_UNREACHABLE.finding(
+                subject,
+                f"the package imports {files(paths)} before {name}, so lib{name} is found only by "
+                f"users who have imported {name} first",
+                paths,
+                key=released_key("before_framework", name),
+                severity=Severity.WARNING,
+                fix=f"Import {name} in the package before its extension",
+            )
+
+
+def _precedes(loaded: Simulation, entry: Entry, framework: providers.Provider) -> bool:
+    """Whether its package imports an extension before the framework whose libraries it needs."""
+    root, site = entry.loader.root, loaded.site
+    links = [e for e in root.edges if providers.provider_of(e.need.name) is framework]
+    leans = any(edge.status in (Status.PRELOADED, Status.UNCHECKED) for edge in links)
+    paths = (expand(item, root.file, root.binary) for item in root.binary.search_path)
+    if not leans or any(
+        path and site.top_level(path) == framework.install_directory for path in paths
+    ):
+        return False
+    if any(edge.file and edge.file.artifact is loaded.artifact for edge in links):
+        return False
+    # Any other package may import it in its turn, and so may a function that is called.
+    return (
+        entry.role is Role.EXTENSION
+        and loaded.import_order.includes(root.file)
+        and loaded.import_order.packages_before(root.file) <= sys.stdlib_module_names
+        and not loaded.code.mentions(rf"(?m)^[ \t]+(?:import|from) {framework.install_directory}\b")
+    )
 
 
 @checks(LIBRARY_MISSING)
 def dynamic_linkers(subject: Subject) -> Iterator[Finding]:
-    users = defaultdict(set)
-    for member, binary in simulation(subject).binaries:
-        if (
-            binary.executable
-            and binary.interpreter
-            and not binary.interpreter.startswith(LINKER_HOMES)
-        ):
-            users[binary.interpreter].add(member.name)
-    for linker, paths in users.items():
-        yield LIBRARY_MISSING.finding(
-            subject,
-            f"{files(paths, 'names', 'name')} {linker} as dynamic linker, which users lack",
-            paths,
-            key="dynamic linker",
-            severity=if_promised(subject, Severity.ERROR)
-            if subject.artifact.tags
-            else Severity.WARNING,
+    found = Sightings[str, None](subject, LIBRARY_MISSING)
+    for member, binary in subject.loading.binaries:
+        linker = binary.interpreter
+        if binary.executable and linker and not linker.startswith(LINKER_HOMES):
+            found.add(linker, member.name, severity=error_if(subject.artifact.tags))
+    for group in found:
+        yield group.finding(
+            f"{group.who('names', 'name')} {group.cause} as dynamic linker, which users lack",
+            key=released_key("dynamic_linker"),
             fix="Link with the platform's own toolchain, or run patchelf --set-interpreter",
-            details={"libraries": [linker]},
+            details={"libraries": [group.cause]},
+            items=[group.cause],
         )
 
 
-def _why_unchecked(status: Status, source: str, names: set[str]) -> str:
-    provider = providers.provider_of(min(names))
-    if status is Status.EXTERNAL:
-        return "declared external: users supply it"
-    if provider and provider.origin is Origin.DRIVER:
-        return f"expected from {source}; a smoke test on that GPU would settle it"
-    return f"expected from {source}; pass --with WHEEL or --with-deps newest"
-
-
-def _cause(
-    loaded: Simulation, failure: LinkFailure, first_user: str
-) -> tuple[Status, str, Severity, str]:
-    """One entry cures a directory's libraries. Missing ones go by provider, or by user."""
-    edge, severity, excuse = failure
-    if edge.file:
-        return Status.UNREACHABLE, loaded.site.show(edge.file.directory), severity, _remedy(edge)[1]
-    provider = providers.provider_of(edge.need.name)
-    if provider and (provider.origin is not Origin.PACKAGE or provider.toolkit):
-        return Status.MISSING, "", severity, provider.name
-    return Status.MISSING, "", severity, excuse or first_user
-
-
 def _remedy(edge: Edge) -> tuple[str, str]:
-    """Why the loader misses a shipped library, and the cure."""
+    """Why the loader misses a shipped library, with a slot for `its`, and the cure."""
     assert edge.file
     source, binary, name = edge.source.file, edge.source.binary, edge.need.name
-    if edge.file.name.lower() != _leaf(name).lower():
+    if edge.file.name.lower() != basename(name).lower():
         return (
             "under another name",
-            f"Ship {edge.file.name} as {_leaf(name)}: wheels hold no symlinks",
+            f"Ship {edge.file.name} as {basename(name)}: wheels hold no symlinks",
         )
     if binary.format is Format.PE:
         fix = "Put the DLL beside it, or call os.add_dll_directory on its directory before import"
         if binary.executable:
             fix = "Install the executable and its DLLs in one directory"
         return "not in a directory that Windows searches", fix
-    unlisted = f"not on its {binary.search_path_tag}"
+    unlisted = f"not on {{}} {binary.search_path_tag}"
     if edge.file.scheme != source.scheme and "site" in (edge.file.scheme, source.scheme):
         return unlisted, "No fixed path leads there: put it in the package, behind a console script"
     path = entry_reaching(edge.file.directory, source, binary)
@@ -170,71 +204,37 @@ def _remedy(edge: Edge) -> tuple[str, str]:
     return unlisted, f"Add {path} to its {binary.search_path_tag} (CMake: INSTALL_RPATH)"
 
 
-def _unreachable(subject: Subject, directory: str, group: list[LinkFailure]) -> Finding:
-    edge, severity, excuse = group[0]
-    assert edge.file
-    paths, names = _paths(group), _names(group)
-    owner = edge.file.artifact
-    where = "the top directory" if directory == "." else directory
-    where += f" of {owner.path.name}" if owner and owner is not subject.artifact else ""
-    problem, fix = _remedy(edge)
-    problem = problem if len(paths) == 1 else problem.replace(" its ", " their ")
+def _finding(group: Group[Shared, Evidence]) -> Finding:
+    (edge, doubt), directory = group.evidence[0], group.cause[0]
+    names = list(dict.fromkeys(edge.need.name for edge, _ in group.evidence))
+    searched = dict.fromkeys(place for edge, _ in group.evidence for place in edge.searched)
+    details = {"library": names[0], "libraries": names, "searched": list(searched)}
+    fix: str | None
+    if edge.file:
+        owner, (problem, fix) = edge.file.artifact, _remedy(edge)
+        where = "the top directory" if directory == "." else directory
+        where += f" of {owner.path.name}" if owner and owner is not group.subject.artifact else ""
+        whose = "its" if len(set(group.places)) == 1 else "their"
+        problem = f"in {where} but {problem.format(whose)}"
+        key, details["found_in"] = f"{directory} {group.severity}", directory
+    else:
+        (problem, fix), key = _absence(group.subject, edge), " ".join(map(stem, names))
     verb = "is" if len(names) == 1 else "are"
-    message = (
-        f"{files(paths, 'needs', 'need')} {listing(names)}, which {verb} in {where} but {problem}"
-    )
-    return LIBRARY_UNREACHABLE.finding(
-        subject,
-        f"{message}; {excuse}" if excuse else message,
-        paths,
-        key=f"{directory} {severity}",
-        severity=if_promised(subject, severity),
-        fix=fix,
-        details={**_details(group), "found_in": directory},
-    )
+    message = f"{group.who('needs', 'need')} {listing(names)}, which {verb} {problem}"
+    message += f"; {doubt}" if doubt else ""
+    return group.finding(message, key=key, fix=fix, details=details, items=names)
 
 
-def _missing(subject: Subject, group: list[LinkFailure]) -> Finding:
-    edge, severity, excuse = group[0]
-    paths, names = _paths(group), _names(group)
+def _absence(subject: Subject, edge: Edge) -> tuple[str, str | None]:
+    """Why a library is in no wheel, and the cure if it is not the usual one."""
     provider = providers.provider_of(edge.need.name)
-    problem, fix = "neither shipped nor promised by the platform", None
-    if provider and provider.origin is Origin.WHEEL:
-        supplied = [
-            other.path.name for other in subject.companions if other.project == provider.name
-        ]
-        problem = f"not in {listing(supplied) or 'this build of ' + provider.name}"
+    if provider and provider.is_framework:
+        given = [other.path.name for other in subject.companions if other.project == provider.name]
         fix = f"Require a build of {provider.name} that has it, or ship a binary that does without"
-    elif provider and provider.origin is Origin.COMPILER:
-        problem = "not shipped, and found only in a compiler's installation"
-    elif PYTHON_DLL.fullmatch(edge.need.name.lower()):
-        problem = "not part of the Python that the wheel is tagged for"
+        return f"not in {listing(given) or 'this build of ' + provider.name}", fix
+    if provider and provider.origin is Origin.COMPILER:
+        return "not shipped, and found only in a compiler's installation", None
+    if PYTHON_DLL.fullmatch(edge.need.name.lower()):
         fix = "Build with the release build of the Python that the tag names"
-    verb = "is" if len(names) == 1 else "are"
-    message = f"{files(paths, 'needs', 'need')} {listing(names)}, which {verb} {problem}"
-    return LIBRARY_MISSING.finding(
-        subject,
-        f"{message}; {excuse}" if excuse else message,
-        paths,
-        key=" ".join(map(stem, names)),
-        severity=if_promised(subject, severity),
-        fix=fix,
-        details=_details(group),
-    )
-
-
-def _details(group: list[LinkFailure]) -> dict[str, object]:
-    searched = dict.fromkeys(place for failure in group for place in failure.edge.searched)
-    return {"library": _names(group)[0], "libraries": _names(group), "searched": list(searched)}
-
-
-def _paths(group: list[LinkFailure]) -> set[str]:
-    return {failure.edge.source.file.member.name for failure in group}
-
-
-def _names(group: list[LinkFailure]) -> list[str]:
-    return list(dict.fromkeys(failure.edge.need.name for failure in group))
-
-
-def _leaf(name: str) -> str:
-    return name.rpartition("/")[2]
+        return "not part of the Python that the wheel is tagged for", fix
+    return "neither shipped nor promised by the platform", None

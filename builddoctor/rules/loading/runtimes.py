@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from builddoctor.analysis.loading.entries import Role
 from builddoctor.artifacts.model import Kind
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Status
-from builddoctor.model.english import files, listing
-from builddoctor.model.findings import Finding, Severity
+from builddoctor.model.english import listing
+from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.platforms import interpreter, providers
 from builddoctor.platforms.file_patterns import stem
 from builddoctor.platforms.providers import Origin
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading.shared import if_promised, simulation
+from builddoctor.rules.fingerprints import released_key
+from builddoctor.rules.sightings import Sightings
 from builddoctor.rules.subject import Subject
 
 RUNTIME_NOT_BUNDLED = Rule(
@@ -30,6 +30,7 @@ RUNTIME_NOT_BUNDLED = Rule(
     ),
     example="llvmlite.dll imports MSVCP140.dll, and the wheel has no copy.",
     cure="Bundle it with `delvewheel repair`, or link the runtime statically",
+    needs_platform=True,
 )
 LIBRARY_NAME_CLASH = Rule(
     name="library-name-clash",
@@ -60,37 +61,28 @@ LINKS_LIBPYTHON = Rule(
 
 @checks(RUNTIME_NOT_BUNDLED)
 def visual_cxx_runtime(subject: Subject) -> Iterator[Finding]:
-    loaded = simulation(subject)
-    groups = defaultdict(list)
-    for entry in loaded.entries:
-        for edge in loaded.own_edges(entry):
-            if (
-                edge.status is Status.MISSING
-                and providers.origin_of(edge.need.name) is Origin.REDISTRIBUTABLE
-            ):
-                is_debug = providers.DEBUG_RUNTIME.fullmatch(stem(edge.need.name))
-                groups[bool(is_debug)].append(edge)
-    for debug, edges in groups.items():
-        paths = {edge.source.file.member.name for edge in edges}
-        names = sorted({edge.need.name.lower() for edge in edges})
-        what = "a debug runtime that only Visual Studio has"
-        if not debug:
-            what = "which neither Python nor Windows ships"
-        yield RUNTIME_NOT_BUNDLED.finding(
-            subject,
-            f"{files(paths, 'needs', 'need')} {listing(names)}, {what}",
-            paths,
-            key=what,
-            severity=if_promised(subject, Severity.ERROR) if debug else None,
-            fix="Build in release mode (/MD, not /MDd)" if debug else None,
+    found = Sightings[bool, str](subject, RUNTIME_NOT_BUNDLED)
+    for _, edge in subject.loading.links:
+        name = edge.need.name.lower()
+        if edge.status is Status.MISSING and providers.origin_of(name) is Origin.REDISTRIBUTABLE:
+            is_debug = bool(providers.DEBUG_RUNTIME.fullmatch(stem(name)))
+            found.add(is_debug, edge.source.file.member.name, name, severity=error_if(is_debug))
+    for group in found:
+        names, what = sorted(set(group.evidence)), "which neither Python nor Windows ships"
+        what = "a debug runtime that only Visual Studio has" if group.cause else what
+        yield group.finding(
+            f"{group.who('needs', 'need')} {listing(names)}, {what}",
+            key=released_key("debug_runtime" if group.cause else "release_runtime"),
+            fix="Build in release mode (/MD, not /MDd)" if group.cause else None,
             details={"libraries": names},
+            items=names,
         )
 
 
 @checks(LIBRARY_NAME_CLASH)
 def runtimes_under_system_names(subject: Subject) -> Iterator[Finding]:
-    loaded = simulation(subject)
-    clashes = {}
+    loaded = subject.loading
+    found = Sightings[None, str](subject, LIBRARY_NAME_CLASH)
     for entry in loaded.entries if subject.artifact.kind is Kind.WHEEL else ():
         for image in entry.loader.images.values() if entry.role is not Role.EXECUTABLE else ():
             name = image.file.name.lower()
@@ -99,37 +91,28 @@ def runtimes_under_system_names(subject: Subject) -> Iterator[Finding]:
             # On macOS, only an install name that others use too can stand in for their library.
             name = name.removeprefix("@rpath/").removeprefix("/usr/lib/")
             if image.file.artifact is subject.artifact and providers.COMMON_RUNTIME.fullmatch(name):
-                clashes[image.file.member.name] = name
-    if clashes:
-        names = sorted(set(clashes.values()))
-        yield LIBRARY_NAME_CLASH.finding(
-            subject,
-            f"it ships {listing(names)} under the name that other packages load too",
-            clashes,
-            details={"libraries": names},
-        )
+                found.add(None, image.file.member.name, name)
+    for group in found:
+        names = sorted(set(group.evidence))
+        message = f"it ships {listing(names)} under the name that other packages load too"
+        yield group.finding(message, details={"libraries": names}, items=names)
 
 
 @checks(LINKS_LIBPYTHON)
 def libpython(subject: Subject) -> Iterator[Finding]:
-    loaded = simulation(subject)
     tags = subject.artifact.tags
     any_version = tags and not tags.oldest_python and "none" in tags.abis and not tags.pure
-    links = defaultdict(set)
-    for entry in loaded.entries:
-        for edge in loaded.own_edges(entry) if entry.loader.system.libc != "bionic" else ():
-            name = edge.need.name
-            dll = interpreter.PYTHON_DLL.fullmatch(name.lower())
-            if dll and not (dll["minor"] and any_version and entry.role is Role.LIBRARY):
-                continue
-            is_own = edge.status is Status.FOUND and entry.role is not Role.EXTENSION
-            if (dll or interpreter.LIBPYTHON.search(name)) and not is_own:
-                links[name].add(edge.source.file.member.name)
-    if links:
-        paths = set[str]().union(*links.values())
-        yield LINKS_LIBPYTHON.finding(
-            subject,
-            f"{files(paths, 'links', 'link')} {listing(sorted(links))}, which many Pythons lack",
-            paths,
-            details={"libraries": sorted(links)},
-        )
+    found = Sightings[None, str](subject, LINKS_LIBPYTHON)
+    for entry, edge in subject.loading.links:
+        name = edge.need.name
+        dll = interpreter.PYTHON_DLL.fullmatch(name.lower())
+        if dll and not (dll["minor"] and any_version and entry.role is Role.LIBRARY):
+            continue
+        is_own = edge.status is Status.FOUND and entry.role is not Role.EXTENSION
+        is_usual = is_own or entry.loader.system.libc == "bionic"
+        if (dll or interpreter.LIBPYTHON.search(name)) and not is_usual:
+            found.add(None, edge.source.file.member.name, name)
+    for group in found:
+        names = sorted(set(group.evidence))
+        message = f"{group.who('links', 'link')} {listing(names)}, which many Pythons lack"
+        yield group.finding(message, details={"libraries": names}, items=names)

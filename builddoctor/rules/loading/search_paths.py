@@ -5,7 +5,6 @@ from __future__ import annotations
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from builddoctor.analysis.loading.simulation import Simulation
@@ -14,11 +13,13 @@ from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders import musl
 from builddoctor.loaders.search_paths import MACHO_PROGRAM, expand
 from builddoctor.loaders.site import PREFIX
-from builddoctor.model.english import files, listing
+from builddoctor.model.english import listing
 from builddoctor.model.findings import Finding, Severity
+from builddoctor.platforms.file_patterns import RUN_SPECIFIC
 from builddoctor.platforms.systems import APPLE_DIRECTORIES, system_of
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading.shared import if_promised, simulation
+from builddoctor.rules.fingerprints import released_key
+from builddoctor.rules.sightings import Sightings
 from builddoctor.rules.subject import Subject
 
 RPATH_ABSOLUTE = Rule(
@@ -75,46 +76,60 @@ RPATH_DUPLICATE = Rule(
     ),
     example="Two LC_RPATH commands that both say @loader_path.",
     cure="Pass each -rpath once, or run `builddoctor fix`",
+    needs_platform=True,
 )
 FIRST_STRICT_SDK = (26, 0)
 
 
 class EntryFault(NamedTuple):
-    """`wording` has a slot for the entries."""
+    """One way in which an entry is wrong. `wording` has a slot for the entries."""
 
+    identifier: str
     rule: Rule
     severity: Severity
     wording: str
     fix: str | None = None
 
 
-ABSOLUTE = EntryFault(RPATH_ABSOLUTE, Severity.WARNING, "{}, outside the installation")
+ABSOLUTE = EntryFault(
+    "rpath_absolute", RPATH_ABSOLUTE, Severity.WARNING, "{}, outside the installation"
+)
 EMPTY = EntryFault(
+    "rpath_empty",
     RPATH_RELATIVE,
     Severity.WARNING,
     "an empty entry, which means the working directory",
     "Remove the stray colon, which an empty variable often leaves, or run `builddoctor fix`",
 )
-RELATIVE = EntryFault(RPATH_RELATIVE, Severity.WARNING, "{}, relative to the working directory")
+RELATIVE = EntryFault(
+    "rpath_relative", RPATH_RELATIVE, Severity.WARNING, "{}, relative to the working directory"
+)
 FOREIGN_TOKEN = EntryFault(
+    "rpath_token",
     RPATH_RELATIVE,
     Severity.WARNING,
     "{}, which this loader takes literally, relative to the working directory",
     "Write $ORIGIN for Linux, quoted against the shell and make, and @loader_path for macOS",
 )
-DEAD = EntryFault(RPATH_DEAD, Severity.NOTE, "{}, where there is no directory")
-ESCAPING = EntryFault(RPATH_DEAD, Severity.WARNING, "{}, which leaves site-packages")
+DEAD = EntryFault("rpath_dead", RPATH_DEAD, Severity.NOTE, "{}, where there is no directory")
+ESCAPING = EntryFault(
+    "rpath_escaping", RPATH_DEAD, Severity.WARNING, "{}, which leaves site-packages"
+)
 DISCARDED = EntryFault(
+    "rpath_discarded",
     RPATH_DEAD,
     Severity.WARNING,
     "{}; musl knows no token but $ORIGIN, and drops the file's whole search path",
 )
-REPEATED = EntryFault(RPATH_DUPLICATE, Severity.NOTE, "{} twice")
+REPEATED = EntryFault("rpath_repeated", RPATH_DUPLICATE, Severity.NOTE, "{} twice")
 MAY_BE_REFUSED = EntryFault(
-    RPATH_DUPLICATE, Severity.WARNING, "{} twice, which newer macOS can refuse"
+    "rpath_refusable", RPATH_DUPLICATE, Severity.WARNING, "{} twice, which newer macOS can refuse"
 )
-REFUSED = EntryFault(RPATH_DUPLICATE, Severity.ERROR, "{} twice, which dyld refuses for this SDK")
+REFUSED = EntryFault(
+    "rpath_refused", RPATH_DUPLICATE, Severity.ERROR, "{} twice, which dyld refuses for this SDK"
+)
 OVERRIDDEN = EntryFault(
+    "rpath_overridden",
     RPATH_DUPLICATE,
     Severity.WARNING,
     "precedence over an RPATH, so {} is ignored",
@@ -122,32 +137,26 @@ OVERRIDDEN = EntryFault(
 )
 
 
-@dataclass
-class Sightings:
-    tags: set[str] = field(default_factory=set)
-    files_by_entry: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-
-
 @checks(RPATH_ABSOLUTE, RPATH_RELATIVE, RPATH_DEAD, RPATH_DUPLICATE)
 def search_paths(subject: Subject) -> Iterator[Finding]:
-    loaded = simulation(subject)
-    found: defaultdict[EntryFault, Sightings] = defaultdict(Sightings)
+    loaded = subject.loading
+    found = Sightings[EntryFault, tuple[str, str, str]](subject, RPATH_ABSOLUTE)
     for member, binary in loaded.binaries:
         for fault, entry in _faults(loaded, member, binary):
-            found[fault].tags.add(binary.search_path_tag)
-            found[fault].files_by_entry[entry].add(member.name)
-    for fault, seen in found.items():
-        entries = sorted(seen.files_by_entry, key=lambda e: (-len(seen.files_by_entry[e]), e))
-        paths = set[str]().union(*seen.files_by_entry.values())
-        what = fault.wording.format(listing(entries))
-        yield fault.rule.finding(
-            subject,
-            f"the {' or '.join(sorted(seen.tags))} of {files(paths)} has {what}",
-            paths,
-            key=fault.wording,
-            severity=if_promised(subject, fault.severity),
-            fix=fault.fix,
-            details={"entries": {entry: sorted(seen.files_by_entry[entry]) for entry in entries}},
+            evidence = entry, member.name, binary.search_path_tag
+            found.add(fault, member.name, evidence, severity=fault.severity, rule=fault.rule)
+    for group in found:
+        holders = defaultdict(list)
+        for entry, path in sorted({item[:2] for item in group.evidence}):
+            holders[entry].append(path)
+        entries = sorted(holders, key=lambda entry: -len(holders[entry]))
+        tags = " or ".join(sorted({tag for _, _, tag in group.evidence}))
+        yield group.finding(
+            f"the {tags} of {group.who()} has {group.cause.wording.format(listing(entries))}",
+            key=released_key(group.cause.identifier),
+            fix=group.cause.fix,
+            details={"entries": {entry: holders[entry] for entry in entries}},
+            exact_items=(RUN_SPECIFIC.sub("*", entry) for entry in entries),
         )
 
 
@@ -156,7 +165,7 @@ def _faults(loaded: Simulation, member: Member, binary: Binary) -> Iterator[tupl
     for entry, times in Counter(binary.search_path).items():
         if is_musl and musl.discards((entry,)):
             yield DISCARDED, entry
-        elif fault := entry_fault(loaded, member, binary, entry):
+        elif fault := _entry_fault(loaded, member, binary, entry):
             yield fault, entry
         if times > 1 and binary.format is Format.MACHO:
             yield REFUSED if (binary.sdk or ()) >= FIRST_STRICT_SDK else MAY_BE_REFUSED, entry
@@ -167,7 +176,7 @@ def _faults(loaded: Simulation, member: Member, binary: Binary) -> Iterator[tupl
             yield OVERRIDDEN, entry
 
 
-def entry_fault(
+def _entry_fault(
     loaded: Simulation, member: Member, binary: Binary, entry: str
 ) -> EntryFault | None:
     is_macho = binary.format is Format.MACHO

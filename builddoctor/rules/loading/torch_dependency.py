@@ -18,7 +18,6 @@ from builddoctor.model.findings import Finding, Severity
 from builddoctor.platforms import providers
 from builddoctor.platforms.providers import TORCH
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading.shared import simulation
 from builddoctor.rules.subject import Subject
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ TORCH_PIN_TOO_LOOSE = Rule(
 
 def _torch_links(subject: Subject) -> dict[Member, set[str]]:
     """The binaries that need a libtorch which the wheel does not bring itself."""
-    loaded, links = simulation(subject), {}
+    loaded, links = subject.loading, {}
     for member, binary in loaded.binaries if subject.artifact.metadata else ():
         names = {n.name for n in binary.needs if providers.provider_of(n.name) is TORCH}
         own = {n for n in names if any(f.artifact is loaded.artifact for f in loaded.site.named(n))}
@@ -83,6 +82,7 @@ def torch_is_required(subject: Subject) -> Iterator[Finding]:
             f"{files(paths, 'needs', 'need')} {listing(names)}, but torch is not required",
             paths,
             details={"libraries": names, "distribution": TORCH.name},
+            items=names,
         )
 
 

@@ -1,21 +1,8 @@
-"""Install the wheel and run it: its libraries, its executables and its torch kernels."""
+"""The rules that need the wheel to be installed and run."""
 
-from __future__ import annotations
+from builddoctor.model.findings import Severity
+from builddoctor.rules.catalogue import Rule
 
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
-
-from builddoctor.model.english import listing
-from builddoctor.model.errors import CannotCheckError
-from builddoctor.model.findings import Finding, Severity, SmokeResult
-from builddoctor.rules.catalogue import Outcome, Rule, checks
-from builddoctor.rules.subject import Subject
-
-if TYPE_CHECKING:
-    from builddoctor.smoke.observations import Fault, Results
-
-MOST_DETAILED = 3
 BY_INPUT = (
     " It is an error on an input recorded with `--examples`, or a variation of one, and a warning "
     "on an input guessed from the schema."
@@ -152,94 +139,13 @@ SMOKE_SHARDING_RULE = Rule(
     example="`S(1) -> (P(min), P(min))` for a row minimum: right for values, wrong for indices.",
     cure="Remove that placement from the rule, so that DTensor redistributes the input first",
 )
-BY_TOPIC = {
-    "import": SMOKE_IMPORT,
-    "program": SMOKE_TEST_BINARY,
+# By the aspect of a kernel that a worker names in a fault.
+BY_ASPECT = {
     "device": SMOKE_DEVICE,
     "crash": SMOKE_CRASH,
     "claim": SMOKE_DISPATCH_CLAIM,
     "out": SMOKE_OUT_ARGUMENT,
     "result": SMOKE_WRONG_RESULT,
     "mutation": SMOKE_UNDECLARED_MUTATION,
-    "kernel": SMOKE_MISSING_KERNEL,
     "sharding": SMOKE_SHARDING_RULE,
 }
-
-
-@checks(*BY_TOPIC.values())
-def smoke(subject: Subject) -> Iterator[Outcome]:
-    from builddoctor.smoke import run
-    from builddoctor.smoke.observations import CannotRunError, Results, Topic
-
-    options, results = subject.options, Results()
-    topics = frozenset(topic for topic in Topic if BY_TOPIC[topic].name in subject.selected)
-    asked_for = options.family == "smoke" or bool(options.devices)
-    try:
-        run.run(subject.artifact, subject.companions, options, topics, results, subject.progress)
-    except CannotRunError as reason:
-        results.gap("smoke tests", str(reason), required=asked_for)
-    except (CannotCheckError, OSError) as error:
-        results.gap("smoke tests", str(error), required=True)
-    faults = [fault for fault in results.faults if fault.topic in topics]
-    by_cause = defaultdict(list)
-    for fault in faults:
-        by_cause[fault.topic, fault.cause].append(fault)
-    yield from (_finding(subject, group) for group in by_cause.values())
-    for (why, required), whats in results.gaps.items():
-        told = [f"{what} ({detail})" if detail else what for what, detail in whats.items()]
-        names = told if len(whats) <= MOST_DETAILED else whats
-        yield subject.unchecked(listing(names, 6), why, required=required)
-    yield from _tallies(subject, results, faults)
-
-
-def _finding(subject: Subject, faults: list[Fault]) -> Finding:
-    worst = max(faults, key=lambda fault: fault.severity.rank)
-    devices = list(dict.fromkeys(fault.device for fault in faults if fault.device))
-    others = [device for device in devices if device != worst.device]
-    details = {**worst.details, "reproducer": worst.reproducer}
-    message = worst.message + (f"; likewise on {listing(others)}" if others else "")
-    further = {fault.message for fault in faults if fault.device == worst.device} - {worst.message}
-    if further and worst.topic == "out":
-        message += "".join(f". Also, {text}" for text in sorted(further))
-    return BY_TOPIC[worst.topic].finding(
-        subject,
-        message,
-        [member for fault in faults for member in fault.members],
-        key=worst.cause,
-        severity=worst.severity,
-        fix=_cure_for_loading(worst) if worst.topic == "import" else None,
-        details=details | ({"devices": devices} if devices else {}),
-    )
-
-
-def _cure_for_loading(fault: Fault) -> str | None:
-    if library := fault.details.get("library"):
-        return f"Ship or require {library}, with a search path to it; `builddoctor tree` shows why"
-    if "symbol" in fault.details:
-        return "Export or link what defines it; `builddoctor exports --with-deps newest` shows why"
-    if fault.details.get("needs") == "torch":
-        return "Import torch in the package before its extension"
-    return None
-
-
-def _tallies(subject: Subject, results: Results, faults: list[Fault]) -> Iterator[SmokeResult]:
-    overrides = subject.options.severities
-    errors = [
-        fault
-        for fault in faults
-        if overrides.get(BY_TOPIC[fault.topic].name, fault.severity) is Severity.ERROR
-    ]
-    for name, tally in results.devices.items():
-        # What fails to load counts against the CPU, or against every device if that is not run.
-        takes_loading = name == "cpu" or "cpu" not in results.devices
-        names = (name, name.partition(":")[0], *([None] if takes_loading else []))
-        failed = sum(fault.device in names for fault in errors)
-        yield SmokeResult(
-            subject.artifact.label,
-            name,
-            tally.passed,
-            failed,
-            tally.not_exercised,
-            tally.hardware,
-            dict(sorted(tally.ops.items())),
-        )

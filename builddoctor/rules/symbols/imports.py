@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
+from builddoctor.analysis.headers.lookup import export_macro_of
 from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.analysis.symbols import spelling
 from builddoctor.analysis.symbols.binding import MissingVersion
 from builddoctor.analysis.symbols.diagnosis import Diagnosis, Diagnostician, SymbolCause
-from builddoctor.analysis.symbols.triage import Triage, bind, triage
+from builddoctor.analysis.symbols.triage import Triage, triage
 from builddoctor.binaries.demangling import qualified_name, readable
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.site import File
-from builddoctor.model.english import count, files, listing
-from builddoctor.model.findings import Finding, Severity, Unchecked
+from builddoctor.model.english import count, listing
+from builddoctor.model.findings import Finding, Severity, error_if
+from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.platforms import interpreter, providers
 from builddoctor.platforms.file_patterns import extension_name, stem
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading.shared import if_promised, simulation, worst
+from builddoctor.rules.fingerprints import released_key
+from builddoctor.rules.sightings import Group, Sightings
 from builddoctor.rules.subject import Subject
 
 EXPORT_MISSING = Rule(
@@ -34,6 +36,7 @@ EXPORT_MISSING = Rule(
     ),
     example="A function of libtorch_cuda.so declared without TORCH_CUDA_CPP_API.",
     cure="Mark the declaration with the library's export macro, and include it where it is defined",
+    needs_platform=True,
 )
 INT64_SYMBOL_MISMATCH = Rule(
     name="int64-symbol-mismatch",
@@ -47,6 +50,7 @@ INT64_SYMBOL_MISMATCH = Rule(
     ),
     example="`tensor.data_ptr<long>()` in a macOS extension.",
     cure="Write int64_t (or uint64_t, int32_t) in place of long and long long",
+    needs_platform=True,
 )
 CXX11_ABI_MISMATCH = Rule(
     name="cxx11-abi-mismatch",
@@ -59,6 +63,7 @@ CXX11_ABI_MISMATCH = Rule(
     ),
     example="An extension built for torch 2.3, checked with torch 2.14.",
     cure="Build both sides with the same _GLIBCXX_USE_CXX11_ABI",
+    needs_platform=True,
 )
 SYMBOL_MISSING = Rule(
     name="symbol-missing",
@@ -73,6 +78,7 @@ SYMBOL_MISSING = Rule(
     ),
     example="torchtext 0.18.0 needs torch::jit::parseSchemaOrName, which changed in torch 2.4.",
     cure="Link the library that defines it, or build against the version that users will have",
+    needs_platform=True,
 )
 RULES = {
     SymbolCause.HIDDEN: EXPORT_MISSING,
@@ -84,10 +90,10 @@ MOST_NAMES_SAMPLED = 400
 
 @checks(EXPORT_MISSING, INT64_SYMBOL_MISMATCH, CXX11_ABI_MISMATCH, SYMBOL_MISSING)
 def imports(subject: Subject) -> Iterator[Finding | Unchecked]:
-    sorted_out = triage(subject)
-    diagnoses = list(Diagnostician(subject, sorted_out).run())
+    sorted_out = triage(subject.loading, subject.bindings)
+    diagnoses = list(Diagnostician(subject.loading, sorted_out).run())
     diagnoses += [Diagnosis(*pair, SymbolCause.INTEGER) for pair in sorted_out.wrong_accessors]
-    groups = defaultdict(list)
+    found = Sightings[tuple[SymbolCause, str], Diagnosis](subject, SYMBOL_MISSING)
     for item in diagnoses:
         owner = item.provider.artifact if item.provider else None
         # What a dependency lacks has one cause, whichever of its libraries was to have it.
@@ -97,64 +103,59 @@ def imports(subject: Subject) -> Iterator[Finding | Unchecked]:
         )
         framework = providers.framework_owning(item.symbol)
         if framework and item.provider is None and item.cause is SymbolCause.ABSENT:
-            owner = simulation(subject).dependencies.companion_named(framework.name)
+            owner = subject.loading.dependencies.companion_named(framework.name)
         source = owner.path.name if owner and whole else item.provider.name if item.provider else ""
-        groups[item.cause, source].append(item)
-    for (cause, source), group in groups.items():
-        yield _finding(subject, cause, source, group)
-    yield from _missing_versions(subject, subject.shared(bind).missing_versions)
+        path = item.unbound.image.file.member.name
+        found.add((item.cause, source), path, item, rule=RULES.get(item.cause))
+    yield from map(_finding, found)
+    yield from _missing_versions(subject)
     yield from _not_in_python(subject, sorted_out)
-    if sorted_out.unchecked:
+    if sources := sorted(sorted_out.unchecked):
         total = count(len(set[str]().union(*sorted_out.unchecked.values())), "symbol")
-        yield subject.unchecked(
-            f"{total} from {listing(sorted(sorted_out.unchecked), 8)}",
+        what, reason = (
+            f"{total} from {listing(sources, 8)}",
             "pass --with WHEEL or --with-deps newest",
         )
+        yield subject.unchecked(Omitted.DEPENDENCY, sources, what, reason)
 
 
-def _severity(loaded: Simulation, item: Diagnosis) -> Severity:
+def _is_certain(loaded: Simulation, item: Diagnosis) -> bool:
     unbound, entry = item.unbound, item.unbound.entry
     if loaded.why_optional(entry) and item.cause in (SymbolCause.ABSENT, SymbolCause.NOT_LINKED):
-        return Severity.WARNING
+        return False
     if unbound.library:
-        return Severity.WARNING if unbound.library.need.optional else Severity.ERROR
-    if (
-        item.cause in RULES
-        or item.twin
-        or unbound.version
-        or providers.framework_owning(item.symbol)
-    ):
-        return Severity.ERROR
+        return not unbound.library.need.optional
+    is_known = item.twin or unbound.version or providers.framework_owning(item.symbol)
+    if item.cause in RULES or is_known:
+        return True
     if unbound.image.binary.format is Format.MACHO:
-        return Severity.WARNING
+        return False
     if entry.role is Role.LIBRARY:
-        certain = loaded.code.opens(entry.loader.root.file, by_name=True) is not None
-    else:  # a program binds lazily, so a function that its libraries never call may be absent
-        certain = entry.role is Role.EXTENSION or unbound.image is entry.loader.root
-    return Severity.ERROR if certain else Severity.WARNING
+        return loaded.code.opens(entry.loader.root.file, by_name=True) is not None
+    # A program binds lazily, so a function that its libraries never call may be absent.
+    return entry.role is Role.EXTENSION or unbound.image is entry.loader.root
 
 
-def _finding(subject: Subject, cause: SymbolCause, source: str, group: list[Diagnosis]) -> Finding:
-    loaded = simulation(subject)
-    group.sort(key=lambda item: (item.twin is None and item.declaration is None, item.symbol))
-    paths = {item.unbound.image.file.member.name for item in group}
-    symbols = {item.symbol: item for item in reversed(group)}
-    names = listing(dict.fromkeys(qualified_name(item.symbol) for item in group), 3)
-    problem, fix, more = _explain(cause, source, group)
+def _finding(group: Group[tuple[SymbolCause, str], Diagnosis]) -> Finding:
+    cause, source = group.cause
+    items = sorted(group.evidence, key=lambda x: (not (x.twin or x.declaration), x.symbol))
+    symbols = {item.symbol: item for item in reversed(items)}
+    names = listing(dict.fromkeys(qualified_name(item.symbol) for item in items), 3)
+    problem, fix, more = _explain(cause, source, items)
+    spelt = [readable(symbol) for symbol in reversed(symbols)]
     details = {
         "library": source or None,
-        "symbols": [readable(symbol) for symbol in reversed(symbols)],
+        "symbols": spelt,
         "mangled": list(reversed(symbols)),
         "nearest": {readable(s): readable(d.twin.symbol) for s, d in symbols.items() if d.twin},
     }
-    return RULES.get(cause, SYMBOL_MISSING).finding(
-        subject,
-        f"{files(paths, 'needs', 'need')} {names}, {problem}",
-        paths,
-        key=f"{cause.value} {source.partition('-')[0]}",
-        severity=if_promised(subject, worst(*(_severity(loaded, item) for item in group))),
+    return group.finding(
+        f"{group.who('needs', 'need')} {names}, {problem}",
+        key=f"{released_key(cause.value)} {source.partition('-')[0]}",
+        severity=error_if(any(_is_certain(group.subject.loading, item) for item in items)),
         fix=fix,
         details=details | more,
+        items=spelt,
     )
 
 
@@ -172,11 +173,7 @@ def _explain(
             if twin
             else f"libtorch has it only for int64_t, which is {spelling.int64_type(binary)} here"
         )
-        return (
-            f"as {readable(first.symbol)}; {has}",
-            None,
-            {},
-        )
+        return f"as {readable(first.symbol)}; {has}", None, {}
     if cause is SymbolCause.STRING_ABI:
         wanted = int(not spelling.uses_new_strings(first.symbol))
         ours, theirs = ("old", "new") if wanted else ("new", "old")
@@ -224,8 +221,6 @@ def _explain_hidden(source: str, group: list[Diagnosis]) -> tuple[str, str, dict
 
 
 def _export_macro(provider: File) -> str | None:
-    from builddoctor.analysis.headers.lookup import export_macro_of
-
     exports = sorted(name for name in provider.member.binaries[0].exports.all if name[0] != "#")
     sample = exports[:: len(exports) // MOST_NAMES_SAMPLED + 1]
     found = (
@@ -237,54 +232,44 @@ def _export_macro(provider: File) -> str | None:
     return found or (known.export_macros.get(stem(provider.name)) if known else None)
 
 
-def _missing_versions(subject: Subject, missing: Iterable[MissingVersion]) -> Iterator[Finding]:
-    groups = defaultdict(list)
-    for item in missing:
-        groups[item.library].append(item)
-    for library, group in groups.items():
-        paths = {item.image.file.member.name for item in group}
-        versions = sorted({item.version for item in group})
-        imported = (g for item in group for g in item.image.binary.imports if g.version in versions)
+def _missing_versions(subject: Subject) -> Iterator[Finding]:
+    found = Sightings[str, MissingVersion](subject, SYMBOL_MISSING)
+    for item in subject.bindings.missing_versions:
+        found.add(item.library, item.image.file.member.name, item)
+    for group in found:
+        library, versions = group.cause, sorted({item.version for item in group.evidence})
+        imported = (
+            g for x in group.evidence for g in x.image.binary.imports if g.version in versions
+        )
+        symbols = sorted({readable(name) for g in imported for name in g.names.all})
         problem, fix = "which it does not define", None
-        if group[0].provider is None:
+        if group.evidence[0].provider is None:
             problem = "but no longer links a library of that name"
             fix = "Rename libraries with a current patchelf, which also edits the version table"
-        yield SYMBOL_MISSING.finding(
-            subject,
-            f"{files(paths, 'needs', 'need')} version {listing(versions)} of {library}, {problem}",
-            paths,
+        yield group.finding(
+            f"{group.who('needs', 'need')} version {listing(versions)} of {library}, {problem}",
             key=f"version {library}",
-            severity=if_promised(subject, Severity.ERROR),
             fix=fix,
-            details={
-                "library": library,
-                "versions": versions,
-                "symbols": sorted({readable(name) for g in imported for name in g.names.all}),
-            },
+            details={"library": library, "versions": versions, "symbols": symbols},
+            items=symbols,
+            exact_items=versions,
         )
 
 
 def _not_in_python(subject: Subject, sorted_out: Triage) -> Iterator[Finding]:
     version = interpreter.exact_python(subject.artifact.tags)
-    faults = []
+    found = Sightings[tuple[int, int], str](subject, SYMBOL_MISSING)
     for unbound, name in sorted_out.not_in_python:
-        named_for = extension_name(unbound.entry.member.name)
-        if (
-            unbound.entry.role is Role.EXTENSION
-            and named_for
-            and named_for.version in (None, version)
-        ):
-            faults.append((unbound.image, name))
-    if faults and version:
-        paths = {image.file.member.name for image, _ in faults}
-        names = sorted({name for _, name in faults})
-        yield SYMBOL_MISSING.finding(
-            subject,
-            f"{files(paths, 'needs', 'need')} {listing(names)}, "
-            f"which CPython {version[0]}.{version[1]} does not export",
-            paths,
+        module = extension_name(unbound.entry.member.name)
+        is_for_it = module and module.version in (None, version)
+        if version and is_for_it and unbound.entry.role is Role.EXTENSION:
+            found.add(version, unbound.image.file.member.name, name)
+    for group in found:
+        names, python = sorted(set(group.evidence)), "CPython {}.{}".format(*group.cause)
+        yield group.finding(
+            f"{group.who('needs', 'need')} {listing(names)}, which {python} does not export",
             key="python",
-            severity=if_promised(subject, Severity.ERROR),
             fix="Use the API of that version, and build with -Werror=implicit-function-declaration",
             details={"library": "python", "symbols": names},
+            items=names,
         )

@@ -8,13 +8,11 @@ from collections.abc import Iterator
 from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.simulation import Entry, Simulation
 from builddoctor.analysis.python.loading_calls import Effect
-from builddoctor.artifacts import scan
 from builddoctor.binaries.facts import Binary
-from builddoctor.model.findings import Finding, Severity
+from builddoctor.model.findings import Finding
 from builddoctor.platforms import providers
 from builddoctor.platforms.file_patterns import extension_name
 from builddoctor.rules.catalogue import checks
-from builddoctor.rules.loading.shared import if_promised, simulation
 from builddoctor.rules.subject import Subject
 from builddoctor.rules.symbols.imports import EXPORT_MISSING
 
@@ -24,7 +22,7 @@ CUSTOM_IMPORT = r"spec_from_file_location|ExtensionFileLoader|load_dynamic|creat
 
 @checks(EXPORT_MISSING)
 def module_initialisers(subject: Subject) -> Iterator[Finding]:
-    loaded, reported = simulation(subject), set()
+    loaded, reported = subject.loading, set()
     linked = {need.name.rpartition("/")[2] for _, item in loaded.binaries for need in item.needs}
     for entry in loaded.entries:
         member, binary = entry.member, entry.loader.root.binary
@@ -34,23 +32,21 @@ def module_initialisers(subject: Subject) -> Iterator[Finding]:
         module = name.module
         if module in binary.python_modules or f"init{module}" in binary.exports.all:
             continue
-        if module.isascii() and (problem := _problem(subject, loaded, entry, module)):
+        if module.isascii() and (problem := _problem(loaded, entry, module)):
             reported.add(member)
             yield EXPORT_MISSING.finding(
                 subject,
-                f"{member.basename} does not export PyInit_{module}{problem[0]}",
+                f"{member.basename} does not export PyInit_{module}{problem}",
                 [member.name],
                 key=f"init {member.name}",
-                severity=if_promised(subject, problem[1]),
                 fix=f"Declare PyInit_{module} with PyMODINIT_FUNC, keep it in any export list, "
                 "and name the module as its file",
                 details={"library": member.basename, "symbols": [f"PyInit_{module}"]},
+                items=[f"PyInit_{module}"],
             )
 
 
-def _problem(
-    subject: Subject, loaded: Simulation, entry: Entry, module: str
-) -> tuple[str, Severity] | None:
+def _problem(loaded: Simulation, entry: Entry, module: str) -> str | None:
     """None for a library that is named like an extension, but is opened by path."""
     binary, code = entry.loader.root.binary, loaded.code
     wanted = f"PyInit_{module}"
@@ -58,7 +54,7 @@ def _problem(
         return None
     mangled = re.compile(rf"_Z\d+{re.escape(wanted)}v|\?{re.escape(wanted)}@@")
     if any(map(mangled.match, binary.exports.all)):
-        return ", only a C++ function of that name", Severity.ERROR
+        return ", only a C++ function of that name"
     is_imported = loaded.import_order.includes(entry.loader.root.file)
     by_path = code.opens(entry.loader.root.file) or providers.frameworks_of(binary.needed_names)
     if binary.python_modules:
@@ -66,19 +62,16 @@ def _problem(
             by_path or entry.role is Role.LIBRARY or code.mentions(CUSTOM_IMPORT)
         ):
             return None
-        return f", but PyInit_{binary.python_modules[0]}", Severity.ERROR
+        return f", but PyInit_{binary.python_modules[0]}"
     if by_path and not is_imported and not _creates_module(binary):
         return None
-    storage = entry.member.storage
-    if subject.workers.submit(
-        scan.defined_symbols, storage, binary.arch, frozenset([wanted])
-    ).result():
-        return ": it defines the function, but hides it", Severity.ERROR
+    if loaded.site.scanner.defined_symbols(entry.member, binary.arch, [wanted]).result():
+        return ": it defines the function, but hides it"
     if is_imported or (_creates_module(binary) and entry.role is Role.EXTENSION):
-        return ", so it cannot be imported", Severity.ERROR
+        return ", so it cannot be imported"
     opens_some = any(code.calls(Effect.LOAD))
     if entry.role is Role.EXTENSION and not opens_some and not code.names(entry.member):
-        return ", and no Python here opens it by path", Severity.ERROR
+        return ", and no Python here opens it by path"
     return None
 
 

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
 from collections.abc import Iterator
 
 from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.simulation import Entry, Simulation
 from builddoctor.binaries.facts import Binary, Format
-from builddoctor.model.english import files, listing
-from builddoctor.model.findings import Finding, Severity
+from builddoctor.model.english import listing
+from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.platforms import interpreter
 from builddoctor.platforms.file_patterns import extension_name
 from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.loading.shared import simulation
+from builddoctor.rules.sightings import Sightings
 from builddoctor.rules.subject import Subject
 
 ABI3_VIOLATION = Rule(
@@ -43,32 +42,28 @@ def _stable_since() -> dict[str, tuple[int, int]]:
 
 @checks(ABI3_VIOLATION)
 def stable_abi(subject: Subject) -> Iterator[Finding]:
-    loaded, tags = simulation(subject), subject.artifact.tags
+    loaded, tags = subject.loading, subject.artifact.tags
     floor = tags.oldest_python if tags and interpreter.is_stable_abi(tags) else None
-    faults: defaultdict[Severity, defaultdict[str, set[str]]] = defaultdict(
-        lambda: defaultdict(set)
-    )
+    found = Sightings[None, tuple[str, str]](subject, ABI3_VIOLATION)
     seen = set()
     for entry in loaded.entries:
         claims = floor or (tags is None and ".abi3." in entry.member.basename)
         if not claims or not _runs_on_every_python(entry):
             continue
-        severity = Severity.ERROR if entry.role is Role.EXTENSION else Severity.WARNING
+        severity = error_if(entry.role is Role.EXTENSION)
         for image in entry.loader.images.values():
             if image.file.artifact is subject.artifact and image.binary not in seen:
                 seen.add(image.binary)
                 for fault in _violations(loaded, image.binary, floor):
-                    faults[severity][fault].add(image.file.member.name)
-    for severity, users in faults.items():
-        paths = set[str]().union(*users.values())
-        abi = "the stable ABI" + (f" of Python {floor[0]}.{floor[1]}" if floor else "")
-        yield ABI3_VIOLATION.finding(
-            subject,
-            f"{files(paths, 'needs', 'need')} {listing(sorted(users))}, outside {abi}",
-            paths,
-            key=severity,
-            severity=severity,
-            details={"symbols": sorted(users)},
+                    found.add(None, image.file.member.name, fault, severity=severity)
+    abi = "the stable ABI" + (f" of Python {floor[0]}.{floor[1]}" if floor else "")
+    for group in found:
+        told = sorted({name + remark for name, remark in group.evidence})
+        yield group.finding(
+            f"{group.who('needs', 'need')} {listing(told)}, outside {abi}",
+            key=group.severity,
+            details={"symbols": told},
+            items=(name for name, _ in group.evidence),
         )
 
 
@@ -78,10 +73,13 @@ def _runs_on_every_python(entry: Entry) -> bool:
     return entry.role is not Role.EXECUTABLE and not (name and name.version)
 
 
-def _violations(loaded: Simulation, binary: Binary, floor: tuple[int, int] | None) -> Iterator[str]:
+def _violations(
+    loaded: Simulation, binary: Binary, floor: tuple[int, int] | None
+) -> Iterator[tuple[str, str]]:
+    """Each library or symbol at fault, with a remark on it."""
     for need in binary.needs:
         if (dll := interpreter.PYTHON_DLL.fullmatch(need.name.lower())) and dll["minor"]:
-            yield need.name
+            yield need.name, ""
     for group in binary.imports:
         from_python = bool(
             group.library and interpreter.PYTHON_DLL.fullmatch(group.library.lower())
@@ -95,6 +93,6 @@ def _violations(loaded: Simulation, binary: Binary, floor: tuple[int, int] | Non
         for name in names:
             since = _stable_since().get(name)
             if since is None:
-                yield name
+                yield name, ""
             elif floor and since > floor:
-                yield f"{name} (stable since {since[0]}.{since[1]})"
+                yield name, f" (stable since {since[0]}.{since[1]})"

@@ -1,21 +1,17 @@
-"""The wheel itself: its archive, its metadata, its RECORD and whether its binaries are whole."""
-
-from __future__ import annotations
+"""The archive, its metadata and its RECORD: whether installers will accept the wheel."""
 
 import base64
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
 from builddoctor.artifacts import record
-from builddoctor.artifacts.identify import describe
-from builddoctor.artifacts.model import Kind, Member
-from builddoctor.binaries.parsing import ELF_MAGIC, has_binary_magic
-from builddoctor.model.english import files, listing
+from builddoctor.artifacts.defects import Defect, FileType, Flaw
+from builddoctor.artifacts.model import Member
+from builddoctor.model.english import listing
 from builddoctor.model.findings import Finding, Severity
-from builddoctor.model.lazy_regex import lazy
-from builddoctor.platforms.file_patterns import TEST_DATA_PATH, extension_name, is_named_like_binary
 from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules.fingerprints import released_key
+from builddoctor.rules.sightings import Sightings
 from builddoctor.rules.subject import Subject
 
 WHEEL_UNREADABLE = Rule(
@@ -71,49 +67,104 @@ UNSAFE_MEMBER = Rule(
     example="libfoo.so stored as a symlink to libfoo.so.1.",
     cure="Pack each file once, as a regular file, under a relative path",
 )
-BINARY_CORRUPT = Rule(
-    name="binary-corrupt",
-    families=("wheel",),
-    severity=Severity.ERROR,
-    summary="A binary is truncated, malformed or not a binary at all",
-    explanation=(
-        "Its headers point outside the file, or a file named like a library is empty or a Git "
-        "LFS pointer. It is a warning where nothing suggests that the file is meant to be loaded, "
-        "as with test data."
-    ),
-    example="An extension module that is a Git LFS pointer.",
-    cure="Rebuild the file, and check each step that copies, strips or patches it",
-)
-BY_TOPIC = {
-    "unreadable": WHEEL_UNREADABLE,
-    "metadata": WHEEL_METADATA,
-    "record": RECORD_MISMATCH,
-    "unsafe": UNSAFE_MEMBER,
+
+FILE_TYPES = {
+    FileType.EMPTY: "empty (0 bytes)",
+    FileType.LFS_POINTER: "a Git LFS pointer (run `git lfs pull` before building)",
+    FileType.HTML: "an HTML page (probably a saved error or login page)",
+    FileType.XML: "an XML document (probably a storage server's error)",
+    FileType.JSON: "a JSON document (probably a server's error)",
+    FileType.GZIP: "a gzip file",
+    FileType.STATIC_LIBRARY: "a static library",
+    FileType.RPM: "an RPM package",
 }
-LINKER_SCRIPT = lazy(rb"\s*(?:/\*|INPUT|GROUP|OUTPUT_FORMAT|--- !tapi)")
+# For each rule, its flaws, with a slot for each of a defect's values.
+WORDING: dict[Rule, dict[Flaw | FileType, str]] = {
+    WHEEL_UNREADABLE: {
+        **{kind: f"the file is {what}" for kind, what in FILE_TYPES.items()},
+        Flaw.TRUNCATED_ZIP: "the zip archive is truncated or its central directory is corrupt, "
+        "as after an interrupted download or copy",
+        Flaw.NOT_ZIP: "the file is not a zip archive",
+        Flaw.OVERLAPPING: "its members overlap or claim more bytes than the archive has",
+        Flaw.EMPTY_ZIP: "the file is an empty zip archive",
+        Flaw.ZIP_OF_WHEELS: "the file is a zip of wheels ({}), such as a CI artifact: unzip it",
+        Flaw.ZIPPED_ARTIFACT: "the file is a zip of wheels, such as a CI artifact: unzip it",
+        Flaw.CORRUPT_TAR: "the file is a truncated or corrupt tar archive ({})",
+        Flaw.RARE_COMPRESSION: "members are compressed with {}, which PyPI rejects",
+        Flaw.OVERLONG: "it inflates past its declared size of {:,} bytes",
+        Flaw.SHORT: "it ends after {:,} of its declared {:,} bytes",
+        Flaw.BAD_CRC: "its CRC-32 does not match its contents",
+        Flaw.ENCRYPTED: "it is encrypted",
+        Flaw.UNKNOWN_METHOD: "it is compressed with {}, which pip cannot read",
+        Flaw.BAD_OFFSET: "its offset lies outside the archive",
+        Flaw.NO_LOCAL_HEADER: "its local header is missing",
+        Flaw.OTHER_LOCAL_NAME: "its local header gives it another name than the central directory",
+        Flaw.CUT_OFF: "the archive ends inside it",
+        Flaw.CORRUPT_STREAM: "its {} stream is corrupt",
+    },
+    UNSAFE_MEMBER: {
+        Flaw.ESCAPING: "a member's path escapes the installation directory",
+        Flaw.CONTROL_CHARACTERS: "a member's name holds control characters",
+        Flaw.DUPLICATE: "a duplicate member: the archive holds the same name twice",
+        Flaw.SYMLINK: "a symlink member installs as a text file that holds its target's name",
+    },
+    WHEEL_METADATA: {
+        Flaw.FILE_NAME: "the file name is not NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM.whl",
+        Flaw.FILE_VERSION: "the file name's version, {}, is not a valid version",
+        Flaw.NO_DIST_INFO: "there is no .dist-info directory, so no WHEEL, METADATA or RECORD",
+        Flaw.SEVERAL_DIST_INFOS: "there is more than one .dist-info directory: {}",
+        Flaw.MISNAMED_DIST_INFO: "{} is not named for {}, as the file is",
+        Flaw.METADATA_MISSING: "{} is missing from {}",
+        Flaw.WHEEL_VERSION: "WHEEL has Wheel-Version '{}'; installers need 1.x",
+        Flaw.OTHER_TAGS: "the file name's tags ({}) are not those in WHEEL ({})",
+        Flaw.OTHER_NAME: "METADATA has Name '{}' but the file name says {}",
+        Flaw.OTHER_VERSION: "METADATA has Version '{}' but the file name says {}",
+        Flaw.OTHER_LOCAL_VERSION: "METADATA has Version '{}' but the file name says {}",
+        Flaw.BAD_REQUIREMENT: "METADATA has a Requires-Dist that pip rejects: {}",
+        Flaw.STRAY_DATA: "pip refuses a .data member outside purelib, platlib, scripts, headers "
+        "and data",
+    },
+    RECORD_MISMATCH: {
+        Flaw.RECORD_MISSING: "{} is missing from {}",
+        Flaw.RECORD_ENCODING: "RECORD is not UTF-8 (line {})",
+        Flaw.RECORD_FIELDS: "RECORD line {} has {} fields, not 3",
+        Flaw.RECORD_SYNTAX: "RECORD line {} is not valid CSV: {}",
+    },
+}
+RULE_OF = {flaw: rule for rule, flaws in WORDING.items() for flaw in flaws}
+MISMATCHES = {
+    "record_surplus": "RECORD lists {}, which the archive lacks",
+    "record_unlisted": "RECORD does not list {}",
+    "record_weak": "RECORD has no SHA-256 or stronger hash for {}",
+    "record_hex": "RECORD's hash for {} is hexadecimal, not URL-safe base64",
+    "record_base64": "RECORD's hash for {} is standard base64, not URL-safe base64",
+    "record_hash": "RECORD's hash does not match the contents of {}",
+    "record_size": "RECORD gives the wrong size for {}",
+}
 
 
-@checks(WHEEL_UNREADABLE, WHEEL_METADATA, RECORD_MISMATCH, UNSAFE_MEMBER)
+def describe(defect: Defect) -> str:
+    return WORDING[RULE_OF[defect.flaw]][defect.flaw].format(*defect.values)
+
+
+@checks(*WORDING)
 def container(subject: Subject) -> Iterator[Finding]:
-    artifact = subject.artifact
-    for defect in artifact.defects:
-        message = defect.message
-        if defect.topic == "unsafe":
-            message += f": {listing(defect.members, 2)}"
-        yield BY_TOPIC[defect.topic].finding(
+    for defect in subject.artifact.defects:
+        rule = RULE_OF[defect.flaw]
+        yield rule.finding(
             subject,
-            message,
+            describe(defect) + (f": {listing(defect.members, 2)}" if rule is UNSAFE_MEMBER else ""),
             defect.members,
-            key=re.sub(r"[(:'].*", "", defect.message),
-            severity=Severity.ERROR if defect.fatal else Severity.WARNING,
+            key=released_key(defect.flaw.name.lower(), *defect.values),
+            severity=Severity.ERROR if defect.prevents_installation else Severity.WARNING,
         )
-    by_cause = defaultdict(list)
-    for member in artifact.members.values():
+    found = Sightings[Defect, None](subject, WHEEL_UNREADABLE)
+    for member in subject.artifact.members.values():
         if member.contents and member.contents.unreadable:
-            by_cause[member.contents.unreadable].append(member.name)
-    for cause, names in by_cause.items():
-        message = f"{files(names)} cannot be extracted: {cause}"
-        yield WHEEL_UNREADABLE.finding(subject, message, names, key=_without_numbers(cause))
+            found.add(member.contents.unreadable, member.name)
+    for group in found:
+        key = re.sub(r"\d", "", released_key(group.cause.flaw.name.lower(), *group.cause.values))
+        yield group.finding(f"{group.who()} cannot be extracted: {describe(group.cause)}", key=key)
 
 
 @checks(RECORD_MISMATCH)
@@ -122,90 +173,34 @@ def recorded_files(subject: Subject) -> Iterator[Finding]:
     if artifact.record is None:
         return
     unhashed = {f"{artifact.dist_info}/RECORD{suffix}" for suffix in ("", ".jws", ".p7s")}
-    by_fault = defaultdict(list)
+    found = Sightings[str, None](subject, RECORD_MISMATCH)
     for name, member in artifact.members.items():
-        if name not in unhashed and (fault := _record_fault(member, artifact.record.get(name))):
-            by_fault[fault].append(name)
+        if name not in unhashed and (mismatch := _mismatch(member, artifact.record.get(name))):
+            found.add(mismatch, name)
     for name in artifact.record:
         if name not in artifact.members and not name.endswith("/"):
-            by_fault["RECORD lists {}, which the archive lacks"].append(name)
-    for fault, names in by_fault.items():
-        yield RECORD_MISMATCH.finding(subject, fault.format(files(names)), names, key=fault)
+            found.add("record_surplus", name)
+    for group in found:
+        yield group.finding(
+            MISMATCHES[group.cause].format(group.who()), key=released_key(group.cause)
+        )
 
 
-def _record_fault(member: Member, entry: tuple[str, str] | None) -> str | None:
+def _mismatch(member: Member, entry: tuple[str, str] | None) -> str | None:
     if entry is None:
-        return "RECORD does not list {}"
+        return "record_unlisted"
     if record.algorithm_of(entry) is None:
-        return "RECORD has no SHA-256 or stronger hash for {}"
+        return "record_weak"
     digest = member.contents.digest if member.contents else None
     if digest is None:
         return None  # reported as unreadable or unchecked
     recorded = entry[0].partition("=")[2]
     if recorded.rstrip("=") != digest:
         if recorded.lower() == base64.urlsafe_b64decode(digest + "==").hex():
-            return "RECORD's hash for {} is hexadecimal, not URL-safe base64"
+            return "record_hex"
         if recorded.rstrip("=").replace("+", "-").replace("/", "_") == digest:
-            return "RECORD's hash for {} is standard base64, not URL-safe base64"
-        return "RECORD's hash does not match the contents of {}"
+            return "record_base64"
+        return "record_hash"
     if entry[1] not in ("", str(member.storage.size)):
-        return "RECORD gives the wrong size for {}"
+        return "record_size"
     return None
-
-
-@checks(BINARY_CORRUPT)
-def whole_binaries(subject: Subject) -> Iterator[Finding]:
-    artifact = subject.artifact
-    if artifact.kind is Kind.SDIST:
-        return
-    needed = {
-        need.name.rpartition("/")[2].lower()
-        for member in artifact.native
-        for binary in member.binaries
-        for need in binary.needs
-    }
-    for member in artifact.members.values():
-        if member.contents is None or member.contents.head is None or member.binaries:
-            continue
-        name = extension_name(member.name)
-        loaded = member.basename.lower() in needed or bool(name and name.certain)
-        fault = member.contents.corrupt or _impostor(member, member.contents.head, loaded)
-        meant_to_load = is_named_like_binary(member.name) or bool(member.mode & 0o111)
-        certain = loaded or artifact.kind is Kind.FILE
-        certain = certain or (meant_to_load and not _looks_like_test_data(member))
-        if fault:
-            yield BINARY_CORRUPT.finding(
-                subject,
-                f"{member.basename} cannot be loaded: {fault}",
-                [member.name],
-                key=member.name,
-                severity=Severity.ERROR if certain else Severity.WARNING,
-            )
-
-
-def _looks_like_test_data(member: Member) -> bool:
-    return bool(TEST_DATA_PATH.search(member.name)) and not member.mode & 0o111
-
-
-def _impostor(member: Member, head: bytes, loaded: bool) -> str | None:
-    """What a file with a binary's name is instead, unless that is in order."""
-    if not is_named_like_binary(member.name):
-        return None
-    if has_binary_magic(head):
-        if head.startswith(b"MZ"):
-            return "it is truncated or corrupt: its PE header is missing"
-        is_object = head.startswith(ELF_MAGIC) and loaded
-        return "it is an object, debug or GPU file, not a shared library" if is_object else None
-    if not loaded and (LINKER_SCRIPT.match(head) or head.startswith((b"#!", b"\0asm"))):
-        return None
-    if what := describe(head):
-        return f"it is {what}"
-    if head.startswith(b"\0asm"):
-        return None  # an Emscripten extension
-    if member.storage.size == len(head) and is_named_like_binary(head.decode("latin-1")):
-        return "it is a text file that holds a symlink's target" if loaded else None
-    return "it is not an ELF, Mach-O or PE file"
-
-
-def _without_numbers(text: str) -> str:
-    return re.sub(r"[\d,]+", "", text)

@@ -16,8 +16,7 @@ from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.model import limits
 from builddoctor.model.english import listing
 from builddoctor.model.errors import CannotCheckError
-from builddoctor.model.options import Options
-from builddoctor.smoke.environment import interpreter, overlay, variables
+from builddoctor.smoke.environment import interpreter, overlay, unpacking, variables
 from builddoctor.smoke.environment.interpreter import Interpreter
 from builddoctor.smoke.observations import CannotRunError
 from builddoctor.system import processes
@@ -61,31 +60,41 @@ def scratch_directory() -> Iterator[Path]:
             raise
 
 
+def install_without_python(wheel: Artifact, place: Environment) -> None:
+    """Lay a wheel out for its programs alone."""
+    root = place.scratch / "env"
+    site = root / "lib" / "python{}.{}".format(*sys.version_info) / "site-packages"
+    place.scheme = {"platlib": str(site), "scripts": str(root / "bin"), "data": str(root)}
+    place.places = unpacking.destinations(wheel, place.scheme)
+    unpacking.unpack(wheel, place.scheme, place.python)
+
+
 def install(
     wheel: Artifact,
     companions: Sequence[Artifact],
     base: Interpreter,
-    scratch: Path,
-    options: Options,
-    child_variables: dict[str, str],
+    bare: Environment,
+    fresh: bool,
 ) -> Environment:
+    """A new environment in the scratch directory of `bare`, and with its variables."""
+    scratch, child_variables = bare.scratch, bare.variables
     wheels = [wheel]
     for other in companions:
         usable = other.kind is Kind.WHEEL and not other.damaged and not base.why_incompatible(other)
         if usable and all(other.project != chosen.project for chosen in wheels):
             wheels.append(other)
     directories = [other.path for other in companions if other.kind is Kind.DIRECTORY]
-    installed = {**base.installed, **interpreter.distributions_in(directories)}
-    if not options.fresh and (unmet := base.unmet(wheels, installed)):
+    installed = {**base.installed, **interpreter.metadata_directories(directories)}
+    if not fresh and (unmet := base.unmet(wheels, installed)):
         raise CannotRunError(
             f"{base.executable} lacks {listing(unmet)}; install that, name another "
             "interpreter with --python, or pass --fresh"
         )
-    empty = _create(base, scratch, child_variables, with_pip=options.fresh and not _has_pip())
-    places = overlay.destinations(wheel, empty.scheme)
-    if options.fresh:
+    empty = _create(base, scratch, child_variables, with_pip=fresh and not _has_pip())
+    places = unpacking.destinations(wheel, empty.scheme)
+    if fresh:
         _pip_install(wheels, empty, scratch)
-        others = interpreter.distributions_in([Path(empty.scheme["platlib"])])
+        others = interpreter.metadata_directories([Path(empty.scheme["platlib"])])
         neighbours = {
             name.rpartition("/")[2]
             for project, path in others.items()
@@ -94,21 +103,15 @@ def install(
         }
     else:
         for each in reversed(wheels):
-            overlay.unpack(each, overlay.destinations(each, empty.scheme), empty.executable)
+            unpacking.unpack(each, empty.scheme, empty.executable)
         neighbours = overlay.borrow(installed, [each.project for each in wheels], empty)
         for package in (path for path in directories if (path / "__init__.py").exists()):
             overlay.link(package, Path(empty.scheme["platlib"], package.name))
     neighbours |= {member.basename for other in companions for member in other.members.values()}
     search = os.pathsep.join([empty.scheme["scripts"], child_variables.get("PATH", os.defpath)])
-    return Environment(
-        scratch,
-        empty.executable,
-        {**child_variables, "PATH": search, "VIRTUAL_ENV": empty.prefix},
-        empty.scheme,
-        places,
-        neighbours,
-        empty.extension_suffixes,
-    )
+    settings = {**child_variables, "PATH": search, "VIRTUAL_ENV": empty.prefix}
+    found = empty.scheme, places, neighbours, empty.extension_suffixes
+    return Environment(scratch, empty.executable, settings, *found)
 
 
 def _has_pip() -> bool:

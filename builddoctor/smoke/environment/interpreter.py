@@ -15,13 +15,13 @@ from importlib.metadata import Distribution
 from pathlib import Path
 
 from packaging import tags
-from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from builddoctor.artifacts.model import Artifact
+from builddoctor.artifacts.requirements import applying
 from builddoctor.model import limits
 from builddoctor.model.errors import UsageError
 from builddoctor.system import processes
@@ -70,7 +70,7 @@ class Interpreter:
     @cached_property
     def installed(self) -> dict[str, Path]:
         """Each distribution's metadata directory, by normalised name."""
-        return distributions_in(map(Path, self.search_path))
+        return metadata_directories(map(Path, self.search_path))
 
     def why_incompatible(self, wheel: Artifact) -> str | None:
         """Why pip would refuse to install it."""
@@ -82,21 +82,12 @@ class Interpreter:
             return f"it requires Python {needed}, and {self.executable} is {version}"
         return None
 
-    def applicable(
-        self, requirements: Iterable[Requirement], extras: Iterable[str] = ("",)
-    ) -> Iterator[Requirement]:
-        for requirement in requirements:
-            try:
-                marker = requirement.marker
-                if not marker or any(marker.evaluate({**self.markers, "extra": x}) for x in extras):
-                    yield requirement
-            except (UndefinedComparison, UndefinedEnvironmentName, ValueError, KeyError):
-                yield requirement
-
     def unmet(self, wheels: Sequence[Artifact], installed: Mapping[str, Path]) -> list[str]:
         """What the wheels require that neither they nor `installed` provide."""
         given = {wheel.project: wheel.metadata for wheel in wheels if wheel.metadata}
-        waiting = [item for own in given.values() for item in self.applicable(own.requirements)]
+        waiting = [
+            item for own in given.values() for item in applying(own.requirements, self.markers)
+        ]
         seen, unmet = set(), []
         while waiting:
             requirement = waiting.pop(0)
@@ -112,11 +103,11 @@ class Interpreter:
                 unmet.append(f"{name}{wanted} (it has {version})")
             elif requirement.extras:
                 further = given[name].requirements if name in given else _requires(installed[name])
-                waiting += self.applicable(further, requirement.extras)
+                waiting += applying(further, self.markers, requirement.extras)
         return unmet
 
 
-def distributions_in(directories: Iterable[Path]) -> dict[str, Path]:
+def metadata_directories(directories: Iterable[Path]) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for directory in directories:
         entries = sorted(directory.glob("*.dist-info"))

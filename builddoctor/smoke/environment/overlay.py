@@ -1,4 +1,4 @@
-"""Lay a wheel, and links to what the user has installed, into one site-packages.
+"""Lay links to what the user has installed into the throw-away site-packages.
 
 A .pth file would do for imports, but `$ORIGIN/../torch/lib` needs a real neighbour.
 """
@@ -6,7 +6,6 @@ A .pth file would do for imports, but `$ORIGIN/../torch/lib` needs a real neighb
 from __future__ import annotations
 
 import contextlib
-import csv
 import os
 import shutil
 import stat
@@ -14,46 +13,9 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from builddoctor.artifacts import storage
-from builddoctor.artifacts.model import Artifact
+from builddoctor.artifacts import record
+from builddoctor.model.errors import DamagedError
 from builddoctor.smoke.environment.interpreter import Interpreter
-
-
-def destinations(wheel: Artifact, scheme: Mapping[str, str]) -> dict[str, Path]:
-    """Where each member installs."""
-    roots = {
-        "site": Path(scheme["platlib"]),
-        "scripts": Path(scheme["scripts"]),
-        "data": Path(scheme["data"]),
-        "headers": Path(scheme["data"], "include", "site", wheel.project),
-    }
-    places = {name: wheel.scheme_path(member) for name, member in wheel.members.items()}
-    return {name: roots[kind] / path for name, (kind, path) in places.items() if kind in roots}
-
-
-def unpack(wheel: Artifact, places: Mapping[str, Path], python: str | None = None) -> None:
-    for directory in {path.parent for path in places.values()}:
-        directory.mkdir(parents=True, exist_ok=True)
-    with wheel.path.open("rb") as archive:
-        for name, path in places.items():
-            member = wheel.members[name]
-            # A script may bear the name of one of the environment's links, such as `python`.
-            path.unlink(missing_ok=True)
-            with path.open("wb") as file:
-                file.writelines(storage.chunks(member.storage, archive))
-            is_script = wheel.scheme_path(member)[0] == "scripts"
-            if is_script and python and not member.binaries:
-                _point_at(python, path)
-            if is_script or member.binaries or member.mode & 0o111:
-                path.chmod(0o755)
-
-
-def _point_at(python: str, script: Path) -> None:
-    with script.open("rb") as file:
-        if not file.readline(100).startswith(b"#!python"):
-            return
-        body = file.read()
-    script.write_bytes(b"#!" + os.fsencode(python) + b"\n" + body)
 
 
 def link(source: Path, target: Path) -> None:
@@ -74,9 +36,8 @@ def link(source: Path, target: Path) -> None:
 
 def recorded_files(metadata: Path) -> list[str]:
     try:
-        text = (metadata / "RECORD").read_text(encoding="utf-8", errors="replace")
-        return [row[0] for row in csv.reader(text.splitlines()) if row]
-    except (OSError, csv.Error):
+        return list(record.parse((metadata / "RECORD").read_bytes()))
+    except (OSError, DamagedError):
         return []
 
 

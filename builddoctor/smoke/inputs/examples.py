@@ -1,70 +1,47 @@
 """Run the scripts given with --examples, and gather the op calls that they make."""
 
-from __future__ import annotations
-
 import os
-from collections import defaultdict
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
 
 from builddoctor.model import limits
-from builddoctor.smoke.context import SmokeContext
+from builddoctor.model.unchecked import Omitted
+from builddoctor.smoke.context import SmokeContext, trouble
 from builddoctor.smoke.environment import variables
-from builddoctor.smoke.stages import imports
 from builddoctor.smoke.wheel_index import is_importable
+from builddoctor.smoke.worker.messages import Import, ListRecordings, RunScript, Sample
 
-Recordings = dict[str, list[dict[str, Any]]]
 
-
-def record(context: SmokeContext, state: imports.Imported) -> Recordings:
-    directory = context.environment.scratch / "calls"
+def record(context: SmokeContext) -> tuple[Sample, ...]:
+    directory, seen = context.environment.scratch / "calls", context.seen
     directory.mkdir()
     modules: list[str] = []
-    for script in context.options.examples:
+    shared = str(directory), os.getcwd(), variables.of_caller(), limits.LARGEST_RECORDED_CALL
+    for script in context.plan.examples:
         context.progress(f"Recording {script.name}")
         before = len(os.listdir(directory))
-        reply = context.supervisor.ask(
-            "recording.run_script",
-            context.slow_seconds,
-            script=os.path.abspath(script),
-            directory=str(directory),
-            cwd=str(Path.cwd()),
-            variables=variables.of_caller(),
-            largest=limits.LARGEST_RECORDED_CALL,
-            every_op=context.contents.is_torch,
-        )
+        request = RunScript(os.path.abspath(script), *shared, every_op=context.index.is_torch)
+        reply = context.supervisor.ask(request, context.slow_seconds)
         # A script may change any of torch's settings.
         context.supervisor.restart()
-        modules += (reply.value or reply.journal).get("modules", [])
-        failure = f"it {reply.death}" if reply.death else (reply.value or {}).get("failure")
-        if reply.bug:
-            context.note_bug(str(script), reply)
-        elif failure:
-            what = f"the rest of {script}"
-            context.results.gap(what, context.environment.tidy(failure), required=True)
+        failure, imported = (reply.trouble, reply.journal.modules) if reply.trouble else reply.value
+        modules += imported
+        if failure:
+            reason = context.environment.tidy(failure)
+            seen.omit(Omitted.EXAMPLES, str(script), reason, f"the rest of {script}")
         elif len(os.listdir(directory)) == before:
             reason = "it makes no new call to the wheel's ops that can be replayed"
-            context.results.gap(str(script), reason)
-    if not context.contents.is_torch:
-        import_for_ops(context, state, modules, quietly=True)
-    recordings: Recordings = defaultdict(list)
-    for entry in context.supervisor.value("recording.index", directory=str(directory)):
-        recordings[entry["op"]].append(entry)
-    return dict(recordings)
+            seen.omit(Omitted.CASE, str(script), reason)
+    if not context.index.is_torch:
+        import_for_ops(context, modules, quietly=True)
+    return context.supervisor.ask(ListRecordings(str(directory))).value
 
 
-def import_for_ops(
-    context: SmokeContext, state: imports.Imported, modules: list[str], *, quietly: bool = False
-) -> None:
-    """Import modules that may register ops, kernels or rules, unless the package has."""
+def import_for_ops(context: SmokeContext, modules: Iterable[str], *, quietly: bool = False) -> None:
+    """Import modules that may register ops, kernels or rules."""
     for name in dict.fromkeys(filter(is_importable, modules)):
-        if context.supervisor.value("loading.is_imported", name=name):
-            continue
-        before = state.registrations
-        reply = imports.ask_import(context, state, name)
-        if imports.succeeded(reply):
-            line = f"import {name}" if state.registrations > before else ""
-            context.keep(imports.IMPORT, line, name=name)
+        before = context.registrations
+        if not (cause := trouble(context.load(Import(name)))):
+            context.keep(Import(name), f"import {name}" if context.registrations > before else "")
         elif not quietly:
-            cause = reply.death or context.environment.tidy(reply.value["errors"][0])
-            context.results.gap(name, "may register ops, but cannot be imported here", str(cause))
+            reason = "may register ops, but cannot be imported here"
+            context.seen.omit(Omitted.LOAD, name, reason, detail=cause)

@@ -1,264 +1,132 @@
 """Stage 1a: import the wheel's packages, as its users will."""
 
-from __future__ import annotations
-
 import json
-import re
-from dataclasses import dataclass, field
 
-from packaging.utils import canonicalize_name
+from builddoctor.analysis.loading.failure import Cause, Obstacle, RunEvidence
+from builddoctor.model.unchecked import Omitted
+from builddoctor.smoke import load_failures
+from builddoctor.smoke.context import SmokeContext, trouble
+from builddoctor.smoke.worker.messages import Import, LoadReport, Watch
+from builddoctor.system.processes import Death, describe_status
 
-from builddoctor.model.findings import Severity
-from builddoctor.platforms import providers
-from builddoctor.smoke import diagnosis
-from builddoctor.smoke.context import SmokeContext
-from builddoctor.smoke.observations import Fault, Topic, certainty
-from builddoctor.smoke.supervisor import Reply
-
-IMPORT = "loading.import_module"
-# A package's own way of saying that the machine lacks something.
-ABOUT_THE_MACHINE = re.compile(
-    r"(?i)\b(?:no|not|n't|unable|failed|missing|requires?)\b.*\b(?:gpus?|cuda|rocm|driver|display)\b"
-    r"|\b(?:gpus?|cuda|rocm|driver|display|library)\b.*\b(?:not|unavailable|missing)\b"
-    r"|(?:unable to|could ?n.t|cannot|failed to) (?:find|locate) .*lib"
-)
+TORCH = Import("torch")
+NO_LOADER_CAUSE = Cause(Obstacle.OTHER)
 
 
-@dataclass
-class Imported:
-    """`loads` holds, for each library that the packages tried to load, why it failed, or None."""
-
-    loads: dict[str, str | None] = field(default_factory=dict)
-    has_torch: bool = False
-    registrations: int = 0
-    # Why no kernel can be tried.
-    blocked: str | None = None
-    # The main package failed, and no loader said why.
-    unexplained: bool = False
-
-
-def import_packages(context: SmokeContext) -> Imported:
-    contents, environment = context.contents, context.environment
+def import_packages(context: SmokeContext) -> None:
+    index, environment, seen = context.index, context.environment, context.seen
     manifest = environment.scratch / "members.json"
     members = {str(path): name for name, path in environment.places.items()}
     manifest.write_text(json.dumps(members), encoding="utf-8")
-    context.keep("loading.watch", "", manifest=str(manifest), tracks_ops=not contents.is_torch)
-    state = Imported()
-    packages = contents.packages(environment.extension_suffixes)
-    sources = [name for name in packages if contents.member_of(name).endswith(".py")]
+    context.keep(Watch(str(manifest), tracks_ops=not index.is_torch))
+    packages = index.packages(environment.extension_suffixes)
+    sources = [name for name in packages if index.member_of(name).endswith(".py")]
     # A bare extension module cannot import torch for itself, so its users do.
-    if contents.is_autoloaded or (contents.needs_torch and packages[:1] != sources[:1]):
-        import_torch(context, state)
+    if index.is_autoloaded or (index.needs_torch and packages[:1] != sources[:1]):
+        import_torch(context)
     for name in packages:
         is_main = _is_main(context, name, packages)
         # Other extension modules are left to be loaded with the libraries.
-        if not state.blocked and (is_main or name in sources):
-            _import_package(context, state, name, is_main)
-    if contents.needs_torch and not state.has_torch and not state.blocked:
-        _put_torch_first(context)
-        import_torch(context, state)
-        entries = (item for item in contents.binaries if not contents.is_dependency(item))
-        if not all(map(contents.links_torch, entries)):
-            state.blocked = None  # torch serves only a part of it
-    return state
+        if not seen.blocked and (is_main or name in sources):
+            _import_package(context, name, is_main)
+    if index.needs_torch and not context.torch_version and not seen.blocked:
+        _start_again_with_torch(context)
+        entries = (item for item in index.binaries if not index.is_dependency(item))
+        if not all(map(index.links_torch, entries)):
+            seen.blocked = None  # torch serves only a part of it
 
 
 def _is_main(context: SmokeContext, name: str, packages: list[str]) -> bool:
-    contents = context.contents
-    if contents.is_namesake(name) or len(packages) == 1:
+    index = context.index
+    if index.is_namesake(name) or len(packages) == 1:
         return True
-    paths = (contents.wheel.scheme_path(member)[1] for member in contents.binaries)
+    paths = (index.wheel.scheme_path(member)[1] for member in index.binaries)
     prefix = name.replace(".", "/") + "/"
-    return not contents.is_namesake(packages[0]) and any(x.startswith(prefix) for x in paths)
+    return not index.is_namesake(packages[0]) and any(x.startswith(prefix) for x in paths)
 
 
-def _put_torch_first(context: SmokeContext) -> None:
+def _start_again_with_torch(context: SmokeContext) -> None:
     """Ops can be credited to a library only if torch is there when it loads."""
     context.supervisor.restart()
-    del context.supervisor.setup[1:]
-    for line in context.preamble:
-        context.supervisor.setup.append((IMPORT, {"name": line.removeprefix("import ")}))
-    context.supervisor.setup.insert(1, (IMPORT, {"name": "torch"}))
+    context.supervisor.setup.insert(1, TORCH)
+    import_torch(context)
 
 
-def ask_import(context: SmokeContext, state: Imported, name: str) -> Reply:
-    slow = context.contents.needs_torch or "torch" in declared(context) or name == "torch"
-    seconds = context.first_time_seconds if slow and not state.has_torch else None
-    return absorb(state, context.supervisor.case(IMPORT, seconds, name=name))
-
-
-def absorb(state: Imported, reply: Reply) -> Reply:
-    if reply.bug:
-        raise RuntimeError(reply.bug.strip().splitlines()[-1])
-    if reply.value:
-        state.loads |= reply.value["loads"]
-        state.has_torch = reply.value["has_torch"]
-        state.registrations = reply.value["registrations"]
-    return reply
-
-
-def succeeded(reply: Reply) -> bool:
-    return reply.passed and not reply.value["errors"]
-
-
-def import_torch(context: SmokeContext, state: Imported) -> None:
-    reply = ask_import(context, state, "torch")
-    if succeeded(reply):
-        context.keep(IMPORT, "", name="torch")
-    elif context.contents.is_autoloaded and (reply.value or {}).get("absent_module") != "torch":
-        _report(context, state, "torch", reply, is_main=True)
+def import_torch(context: SmokeContext) -> None:
+    result = context.load(TORCH)
+    is_absent = isinstance(result, LoadReport) and result.absent_module == "torch"
+    if not (cause := trouble(result)):
+        context.keep(TORCH)
+    elif context.index.is_autoloaded and not is_absent:
+        _record(context, "torch", result, is_main=True)
     else:
-        cause = reply.death or reply.value["errors"][0]
-        state.blocked = f"it needs torch, which cannot be imported here ({cause}); see --python"
+        reason = f"it needs torch, which cannot be imported here ({cause}); see --python"
+        context.seen.blocked = reason
 
 
-def _import_package(context: SmokeContext, state: Imported, name: str, is_main: bool) -> None:
+def _import_package(context: SmokeContext, name: str, is_main: bool) -> None:
     context.progress(f"Importing {name}")
-    reply = ask_import(context, state, name)
-    contents = context.contents
-    lacks_torch = reply.value and not reply.value["has_torch"] and not contents.is_torch
-    if not succeeded(reply) and contents.needs_torch and lacks_torch:
-        _put_torch_first(context)
-        import_torch(context, state)
-        if state.blocked:
+    index, seen = context.index, context.seen
+    first = result = context.load(Import(name))
+    lacks_torch = index.needs_torch and not (context.torch_version or index.is_torch)
+    if isinstance(first, LoadReport) and first.errors and lacks_torch:
+        _start_again_with_torch(context)
+        if seen.blocked:
             return
-        first, reply = reply, ask_import(context, state, name)
-        if succeeded(reply):
-            cause = context.environment.tidy(first.value["errors"][-1])
-            message = f"import {name} fails unless torch is imported first: {cause}"
-            place = (contents.member_of(name),)
-            fault = Fault(
-                Topic.IMPORT,
-                name,
-                Severity.WARNING,
-                message,
-                place,
-                None,
-                f"import {name}",
-                {"needs": "torch"},
+        if not trouble(result := context.load(Import(name))):
+            run = RunEvidence(
+                f"import {name}", package=name, errors=first.errors, works_after="torch"
             )
-            context.results.faults.append(fault)
-    if not succeeded(reply):
-        _report(context, state, name, reply, is_main=is_main)
-    elif other := reply.value["shadowed_by"]:
-        reason = f"`import {name}` gives {context.environment.tidy(other)}, not the wheel's copy"
+            seen.failures.append(
+                load_failures.observed(index.member_of(name), NO_LOADER_CAUSE, run, index)
+            )
+    if isinstance(result, Death) or result.errors:
+        _record(context, name, result, is_main=is_main)
+    elif result.shadowed_by:
+        other = context.environment.tidy(result.shadowed_by)
+        reason = f"`import {name}` gives {other}, not the wheel's copy"
         if is_main:
-            state.blocked = reason
+            seen.blocked = reason
         else:
-            context.results.gap(name, reason)
+            seen.omit(Omitted.LOAD, name, reason)
     else:
-        context.loading.passed += 1
-        context.keep(IMPORT, f"import {name}", name=name)
+        seen.loading.passed += 1
+        context.keep(Import(name), f"import {name}")
 
 
-def declared(context: SmokeContext) -> set[str]:
-    metadata = context.contents.wheel.metadata
-    return {canonicalize_name(item.name) for item in (metadata.requirements if metadata else ())}
-
-
-def is_others_module(context: SmokeContext, module: str | None) -> bool:
-    top = (module or "").partition(".")[0]
-    return bool(top) and not any(
-        path.startswith((f"{top}/", f"{top}.")) for path in context.contents.site
-    )
-
-
-def _absence_excuse(context: SmokeContext, module: str | None) -> str | None:
-    if not module or not is_others_module(context, module):
-        return None
-    top = module.partition(".")[0]
-    # Many extensions leave it to their users to choose a build of torch.
-    optional = any(providers.resembles(top, name) for name in declared(context)) or top == "torch"
-    if optional and "." not in module:
-        return f"it imports {top}, which is not installed here; install that, or see --python"
-    return None
-
-
-def _excuse(context: SmokeContext, reply: Reply, cause: diagnosis.Cause | None) -> str | None:
-    """Why a failed import is the environment's fault."""
-    if reply.death:
-        return None
-    absent, elsewhere = reply.value["absent_module"], reply.value["raised_in"]
-    if elsewhere and (
-        is_others_module(context, absent) or (cause and not any(reply.value["loads"].values()))
-    ):
-        return context.environment.tidy(
-            f"{elsewhere}, not the wheel's, raises {reply.value['errors'][0]}"
-        )
-    if cause and (reason := diagnosis.excuse(cause, context.contents)):
-        return f"it is {reason} ({cause.library})"
-    return _absence_excuse(context, absent)
-
-
-def _report(
-    context: SmokeContext, state: Imported, name: str, reply: Reply, *, is_main: bool
-) -> None:
-    contents, tidy = context.contents, context.environment.tidy
-    errors = [tidy(text) for text in reply.value["errors"]] if reply.value else []
-    culprit, cause = _true_cause(context, state, errors)
-    if reason := _excuse(context, reply, cause):
-        context.loading.not_exercised += 1
-        if is_main:
-            state.blocked = f"{name} cannot be imported: {reason}"
-        else:
-            context.results.gap(f"import {name}", reason)
-        return
-    key, details = name, {"module": name}
-    if reply.death:
-        culprit = reply.journal.get("loading")
-        message = f"import {name} {reply.death}" + (f" while loading {culprit}" if culprit else "")
-    elif cause:
-        key, details = cause.key, details | cause.details
-        subject = f"{culprit.rpartition('/')[2]} does not load: " if culprit else ""
-        message = f"import {name} fails because {subject}{cause}"
-        if cause.text not in errors[0]:
-            message += f" (users see only: {errors[0]})"
+def _record(context: SmokeContext, name: str, result: LoadReport | Death, *, is_main: bool) -> None:
+    index, environment, code = context.index, context.environment, f"import {name}"
+    run = RunEvidence(code, neighbours=environment.neighbours, package=name, is_main=is_main)
+    if isinstance(result, Death):
+        culprit, cause = context.died_in, Cause(Obstacle.DEATH, describe_status(result.status))
+        run = run._replace(death=result)
     else:
-        message = f"import {name} fails with {errors[0]}"
-        if len(errors) > 1:
-            message += f", after {errors[-1]}"
-    environmental = any(map(ABOUT_THE_MACHINE.search, errors))
-    if cause:
-        is_usual = (
-            diagnosis.is_common_package(cause.library) and cause.library not in contents.shipped
-        )
-        environmental = is_usual or diagnosis.is_shadowed(cause, contents)
-    code = f"import {name}"
-    if culprit and cause:
-        retry = f"ctypes.CDLL({context.path_code(culprit)})  # shows the true cause"
-        code = f"try:\n    {code}\nexcept Exception:\n    {retry}\n    raise"
-    context.results.faults.append(
-        Fault(
-            Topic.IMPORT,
-            key,
-            certainty(is_main and not environmental),
-            message,
-            (culprit or contents.member_of(name),),
+        culprit, cause = _true_cause(context, result.errors)
+        if culprit:
+            retry = f"ctypes.CDLL({context.path_code(culprit)})  # shows the true cause"
+            code = f"try:\n    {code}\nexcept Exception:\n    {retry}\n    raise"
+        absent = result.absent_module
+        run = run._replace(
             reproducer=context.reproducer(code, torch=False, wheel=False),
-            details=details,
+            errors=result.errors,
+            raised_in=result.raised_in and environment.tidy(result.raised_in),
+            absent_module=absent if absent and index.is_others(absent) else None,
+            deliberate=result.deliberate,
         )
-    )
+        context.is_unexplained = is_main and cause is NO_LOADER_CAUSE and not absent
+    path = culprit or index.member_of(name)
+    context.seen.failures.append(load_failures.observed(path, cause, run, index))
     if is_main:
-        state.blocked = f"{name} cannot be imported"
-        state.unexplained = bool(errors) and not cause and not reply.value["absent_module"]
+        context.seen.blocked = f"{name} cannot be imported"
 
 
-def _true_cause(
-    context: SmokeContext, state: Imported, errors: list[str]
-) -> tuple[str | None, diagnosis.Cause | None]:
-    """The loader's own complaint, which packages often swallow or replace."""
-    contents, environment = context.contents, context.environment
-    failed = {name: environment.tidy(text) for name, text in state.loads.items() if text}
+def _true_cause(context: SmokeContext, errors: tuple[str, ...]) -> tuple[str | None, Cause]:
+    """The loader's own complaint, which packages often swallow or replace, and its file."""
+    if errors[0].startswith(("ModuleNotFound", "SyntaxError")):
+        return None, NO_LOADER_CAUSE
+    failed = {name: context.environment.tidy(text) for name, text in context.loads.items() if text}
     raised = [name for name, text in failed.items() if any(text[:200] in x for x in errors)]
-    causes = [
-        (name, diagnosis.read_cause(text, member, contents, environment.neighbours))
-        for name, text, member in (
-            *((name, failed[name], contents.wheel.members[name]) for name in (*raised, *failed)),
-            *((None, text, None) for text in errors),
-        )
-    ]
-    telling = (pair for pair in causes if pair[1].library or pair[1].symbol)
-    is_unrelated = any(text.startswith(("ModuleNotFound", "SyntaxError")) for text in errors[:1])
-    if is_unrelated or not errors:
-        return None, None
-    return next(telling, causes[0] if failed else (None, None))
+    texts = [*((name, failed[name]) for name in (*raised, *failed)), *(("", x) for x in errors)]
+    causes = [(name, load_failures.read_cause(text, name, context.index)) for name, text in texts]
+    telling = (pair for pair in causes if pair[1].name)
+    return next(telling, causes[0] if failed else (None, NO_LOADER_CAUSE))

@@ -1,174 +1,132 @@
 """Stage 1b: load each native library directly, since packages swallow load errors."""
 
-from __future__ import annotations
+from collections.abc import Iterable
 
-import re
-from collections import defaultdict
-
+from builddoctor.analysis.loading.failure import Cause, Obstacle, RunEvidence
 from builddoctor.artifacts.model import Member
-from builddoctor.model.english import files
-from builddoctor.model.findings import Severity
-from builddoctor.smoke import diagnosis
-from builddoctor.smoke.context import SmokeContext
-from builddoctor.smoke.diagnosis import Cause, LoadFailure
-from builddoctor.smoke.observations import Fault, Topic
-from builddoctor.smoke.stages import imports
-from builddoctor.smoke.stages.imports import IMPORT, Imported
-from builddoctor.smoke.supervisor import Reply
-
-LOAD = "loading.load_library"
-PYTHON_SPECIFIC = re.compile(r"\.(?:cpython-|cp\d|pypy)[^.]*\.(?:so|pyd)$")
+from builddoctor.model.unchecked import Omitted
+from builddoctor.platforms.file_patterns import extension_name
+from builddoctor.smoke import load_failures
+from builddoctor.smoke.context import SmokeContext, trouble
+from builddoctor.smoke.worker.messages import Import, Load, LoadReport
+from builddoctor.system.processes import Death, describe_status
 
 
 class Libraries:
-    def __init__(self, context: SmokeContext, state: Imported) -> None:
-        self.context, self.state, self.contents = context, state, context.contents
-        suffixes = tuple(context.environment.extension_suffixes)
-        specific = tuple(filter(PYTHON_SPECIFIC.search, suffixes))
-        self.modules = {
-            member: self.contents.module_name(member, suffixes)
-            for member, binary in self.contents.binaries.items()
-            if not binary.executable and member.name in context.environment.places
-        }
-        for member in list(self.modules):
-            if PYTHON_SPECIFIC.search(member.name) and not member.name.endswith(specific):
-                context.results.gap(member.basename, "built for another version of Python")
-                del self.modules[member]
-            elif self.contents.links_torch(member) and not state.has_torch:
-                context.results.gap(
-                    member.basename, "in need of torch, which is not installed here"
-                )
-                del self.modules[member]
-        self.swallowed = {member for member in self.modules if state.loads.get(member.name)}
-        self.loaded = {m for m in self.modules if state.loads.get(m.name, "") is None}
-        self.failures: dict[Member, LoadFailure] = {}
+    """The wheel's extension modules and shared libraries, and which of them have loaded."""
 
-    def is_entry(self, member: Member) -> bool:
+    def __init__(self, context: SmokeContext) -> None:
+        self.context, self.index = context, context.index
+        suffixes = context.environment.extension_suffixes
+        # For each: the name under which it is imported, if it is.
+        self.modules: dict[Member, str | None] = {}
+        for member, binary in self.index.binaries.items():
+            name = extension_name(member.name)
+            if binary.executable or member.name not in context.environment.places:
+                continue
+            if (
+                name
+                and not name.tag.startswith("abi3")
+                and not any(name.tag in x for x in suffixes)
+            ):
+                context.seen.omit(
+                    Omitted.LOAD, member.basename, "built for another version of Python"
+                )
+            elif not context.torch_version and self.index.links_torch(member):
+                reason = "in need of torch, which is not installed here"
+                context.seen.omit(Omitted.LOAD, member.basename, reason)
+            else:
+                self.modules[member] = self.index.module_name(member, suffixes)
+        self.swallowed = {member for member in self.modules if context.loads.get(member.name)}
+        self.loaded = {m for m in self.modules if context.loads.get(m.name, "") is None}
+        self.failures: dict[Member, tuple[Cause, Death | None]] = {}
+
+    def _is_entry(self, member: Member) -> bool:
         """Whether it must load on its own account, not only through a binary that needs it."""
-        return (
-            bool(self.modules[member])
-            or member in self.swallowed
-            or (not self.contents.is_dependency(member))
-        )
+        return member in self.swallowed or not self.index.is_dependency(member)
 
     def load_all(self) -> None:
         def order(member: Member) -> tuple[bool, bool, str]:
             return member not in self.swallowed, not self.modules[member], member.name
 
-        entries = sorted(filter(self.is_entry, self.modules), key=order)
-        for member in entries:
+        for member in sorted(filter(self._is_entry, self.modules), key=order):
             if member not in self.loaded:
                 self._try(member)
         # One may load only after another, which its package imports first.
-        for failure in list(self.failures.values()):
-            if failure.cause.library in self.contents.shipped and not failure.swallowed:
-                self._try(failure.member)
-        reached = {
-            self.contents.shipped.get(name)
-            for member in self.loaded
-            for name in self.contents.all_needs(member)
-        }
-        working = set(self.loaded)
+        for member, (cause, _) in list(self.failures.items()):
+            if self.index.model.shipped(cause.library or "") and member not in self.swallowed:
+                self._try(member)
+        working, tally = set(self.loaded), self.context.seen.loading
+        reached, lost = map(self._with_dependencies, (working, self.failures))
         for member in self.modules:
-            if member in reached and member not in self.failures:
-                self.loaded.add(member)
-            elif not self.is_entry(member) and member not in self.loaded:
-                self._try_dependency(member)
-        self.context.supervisor.unconfirmed.clear()
-        self.context.loading.passed += len(self.loaded)
-        self._report(working)
+            if member in reached or member in self.failures:
+                tally.passed += member not in self.failures
+            # Whatever needs it has been tried already, so only a success tells anything.
+            elif member in lost or trouble(self.context.load(self._by_path(member))):
+                tally.not_exercised += 1
+            else:
+                tally.passed += 1
+        self._record(working)
         if self.failures and not working:
-            self.state.blocked = "none of its libraries loads here"
+            self.context.seen.blocked = "none of its libraries loads here"
 
     def look_for_hidden_cause(self) -> None:
         """The package may have hidden a failure in a loader that is not watched, such as cffi's."""
         for member, module in self.modules.items():
-            if not module and self.is_entry(member) and member not in self.loaded:
+            if not module and self._is_entry(member) and member not in self.loaded:
                 self._try(member)
-        self.context.supervisor.unconfirmed.clear()
-        self._report(self.loaded)
+        self._record(self.loaded)
 
-    def _ask_load(self, member: Member) -> Reply:
-        path = str(self.context.environment.places[member.name])
-        return imports.absorb(self.state, self.context.supervisor.case(LOAD, path=path))
+    def _with_dependencies(self, members: Iterable[Member]) -> set[Member]:
+        return {other for member in members for other in self.index.entry(member).loader.images}
 
-    def _try_dependency(self, member: Member) -> None:
-        """Whatever needs it has been judged already, so only a success tells anything."""
-        needed_by_failure = any(
-            member.basename in self.contents.all_needs(other) for other in self.failures
+    def _by_path(self, member: Member) -> Load:
+        return Load(str(self.context.environment.places[member.name]))
+
+    def _line(self, member: Member, module: str | None) -> str:
+        return (
+            f"import {module}" if module else f"ctypes.CDLL({self.context.path_code(member.name)})"
         )
-        if not needed_by_failure and imports.succeeded(self._ask_load(member)):
-            self.loaded.add(member)
-        else:
-            self.context.loading.not_exercised += 1
 
     def _try(self, member: Member) -> None:
         context, module = self.context, self.modules[member]
         context.progress(f"Loading {member.basename}")
         self.failures.pop(member, None)
-        self.state.loads.pop(member.name, None)
-        registrations = self.state.registrations
-        reply = (
-            imports.ask_import(context, self.state, module) if module else self._ask_load(member)
-        )
-        if module and not imports.succeeded(reply) and not self._is_its_own(member, reply):
+        context.loads.pop(member.name, None)
+        registrations = context.registrations
+        result = context.load(Import(module) if module else self._by_path(member))
+        if module and trouble(result) and not self._is_its_own(member, result):
             # Something else that its import needs has failed, such as an optional dependency.
-            module, reply = None, self._ask_load(member)
-        if not imports.succeeded(reply):
-            self.failures[member] = self._failure(member, reply)
-            if "TLS" in self.failures[member].cause.text and context.supervisor.worker.cases > 1:
+            module, result = None, context.load(self._by_path(member))
+        if isinstance(result, Death):
+            self.failures[member] = Cause(Obstacle.DEATH, describe_status(result.status)), result
+        elif result.errors:
+            text = context.environment.tidy(context.loads.get(member.name) or result.errors[0])
+            self.failures[member] = load_failures.read_cause(text, member.name, self.index), None
+            if "TLS" in text and context.supervisor.worker.cases > 1:
                 context.supervisor.restart()  # the libraries before it have used that up
                 self._try(member)
-            return
-        self.loaded.add(member)
-        if self.state.registrations > registrations or self._may_add_kernels(member):
-            if module:
-                context.keep(IMPORT, f"import {module}", name=module)
-            else:
-                line = f"ctypes.CDLL({context.path_code(member.name)})"
-                context.keep(LOAD, line, path=str(context.environment.places[member.name]))
-
-    def _may_add_kernels(self, member: Member) -> bool:
-        return self.contents.links_torch(member) and not self.contents.is_torch
-
-    def _is_its_own(self, member: Member, reply: Reply) -> bool:
-        if reply.death:
-            return reply.journal.get("loading") == member.name
-        text = self.state.loads.get(member.name)
-        # A module that is imported out of turn may find its package half made.
-        return bool(text) and not reply.value["absent_module"] and "partially init" not in str(text)
-
-    def _failure(self, member: Member, reply: Reply) -> LoadFailure:
-        environment = self.context.environment
-        if reply.death:
-            cause = Cause(f"loading it {reply.death}")
         else:
-            text = environment.tidy(self.state.loads.get(member.name) or reply.value["errors"][0])
-            cause = diagnosis.read_cause(text, member, self.contents, environment.neighbours)
-        is_module, crashed = bool(self.modules[member]), reply.death is not None
-        return LoadFailure(member, cause, is_module, member in self.swallowed, crashed)
+            self.loaded.add(member)
+            may_add_kernels = not self.index.is_torch and self.index.links_torch(member)
+            if context.registrations > registrations or may_add_kernels:
+                request = Import(module) if module else self._by_path(member)
+                context.keep(request, self._line(member, module))
 
-    def _report(self, working: set[Member]) -> None:
-        context = self.context
-        groups: dict[tuple[str, Severity], list[LoadFailure]] = defaultdict(list)
-        for member, failure in self.failures.items():
-            verdict = diagnosis.judge(
-                failure, working, self.contents, context.environment.neighbours
-            )
-            if isinstance(verdict, Severity):
-                groups[failure.cause.key, verdict].append(failure)
-            else:
-                context.loading.not_exercised += 1
-                context.results.gap(member.basename, verdict, failure.cause.library or "")
-        for (key, severity), failures in groups.items():
-            first, names = failures[0], tuple(failure.member.name for failure in failures)
-            message = f"{files(names, 'does', 'do')} not load: {first.cause}"
-            if first.swallowed:
-                message += "; the package hides the error when it is imported"
-            module = self.modules[first.member]
-            line = f"import {module}" if module else f"ctypes.CDLL({context.path_code(names[0])})"
-            torch = self.contents.links_torch(first.member)
-            code = context.reproducer(line, torch=torch)
-            context.results.faults.append(
-                Fault(Topic.IMPORT, key, severity, message, names, None, code, first.cause.details)
+    def _is_its_own(self, member: Member, result: LoadReport | Death) -> bool:
+        if isinstance(result, Death):
+            return self.context.died_in == member.name
+        text = self.context.loads.get(member.name) or ""
+        # A module that is imported out of turn may find its package half made.
+        return bool(text) and not result.absent_module and "partially init" not in text
+
+    def _record(self, working: set[Member]) -> None:
+        context, neighbours = self.context, self.context.environment.neighbours
+        context.supervisor.unconfirmed.clear()
+        for member, (cause, death) in self.failures.items():
+            line, swallowed = self._line(member, self.modules[member]), member in self.swallowed
+            code = context.reproducer(line, torch=self.index.links_torch(member))
+            run = RunEvidence(code, working, neighbours, death=death, swallowed=swallowed)
+            context.seen.failures.append(
+                load_failures.observed(member.name, cause, run, self.index)
             )

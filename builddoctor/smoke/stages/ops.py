@@ -1,276 +1,231 @@
 """Stages 3 and 4: exercise one of the wheel's ops on each device, then its sharding rules."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from builddoctor.model import limits
-from builddoctor.model.findings import Severity
-from builddoctor.smoke import wording
+from builddoctor.model.unchecked import Omitted
+from builddoctor.smoke import devices, dispatch
 from builddoctor.smoke.context import SmokeContext
-from builddoctor.smoke.devices import Device
-from builddoctor.smoke.inputs.examples import Recordings
-from builddoctor.smoke.observations import Fault, Topic, certainty
-from builddoctor.smoke.stages.registrations import Op
+from builddoctor.smoke.observations import NO_KERNEL, NOT_EXERCISED, PASSED, OpFault, Tally
 from builddoctor.smoke.supervisor import Reply
+from builddoctor.smoke.worker.messages import (
+    Aspect,
+    Choice,
+    Compared,
+    Device,
+    Fault,
+    Guess,
+    ListVariations,
+    NotExercised,
+    Op,
+    OpCase,
+    Outcome,
+    Refused,
+    Sample,
+    Variation,
+)
+from builddoctor.system.processes import Death
 
-Sample = dict[str, Any]
-PASSED, WARNING, FAILED = "passed", "warning", "failed"
-NOT_EXERCISED, NO_KERNEL = "not exercised", "no kernel"
-GUESSES_FAIL = "no guessed input is accepted; record a call with --examples"
-TAKES_PATH = "a file path is never invented, nor a call with one replayed"
-CPU = Device("cpu", "cpu")
+CPU, PLAIN = Device("cpu", "cpu"), Variation("plain")
+OUT_STATES = {"contents": "is not zeroed", "dtype": "has another dtype"}
+LONGEST_REFUSAL = 140
 
 
-class Exercise:
+class OpExercise:
+    """One op's cases: first a search for calls that it accepts, then their variations."""
+
     def __init__(
-        self, context: SmokeContext, op: Op, devices: Sequence[Device], calls: Recordings
+        self, context: SmokeContext, op: Op, chosen: Sequence[Device], recorded: Sequence[Sample]
     ) -> None:
-        self.context, self.op, self.devices = context, op, devices
-        self.recorded = calls.get(op.name) or calls.get(op.functional or "") or []
-        self.is_guessed = not self.recorded
-        self.crashing_guesses: list[list[int]] = []
-        self.statuses: dict[str, str] = {}
+        self.context, self.op, self.devices, self.recorded = context, op, chosen, recorded
+        self.samples: list[Sample] = []
+        self.crashing_guesses: list[Choice] = []
+        self.faulty_on: set[str] = set()
         # For each device that gave no result: what the op, or its input, raised.
         self.refusals: dict[str, str] = {}
-        self.why_no_sample = GUESSES_FAIL if self.is_guessed else "no recorded call can be replayed"
-        self.samples: list[Sample] = []
+        self.why_no_sample = "no recorded call can be replayed"
 
     def find_samples(self, functional: Sequence[Sample]) -> None:
         """Each has a home: a real device on which the call succeeds, the CPU if possible.
 
         An `out` variant starts from the samples of its functional form, whose results size it.
         """
-        real = [CPU, *(device for device in self.devices if device.kind not in ("cpu", "meta"))]
-        homes = [device for device in real if self.op.runs_on(device.name)]
+        real = [CPU, *(device for device in self.devices if device.target not in ("cpu", "meta"))]
+        homes = [device for device in real if dispatch.runs_on(self.op, device.name)]
         if self.op.takes_path:
-            self.why_no_sample = TAKES_PATH
+            self.why_no_sample = "a file path is never invented, nor a call with one replayed"
         elif not homes:
             self.why_no_sample = "no kernel for a device that is here"
-        elif self.recorded:
-            for entry in self.recorded:
-                self._find_working_device({"file": entry["file"], "size": entry["size"]}, homes)
         else:
-            for sample in functional:
-                self._find_working_device(
-                    {"choice": sample["choice"], "of": self.op.functional}, homes
-                )
-            for home in () if self.samples or self.statuses else homes:
-                if (choice := self._search(home)) is not None:
-                    self._find_working_device({"choice": choice}, [home])
-                    break
+            for sample in self.recorded or functional:
+                self._find_working_device(sample, homes)
+            if not self.recorded:
+                self.why_no_sample = "no guessed input is accepted; record a call with --examples"
+                for home in () if self.samples or self.faulty_on else homes:
+                    if guess := self._guess(home):
+                        self._find_working_device(guess, [home])
+                        break
 
     def _find_working_device(self, source: Sample, homes: list[Device]) -> None:
         for home in homes:
-            sample = {**source, "home": home.target, "on_cpu": home is CPU}
-            if self._fits(sample, home) and self._run(sample, home, ["plain"]).passed:
+            sample = replace(source, home=home.target)
+            if self._fits(sample, home) and _is_accepted(self._run(sample, home, PLAIN)):
                 self.samples.append(sample)
                 return
 
-    def _search(self, home: Device) -> list[int] | None:
+    def _guess(self, home: Device) -> Sample | None:
         supervisor, avoid = self.context.supervisor, self.crashing_guesses
         seconds = min(supervisor.seconds, limits.SEARCH_SECONDS)
         while len(avoid) < limits.CRASHES_EACH_SEARCH:
-            arguments = {"op": self.op.name, "device": home.target, "avoid": avoid}
-            reply = supervisor.ask("guessing.search", seconds, **arguments)
-            choice = reply.journal.get("choice")
-            if reply.passed:
-                return list(reply.value)
-            if choice is None or not (reply.death or reply.fault):
-                self._record(reply, home, ["plain"])
+            reply = supervisor.ask(Guess(self.op.name, home.target, tuple(avoid)), seconds)
+            if not reply.trouble:
+                return reply.value
+            if reply.journal.choice is None or not isinstance(reply.result, Death | Fault):
+                self._outcome(reply, home, PLAIN)
                 return None
-            avoid.append(choice)
-            if home.name in self.statuses:
+            avoid.append(reply.journal.choice)
+            if home.name in self.faulty_on:
                 continue
             # The worker is new, so this is the confirmation.
-            sample = {"choice": choice, "home": home.target, "on_cpu": home is CPU}
-            again = self._run(sample, home, ["plain"])
-            if again.passed:
-                return list(choice)
+            sample = Sample(self.op.name, home.target, choice=reply.journal.choice)
+            again = supervisor.case(self._case(sample, home, PLAIN))
+            if _is_accepted(self._outcome(again, home, PLAIN)):
+                return sample
             if again.death and again.death.status is None:
                 break
         return None
 
     def _fits(self, sample: Sample, device: Device) -> bool:
         # A case holds several copies of the input, some of them widened.
-        if sample.get("size", 0) <= device.case_bytes(2 * limits.LARGEST_RECORDED_CALL):
+        if sample.size <= devices.case_bytes(device, 2 * limits.LARGEST_RECORDED_CALL):
             return True
         self.refusals[device.name] = "its input is too large for the memory that is free"
         return False
 
     def run(self) -> None:
+        op, idle = self.op, []
         for device in self.devices:
-            self.context.progress(f"{device.name}: {self.op.name}")
-            if not self.op.runs_on(device.name):
-                self.statuses[device.name] = NO_KERNEL
-            elif self.samples:
-                self._vary(device)
-            elif device.kind == "meta" and self.op.takes_tensors and not self.op.takes_path:
-                self._meta_alone(device)
-            status = self.statuses.setdefault(device.name, NOT_EXERCISED)
-            tally = self.context.results.devices[device.name]
-            tally.ops[self.op.name] = status
-            if status == NOT_EXERCISED:
-                tally.not_exercised += 1
-        self._explain()
-
-    def _explain(self) -> None:
-        idle = [name for name in self.statuses if self.statuses[name] == NOT_EXERCISED]
-        if idle and not self.samples:
-            refusal = next((why for name, why in self.refusals.items() if name != "meta"), "")
-            self.context.results.gap(self.op.name, self.why_no_sample, wording.brief(refusal))
-            return
+            self.context.progress(f"{device.name}: {op.name}")
+            tally = self.context.seen.devices[device.name]
+            if not dispatch.runs_on(op, device.name):
+                tally.ops[op.name] = NO_KERNEL
+                continue
+            passed, not_exercised = tally.passed, tally.not_exercised
+            if self.samples:
+                self._vary(device, tally)
+            elif device.target == "meta" and op.takes_tensors and not op.takes_path:
+                self._run(None, device, Variation("meta"))
+            tally.ops[op.name] = PASSED if tally.passed > passed else NOT_EXERCISED
+            if tally.passed == passed and device.name not in self.faulty_on:
+                idle.append(device.name)
+                tally.not_exercised = max(tally.not_exercised, not_exercised + 1)
         for name in idle:
-            refusal = wording.brief(self.refusals.get(name, ""))
-            self.context.results.gap(self.op.name, f"the call does not run on {name}", refusal)
+            reason, refusal = f"nothing was compared on {name}", self.refusals.get(name, "")
+            if not self.samples:
+                real = (why for where, why in self.refusals.items() if where != "meta")
+                reason, refusal = self.why_no_sample, next(real, "")
+            self.context.seen.omit(Omitted.OP, op.name, reason, detail=_brief(refusal))
 
-    def _vary(self, device: Device) -> None:
+    def _vary(self, device: Device, tally: Tally) -> None:
         # One cause, one finding: a kind of variation is dropped once it has shown a fault.
         faulty: set[str] = set()
-        for sample in self.samples:
-            for variation in self._plan(sample, device):
-                if variation[0] in faulty:
-                    continue
-                reply = self._run(sample, device, variation)
-                if reply.passed:
-                    self.context.results.devices[device.name].passed += 1
-                    self.statuses.setdefault(device.name, PASSED)
-                elif reply.fault or reply.death:
-                    faulty.add(variation[0])
-                if variation == ["plain"] and not reply.passed:
+        for sample in (item for item in self.samples if self._fits(item, device)):
+            listed = self.context.supervisor.case(
+                ListVariations(self.op.name, sample, device.target)
+            )
+            if listed.trouble:
+                self._outcome(listed, device, PLAIN)
+                continue
+            for variation in (item for item in listed.value if item.kind not in faulty):
+                outcome = self._run(sample, device, variation)
+                if isinstance(outcome, Fault):
+                    faulty.add(variation.kind)
+                if variation != PLAIN:
+                    tally.count(outcome)
+                elif not _is_accepted(outcome):
                     break
-            if "plain" in faulty:
+            if PLAIN.kind in faulty:
                 break
 
-    def _plan(self, sample: Sample, device: Device) -> Iterator[list[str]]:
-        if self._fits(sample, device):
-            supervisor = self.context.supervisor
-            reply = supervisor.case(
-                "variations.plan", op=self.op.name, sample=sample, device=device.target
-            )
-            self._record(reply, device, ["plain"])
-            yield from reply.value or ()
-
-    def _meta_alone(self, device: Device) -> None:
-        reply = self.context.supervisor.case(
-            "variations.meta_without_sample",
-            op=self.op.name,
-            universal=self.op.is_universal_on(device.name),
-            avoid=self.crashing_guesses,
-        )
-        self._record(reply, device, ["meta"], is_guessed=True)
-
-    def _run(self, sample: Sample, device: Device, variation: list[str]) -> Reply:
-        reply = self.context.supervisor.case(
-            "variations.run",
-            op=self.op.name,
-            sample=sample,
-            device=device.target,
-            variation=variation,
-            universal=self.op.is_universal_on(device.name),
-        )
-        self._record(reply, device, variation)
-        return reply
-
-    def check_sharding(self, member: str) -> None:
+    def check_sharding(self) -> None:
         context, name = self.context, self.op.name
-        what = f"the sharding rules of {name}"
+        seen, tidy, what = context.seen, context.environment.tidy, f"the sharding rules of {name}"
         if not self.samples:
-            context.results.gap(what, "no call to it succeeded; record one with --examples")
-        wrong: set[str] = set()
+            seen.omit(Omitted.OP, name, "no call to it succeeded; record one with --examples", what)
+        wrong: set[Variation] = set()
         for sample in self.samples:
-            home = next((item for item in self.devices if item.target == sample["home"]), CPU)
-            listed = context.supervisor.case("sharding.plan", op=name, sample=sample)
-            if not listed.passed:
-                context.results.gap(
-                    what, context.environment.tidy(listed.skipped or "they cannot be read")
-                )
-            for rule, inputs, outputs in listed.value or ():
-                if rule in wrong:
-                    continue
-                arguments = {"op": name, "sample": sample, "inputs": inputs, "outputs": outputs}
-                reply = context.supervisor.case("sharding.check", **arguments)
-                if reply.passed and home.name in context.results.devices:
-                    context.results.devices[home.name].passed += 1
-                elif reply.skipped:
-                    context.results.gap(
-                        f"{rule} of {name}", context.environment.tidy(reply.skipped)
-                    )
-                elif not reply.passed:
+            home = self._device(sample.home)
+            listed = context.supervisor.case(ListVariations(name, sample, None))
+            if listed.trouble:
+                seen.omit(Omitted.OP, name, tidy(listed.trouble), what)
+                continue
+            for rule in (item for item in listed.value if item not in wrong):
+                outcome = self._run(sample, home, rule)
+                seen.devices.get(home.name, Tally()).count(outcome)
+                if isinstance(outcome, Fault):
                     wrong.add(rule)
-                    self._record(reply, home, ["sharding", rule], member=member)
-                    table = context.results.devices.get(home.name)
-                    if table and name in table.ops:
-                        table.ops[name] = self.statuses[home.name]
+                elif not isinstance(outcome, Compared):
+                    seen.omit(Omitted.OP, name, tidy(outcome.reason), f"{rule.value} of {name}")
 
-    def _record(
-        self,
-        reply: Reply,
-        device: Device,
-        variation: list[str],
-        *,
-        is_guessed: bool = False,
-        member: str | None = None,
-    ) -> None:
-        context, op = self.context, self.op
-        if reply.bug:
-            context.note_bug(f"{op.name} on {device.name}", reply)
-        elif reply.skipped:
-            self.refusals.setdefault(device.name, context.environment.tidy(reply.skipped))
-        elif reply.death and reply.journal.get("preparing", not reply.journal.get("code")):
-            self.refusals.setdefault(device.name, f"making its input {reply.death}")
-        elif reply.fault or reply.death:
-            # The reference call may be the one that died.
-            where = reply.journal.get("device", device.target) if reply.death else device.target
-            device = next((item for item in (device, *self.devices) if item.target == where), CPU)
-            fault = reply.fault or self._as_fault(reply, device, variation)
-            self._add(fault, device, variation, is_guessed or self.is_guessed, member or op.member)
+    def _device(self, target: str) -> Device:
+        return next((device for device in self.devices if device.target == target), CPU)
 
-    def _as_fault(self, reply: Reply, device: Device, variation: list[str]) -> dict[str, Any]:
-        topic = Topic.OUT if variation[0] == "out" else Topic.CRASH
-        unvaried = variation[0] in ("plain", "meta") and device.kind != "cpu"
-        # A guess that dies on its home device too shows only that it is not validated.
-        spared_by_cpu = device.kind == "meta" or any(item["on_cpu"] for item in self.samples)
-        if unvaried and spared_by_cpu and self.op.is_universal_on(device.name):
-            topic = Topic.CLAIM
-        text = f"{reply.death}{wording.circumstance(variation)}"
-        return {"topic": topic, "text": text, "code": reply.journal["code"], "details": {}}
+    def _case(self, sample: Sample | None, device: Device, variation: Variation) -> OpCase:
+        universal, avoid = dispatch.is_universal_on(self.op, device.name), self.crashing_guesses
+        return OpCase(self.op.name, sample, device.target, variation, universal, tuple(avoid))
 
-    def _add(
-        self,
-        fault: dict[str, Any],
-        device: Device,
-        variation: list[str],
-        is_guessed: bool,
-        member: str | None,
-    ) -> None:
-        context, op, topic = self.context, self.op, Topic(fault["topic"])
-        details = {"op": op.name, "schema": op.schema, **fault["details"]}
-        details["input"] = "guessed" if is_guessed else "recorded"
-        is_fact = details.pop("certain", False) or topic is Topic.CLAIM or not is_guessed
-        text = context.environment.tidy(fault["text"])
-        message = f"{op.name} on {device.name} {text}"
-        if topic is Topic.SHARDING:
-            message = f"{op.name} {text}"
-        elif topic is Topic.CLAIM:
-            message = f"{op.name} claims every backend ({op.claim}), but on {device.name} it {text}"
-        severity = certainty(is_fact and not fault.get("doubtful"))
-        if self.statuses.get(device.name) != FAILED:
-            self.statuses[device.name] = FAILED if severity is Severity.ERROR else WARNING
-        if not is_fact:
-            message += "; the input was guessed"
-        context.results.faults.append(
-            Fault(
-                topic,
-                " ".join([op.name, *(variation if topic is Topic.SHARDING else variation[:1])])
-                if topic in (Topic.RESULT, Topic.SHARDING)
-                else op.name,
-                severity,
-                message,
-                (member or context.contents.member_of("torch._C"),),
-                device.name,
-                context.reproducer(fault["code"]),
-                details,
+    def _run(self, sample: Sample | None, device: Device, variation: Variation) -> Outcome:
+        reply = self.context.supervisor.case(self._case(sample, device, variation))
+        return self._outcome(reply, device, variation)
+
+    def _outcome(self, reply: Reply[Any], device: Device, variation: Variation) -> Outcome:
+        """Record how a case ended. A death is a fault, unless the op had not yet been called."""
+        context, result, journal = self.context, reply.result, reply.journal
+        if isinstance(result, Death) and (journal.preparing or not journal.code):
+            result = NotExercised(f"making its input {result}")
+        elif isinstance(result, Death):
+            device = self._device(journal.device)  # the reference call may be the one that died
+            text = f"{result}{_circumstance(variation)}"
+            result = Fault(self._aspect_of_death(device, variation), text, journal.code)
+        if isinstance(result, Refused | NotExercised):
+            self.refusals.setdefault(device.name, context.environment.tidy(result.reason))
+        elif isinstance(result, Fault):
+            self.faulty_on.add(device.name)
+            member = self.op.sharding_member if variation.kind == "sharding" else self.op.member
+            is_guessed = not self.recorded or (variation.kind == "meta" and not self.samples)
+            place = member or context.index.member_of("torch._C")
+            fault = OpFault(
+                context.completed(result), device.name, place, self.op, variation, is_guessed
             )
-        )
+            context.seen.faults.append(fault)
+        return result
+
+    def _aspect_of_death(self, device: Device, variation: Variation) -> Aspect:
+        unvaried = variation.kind in ("plain", "meta") and device.target != "cpu"
+        # A guess that dies on its home device too shows only that it is not validated.
+        spared_by_cpu = device.target == "meta" or any(item.home == "cpu" for item in self.samples)
+        if unvaried and spared_by_cpu and dispatch.is_universal_on(self.op, device.name):
+            return "claim"
+        return "out" if variation.kind == "out" else "crash"
+
+
+def _is_accepted(outcome: Outcome) -> bool:
+    return isinstance(outcome, NotExercised) and outcome.ran
+
+
+def _circumstance(variation: Variation) -> str:
+    name, value = variation.argument, variation.value
+    return {
+        "dtype": f" with {value} input",
+        "strides": f" when `{name}` is {value}",
+        "out": f" when `{name}` {OUT_STATES.get(value, f'is {value}')}",
+        "empty": " with empty input",
+    }.get(variation.kind, "")
+
+
+def _brief(refusal: str) -> str:
+    text = re.sub(r"(?<![\w.])/(?:[^/\s]+/)+", "", refusal)
+    return text if len(text) <= LONGEST_REFUSAL else f"{text[:LONGEST_REFUSAL].rstrip()}..."

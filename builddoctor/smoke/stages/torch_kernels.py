@@ -1,133 +1,127 @@
 """Stage 2: torch's core kernels on each device."""
 
-from __future__ import annotations
-
-from typing import Any
+from dataclasses import replace
 
 from builddoctor.model import limits
+from builddoctor.model.unchecked import Omitted
+from builddoctor.platforms.devices import kind_of
+from builddoctor.smoke import devices
 from builddoctor.smoke.context import SmokeContext
-from builddoctor.smoke.devices import Device, Inventory
-from builddoctor.smoke.observations import Fault, Topic, certainty
+from builddoctor.smoke.observations import CoreFault
 from builddoctor.smoke.supervisor import Reply, Supervisor
+from builddoctor.smoke.worker.core_cases import BAD_INDEX, COMPILED, KERNELS, ON_META, REFUSALS
+from builddoctor.smoke.worker.messages import (
+    CoreCase,
+    Device,
+    Fault,
+    Inventory,
+    ListOpInfo,
+    OpInfoCase,
+    Outcome,
+)
+from builddoctor.system.processes import Death
 
 OVERRIDE_WARNING = "Overriding a previously registered kernel"
-BAD_INDEX = "a device index out of range"
+# The cause that the cases in `BAD_INDEX` share.
+INDEX_CAUSE = "bad_index"
 INT32_BYTES = 4
 
 
-class Core:
+class TorchKernels:
+    """The core cases on one device, and the member of the wheel that answers for them, if any."""
+
     def __init__(self, context: SmokeContext, inventory: Inventory, device: Device) -> None:
         self.context, self.inventory, self.device = context, inventory, device
-        self.tally = context.results.devices[device.name]
-        self.provider = self._provider()
+        self.tally, index = context.seen.devices[device.name], context.index
         self.overrides = OVERRIDE_WARNING in context.supervisor.worker.log
+        self.provider = index.member_of("torch._C") if index.is_torch else None
+        if kind_of(device.name) == inventory.backend.lower():
+            entry_points = f"{index.wheel.dist_info}/entry_points.txt"
+            self.provider = inventory.backend_member or (
+                entry_points if index.is_autoloaded else None
+            )
 
-    def _provider(self) -> str | None:
-        """The member that provides this device's kernels, if the wheel does."""
-        contents = self.context.contents
-        if self.device.kind != self.inventory.backend.lower():
-            return contents.member_of("torch._C") if contents.is_torch else None
-        entry_points = f"{contents.wheel.dist_info}/entry_points.txt"
-        return self.inventory.backend_member or (entry_points if contents.is_autoloaded else None)
+    def _cases(self) -> list[tuple[str, str, str]]:
+        """The cause, name and dtype of each. One that tests a refusal has no dtype."""
+        if self.device.target == "meta":
+            return [(name, name, "float32") for name in ON_META]
+        kernels = (*KERNELS, *(COMPILED if self.context.plan.deep else ()))
+        cases = [(case.name, case.name, dtype) for case in kernels for dtype in case.dtypes]
+        cases += [(case.name, case.name, "") for case in REFUSALS]
+        return cases + [
+            (INDEX_CAUSE, case.name, "") for case in BAD_INDEX if ":" in self.device.target
+        ]
 
     def run_kernels(self) -> None:
-        context, device = self.context, self.device
-        shared = {
-            "device": device.target,
-            "elements": device.case_bytes(limits.LARGEST_CORE_CASE) // INT32_BYTES,
-            "count": len(self.inventory.named(device.kind)),
-        }
-        failed = set()
+        context, device, failed = self.context, self.device, set()
+        elements = devices.case_bytes(device, limits.LARGEST_CORE_CASE) // INT32_BYTES
+        count = len(devices.named(self.inventory, kind_of(device.name)))
         seconds: float | None = context.first_time_seconds
-        for case in context.supervisor.value(
-            "core.plan", device=device.target, deep=context.options.deep
-        ):
-            name, action = case["name"], f"core.{case['action']}"
-            cause = BAD_INDEX if BAD_INDEX in name else name
+        for cause, name, dtype in self._cases():
             if cause in failed:
                 continue
             context.progress(f"{device.name}: {name}")
-            seconds = context.slow_seconds if case.get("slow") else seconds
-            arguments = {**case, **shared}
-            del arguments["action"]
-            reply = context.supervisor.case(action, seconds, **arguments)
-            seconds = None
-            label = (
-                f"{name} in {case['dtype']}" if case.get("dtype", "float32") != "float32" else name
+            case = CoreCase(name, dtype, device.target, elements, count)
+            is_slow = any(name == item.name for item in COMPILED)
+            reply, seconds = (
+                context.supervisor.case(case, context.slow_seconds if is_slow else seconds),
+                None,
             )
-            if self._record(label, cause, reply, (action, arguments)):
+            label = name if dtype in ("", "float32") else f"{name} in {dtype}"
+            if self._record(label, cause, reply, None if cause == INDEX_CAUSE else case):
                 failed.add(cause)
-            elif reply.skipped and case.get("slow"):
-                context.results.gap(
-                    f"{name} on {device.name}", context.environment.tidy(reply.skipped)
-                )
+            elif dtype and reply.trouble:
+                reason = f"it is refused with {context.environment.tidy(reply.trouble)}"
+                context.seen.omit(Omitted.CASE, name, reason, f"{label} on {device.name}")
 
     def run_opinfo(self) -> None:
         context, device = self.context, self.device
         what = f"OpInfo samples on {device.name}"
         if self.provider is None:
-            context.results.gap(what, "they test torch or a backend, and this wheel is neither")
+            reason = "they test torch or a backend, and this wheel is neither"
+            context.seen.omit(Omitted.CASE, device.name, reason, what)
             return
-        listed = context.supervisor.case("opinfo.plan", context.first_time_seconds)
-        if not listed.passed:
-            reason = listed.skipped or f"loading them {listed.death or 'fails'}"
-            context.results.gap(what, reason, required=True)
+        listed = context.supervisor.case(ListOpInfo(), context.first_time_seconds)
+        if listed.trouble:
+            context.seen.omit(Omitted.OPINFO, device.name, listed.trouble, what)
             return
-        context.supervisor.extend_setup("opinfo.plan")
+        context.supervisor.extend_setup(ListOpInfo())
         for name in listed.value:
             context.progress(f"{device.name}: OpInfo {name}")
-            reply = context.supervisor.case("opinfo.samples", name=name, device=device.target)
+            reply = context.supervisor.case(OpInfoCase(name, device.target))
             self._record(f"{name} on its OpInfo sample", f"OpInfo {name}", reply, None)
         # Importing the samples freezes torch's flags, which other cases may set.
         context.supervisor.setup.pop()
         context.supervisor.restart()
 
-    def _record(
-        self, label: str, cause: str, reply: Reply, request: tuple[str, dict[str, Any]] | None
-    ) -> bool:
+    def _record(self, label: str, cause: str, reply: Reply[Outcome], case: CoreCase | None) -> bool:
         """Returns whether the case went wrong."""
-        context, device = self.context, self.device
-        if reply.passed:
-            self.tally.passed += 1
+        context, name, outcome = self.context, self.device.name, reply.result
+        if isinstance(outcome, Death):
+            outcome = Fault("device", str(outcome), reply.journal.code)
+        if not isinstance(outcome, Fault):
+            self.tally.count(outcome)
             return False
-        if reply.bug:
-            context.note_bug(f"{label} on {device.name}", reply)
-        if not (reply.fault or reply.death):
+        fault = context.completed(outcome, wheel=not context.index.is_torch)
+        if member := self._culprit(case):
+            context.seen.faults.append(CoreFault(fault, name, member, label, cause))
+        else:
             self.tally.not_exercised += 1
-            return False
-        fault = reply.fault or {"text": str(reply.death), "code": reply.journal.get("code", "")}
-        text = context.environment.tidy(fault["text"])
-        member = self._culprit(request)
-        if member is None:
-            self.tally.not_exercised += 1
-            reason = f"torch {self.inventory.version}'s own kernel, not this wheel's, {text}"
-            context.results.gap(f"{label} on {device.name}", reason)
-            return True
-        context.results.faults.append(
-            Fault(
-                Topic.DEVICE,
-                f"{cause} {device.kind}",
-                certainty(not fault.get("doubtful")),
-                f"{label} on {device.name} {text}",
-                (member,),
-                device.name,
-                context.reproducer(fault["code"], wheel=not context.contents.is_torch),
-                {"case": label, **fault.get("details", {})},
-            )
-        )
+            reason = f"torch {self.inventory.version}'s own kernel, not this wheel's, {fault.text}"
+            context.seen.omit(Omitted.CASE, label, reason, f"{label} on {name}")
         return True
 
-    def _culprit(self, request: tuple[str, dict[str, Any]] | None) -> str | None:
-        """The member to blame, or None if the case fails without the wheel's kernels too."""
+    def _culprit(self, case: CoreCase | None) -> str | None:
+        """The member at fault, or None if the case fails without the wheel's kernels too."""
         context = self.context
         if self.provider:
-            if context.contents.is_torch or request is None or BAD_INDEX in request[1]["name"]:
+            if context.index.is_torch or case is None:
                 return self.provider
-            on_cpu = context.supervisor.case(request[0], **request[1] | {"device": "cpu"})
-            return None if on_cpu.fault or on_cpu.death else self.provider
-        packages = context.contents.packages(context.environment.extension_suffixes)
-        if not (self.overrides and request and packages):
+            on_cpu = context.supervisor.case(replace(case, device="cpu")).result
+            return None if isinstance(on_cpu, Fault | Death) else self.provider
+        packages = context.index.packages(context.environment.extension_suffixes)
+        if not (self.overrides and case and packages):
             return None
         with Supervisor(context.environment, context.first_time_seconds) as control:
-            passes = control.ask(request[0], **request[1]).passed
-        return context.contents.member_of(packages[0]) if passes else None
+            is_wrong_anyway = isinstance(control.ask(case).result, Fault | Death)
+        return None if is_wrong_anyway else context.index.member_of(packages[0])

@@ -9,11 +9,12 @@ import os
 import sys
 from collections.abc import Callable
 
+from .messages import Answer
 from .protocol import send
 
 
 class ForkServer:
-    """This process runs no case itself, so each new fork is as good as a new worker."""
+    """Hands requests to a fork. It runs no case itself, so each fork is as good as a new worker."""
 
     def __init__(self, respond: Callable[[str], None]) -> None:
         self.respond = respond
@@ -31,7 +32,7 @@ class ForkServer:
             os.close(self.requests)
             os.close(self.receipts)
             self.pid = 0
-            send(died=status)
+            send(Answer(died=status))
 
     def _fork(self) -> None:
         if sys.platform == "linux":

@@ -15,7 +15,8 @@ from collections.abc import Callable, Iterator
 from importlib.machinery import ExtensionFileLoader, SourceFileLoader
 from typing import Any
 
-from .protocol import journal
+from .messages import Loading
+from .protocol import send
 
 
 class ImportTracker:
@@ -73,7 +74,7 @@ class ImportTracker:
         if member is None:
             yield
             return
-        journal(loading=member)
+        send(Loading(member))
         try:
             yield
         except (OSError, ImportError) as error:
@@ -82,7 +83,7 @@ class ImportTracker:
         else:
             self.loads[member] = None
         finally:
-            journal(loading=None)
+            send(Loading(None))
 
     @contextlib.contextmanager
     def _credit(self, member: str | None) -> Iterator[None]:

@@ -8,63 +8,65 @@ import json
 import os
 import sys
 import traceback
+from dis import opmap
 from typing import Any
 
 from .import_tracker import TRACKER
-from .protocol import summary
+from .messages import Import, Load, LoadReport, Watch
+from .protocol import handles, summary
 
 # Handles are kept, since a library that is unloaded takes its ops with it.
 HELD: list[object] = []
 
 
-def watch(manifest: str, tracks_ops: bool) -> None:
-    with open(manifest, encoding="utf-8") as file:
-        TRACKER.watch(json.load(file), tracks_ops=tracks_ops)
+@handles(Watch)
+def watch(request: Watch) -> None:
+    with open(request.manifest, encoding="utf-8") as file:
+        TRACKER.watch(json.load(file), tracks_ops=request.tracks_ops)
 
 
-def import_module(name: str) -> dict[str, Any]:
+@handles(Import)
+def import_module(request: Import) -> LoadReport:
     try:
-        module = importlib.import_module(name)
+        module = importlib.import_module(request.name)
     except BaseException as error:  # a module may call sys.exit
-        return _state(error)
+        return _failed(error)
     origin = getattr(getattr(module, "__spec__", None), "origin", None)
     # A package may put another module in its own place, but has run by then.
-    ours = name in TRACKER.modules or not os.path.isfile(origin or "") or TRACKER.member_at(origin)
-    return {**_state(None), "shadowed_by": None if ours else origin}
+    is_others = os.path.isfile(origin or "") and not TRACKER.member_at(origin)
+    return _report(
+        shadowed_by=origin if is_others and request.name not in TRACKER.modules else None
+    )
 
 
-def load_library(path: str) -> dict[str, Any]:
+@handles(Load)
+def load_library(request: Load) -> LoadReport:
     try:
-        HELD.append(ctypes.CDLL(path))
+        HELD.append(ctypes.CDLL(request.path))
     except OSError as error:
-        return _state(error)
-    return _state(None)
+        return _failed(error)
+    return _report()
 
 
-def _state(error: BaseException | None) -> dict[str, Any]:
-    causes: list[BaseException] = []
-    while error is not None and error not in causes:
-        causes.append(error)
-        error = error.__cause__ or error.__context__
+def _report(**more: Any) -> LoadReport:
+    version = getattr(sys.modules["torch"], "__version__", "0") if "torch" in sys.modules else None
+    return LoadReport(TRACKER.loads, version and str(version), TRACKER.registrations(), **more)
+
+
+def _failed(error: BaseException) -> LoadReport:
+    causes = [error]
+    while (earlier := causes[-1].__cause__ or causes[-1].__context__) and earlier not in causes:
+        causes.append(earlier)
     absent = [cause.name for cause in causes if isinstance(cause, ModuleNotFoundError)]
-    modules = [
-        frame.f_code.co_filename
-        for frame, _ in traceback.walk_tb(causes[0].__traceback__ if causes else None)
-        if frame.f_code.co_name == "<module>"
-    ]
-    return {
-        "raised_in": modules[-1] if modules and not TRACKER.member_at(modules[-1]) else None,
-        "errors": [summary(cause) for cause in causes],
-        "absent_module": absent[0] if absent else None,
-        "loads": TRACKER.loads,
-        "has_torch": "torch" in sys.modules,
-        "registrations": TRACKER.registrations(),
-    }
-
-
-def is_imported(name: str) -> bool:
-    return name in sys.modules
-
-
-def torch_version() -> str:
-    return str(getattr(importlib.import_module("torch"), "__version__", "0"))
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    modules = [frame.f_code.co_filename for frame in frames if frame.f_code.co_name == "<module>"]
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    is_raised = last and last.tb_frame.f_code.co_code[last.tb_lasti] == opmap["RAISE_VARARGS"]
+    return _report(
+        errors=tuple(map(summary, causes)),
+        absent_module=absent[0] if absent else None,
+        raised_in=modules[-1] if modules and not TRACKER.member_at(modules[-1]) else None,
+        deliberate=bool(is_raised and not isinstance(error, ModuleNotFoundError)),
+    )

@@ -1,56 +1,82 @@
-"""What a worker says to its supervisor, and the ways in which a case can end."""
+"""The worker's end of the protocol: its handlers, its channel, and how a case ends early."""
 
 from __future__ import annotations
 
-import json
-import os
-from typing import Any, TextIO
+from collections.abc import Callable
+from typing import Any, TextIO, TypeVar
 
+from .messages import (
+    Answer,
+    Aspect,
+    Fault,
+    Journal,
+    Loading,
+    NotExercised,
+    Refused,
+    Request,
+    encode,
+)
+
+T = TypeVar("T")
+Handler = Callable[[Any], T]
+HANDLERS: dict[type, Handler[object]] = {}
 LONGEST_ERROR = 600
 
 
+def handles(kind: type[Request[T]]) -> Callable[[Handler[T]], Handler[T]]:
+    def register(handler: Handler[T]) -> Handler[T]:
+        HANDLERS[kind] = handler
+        return handler
+
+    return register
+
+
 class NotExercisedError(Exception):
-    """The case proves nothing either way."""
+    """Ends a case that can prove nothing."""
+
+    @property
+    def outcome(self) -> NotExercised | Refused:
+        return NotExercised(str(self))
+
+
+class RefusedError(NotExercisedError):
+    """Ends a case whose kernel raised a clean exception."""
+
+    @property
+    def outcome(self) -> Refused:
+        return Refused(str(self))
 
 
 class FaultError(Exception):
-    """The case went wrong. A `doubtful` fault is an inference, whatever its input was."""
+    """Ends a case that went wrong."""
 
     def __init__(
-        self, topic: str, text: str, code: str, *, doubtful: bool = False, **details: Any
+        self,
+        aspect: Aspect,
+        text: str,
+        code: str,
+        doubtful: bool = False,
+        any_input: bool = False,
+        **details: Any,
     ) -> None:
         super().__init__(text)
-        self.report = {
-            "topic": topic,
-            "text": text,
-            "code": code,
-            "doubtful": doubtful,
-            "details": details,
-        }
+        self.outcome = Fault(aspect, text, code, doubtful, any_input, details)
 
 
 class Channel:
+    """The way back to the supervisor."""
+
     replies: TextIO | None = None
     # After a device error, nothing that this process computes can be trusted.
     must_restart = False
 
 
-def send(**message: Any) -> None:
+def send(message: Answer | Journal | Loading) -> None:
     if Channel.replies:
-        Channel.replies.write("\n" + json.dumps(message) + "\n")
+        Channel.replies.write(f"\n{encode(message)}\n")
         Channel.replies.flush()
-
-
-def journal(**entry: Any) -> None:
-    """Say what is about to run, since the process may not live to say so afterwards."""
-    send(journal=entry)
 
 
 def summary(error: BaseException) -> str:
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0][:LONGEST_ERROR]}" if lines else type(error).__name__
-
-
-def is_within(path: str, directory: str) -> bool:
-    path, directory = (os.path.normcase(os.path.realpath(item)) for item in (path, directory))
-    return path.startswith(directory + os.sep)

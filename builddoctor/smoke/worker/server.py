@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
-import json
 import os
 import queue
 import signal
@@ -16,9 +15,13 @@ from importlib.machinery import SourceFileLoader
 from typing import Any, TextIO
 
 from .fork_server import ForkServer
-from .protocol import Channel, FaultError, NotExercisedError, send
+from .messages import Answer, Fork, decode
+from .protocol import HANDLERS, Channel, FaultError, NotExercisedError, send
 
 NO_ERROR_DIALOGS = 0x8003
+# Imported in turn, until one handles the request. Only the first does without torch.
+NEED_TORCH = ("hardware", "core", "operators", "variations", "recording", "opinfo")
+HANDLER_MODULES = (".loading", *(f".pytorch.{name}" for name in NEED_TORCH))
 
 
 def main(bytecode_directory: str) -> None:
@@ -35,31 +38,24 @@ def main(bytecode_directory: str) -> None:
     respond: Callable[[str], None] = _respond
     while True:
         line = waiting.get()
-        if json.loads(line)["action"] == "branch":
+        if isinstance(decode(line), Fork):
             respond = ForkServer(_respond).forward
-            send(value=None)
+            send(Answer())
         else:
             respond(line)
 
 
 def _respond(line: str) -> None:
-    request = json.loads(line)
-    reply = _answer(request["action"], request["arguments"])
-    send(**reply, must_restart=Channel.must_restart)
-
-
-def _answer(action: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    module, _, function = action.partition(".")
-    module = module if module == "loading" else f"pytorch.{module}"
+    request = decode(line)
     try:
-        handler = getattr(importlib.import_module(f"{__package__}.{module}"), function)
-        return {"value": handler(**arguments)}
-    except NotExercisedError as reason:
-        return {"skipped": str(reason)}
-    except FaultError as fault:
-        return {"fault": fault.report}
+        for module in HANDLER_MODULES:
+            if type(request) not in HANDLERS:
+                importlib.import_module(module, __package__)
+        send(Answer(HANDLERS[type(request)](request), Channel.must_restart))
+    except (NotExercisedError, FaultError) as end:
+        send(Answer(end.outcome, Channel.must_restart))
     except Exception:
-        return {"bug": traceback.format_exc()}
+        send(Answer(None, Channel.must_restart, traceback.format_exc()))
 
 
 def _listen(requests: TextIO, waiting: queue.SimpleQueue[str]) -> None:

@@ -10,7 +10,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..protocol import FaultError, NotExercisedError, journal, summary
+from ..messages import (
+    Choice,
+    Journal,
+)
+from ..protocol import FaultError, NotExercisedError, RefusedError, send, summary
 from . import compare, errors
 from .hardware import synchronise
 
@@ -52,10 +56,6 @@ def _compiled(source: str) -> Any:
 @functools.lru_cache(maxsize=512)
 def _evaluate(source: str) -> Any:
     return eval(source, {"torch": torch})
-
-
-class RefusedError(NotExercisedError):
-    """The op raised a clean exception."""
 
 
 class Result(NamedTuple):
@@ -180,26 +180,28 @@ class Call(NamedTuple):
         return "\n".join([*self.setup_code(device), f"got = {self.call_code(device)}"])
 
     def build(self, device: str) -> dict[str, Any]:
-        journal(device=device, code="\n".join(self.setup_code(device)), preparing=True)
+        send(Journal(device=device, code="\n".join(self.setup_code(device)), preparing=True))
         try:
             return {name: _build(value, device) for name, value in self.arguments.items()}
         except Exception as error:
             errors.is_device_failure(error)
             raise NotExercisedError(f"its input cannot be made: {summary(error)}") from error
 
-    def run(self, device: str, values: dict[str, Any] | None = None, **note: Any) -> Result:
+    def run(
+        self, device: str, values: dict[str, Any] | None = None, choice: Choice | None = None
+    ) -> Result:
         values = self.build(device) if values is None else values
         positional, named = self._split(values)
-        journal(device=device, code=self.code(device), **note)
+        send(Journal(device=device, code=self.code(device), choice=choice))
         torch.default_generator.manual_seed(0)
         try:
             returned = find_op(self.name)(*positional, **named)
             synchronise(device)
         except Exception as error:
             if errors.is_device_failure(error):
-                certain = bool(errors.NO_CODE_FOR_DEVICE.search(str(error)))
+                any_input = bool(errors.NO_CODE_FOR_DEVICE.search(str(error)))
                 text = f"fails with {summary(error)}"
-                raise FaultError("crash", text, self.code(device), certain=certain) from error
+                raise FaultError("crash", text, self.code(device), any_input=any_input) from error
             raise RefusedError(summary(error)) from error
         return self._result(returned, values)
 

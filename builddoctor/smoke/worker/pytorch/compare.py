@@ -6,6 +6,11 @@ from typing import Any
 
 import torch
 
+from ..messages import (
+    Compared,
+    NotExercised,
+)
+
 # Relative to an element's size plus its tensor's, so that cancellation is no fault.
 TOLERANCES = {
     torch.float64: 1e-7,
@@ -16,6 +21,12 @@ TOLERANCES = {
     torch.bfloat16: 5e-2,
 }
 COARSEST = 0.25
+NUMBER_DTYPES = {
+    bool: torch.bool,
+    int: torch.int64,
+    float: torch.float64,
+    complex: torch.complex128,
+}
 
 
 def flatten(result: Any) -> list[Any]:
@@ -75,6 +86,7 @@ def stride_difference(got: Any, want: Any) -> str | None:
 
 def difference(got: Any, want: Any, tolerance: float, *, dtypes: bool = True) -> str | None:
     """How `got` differs from `want`, as the rest of a sentence. NaN equals NaN."""
+    got, want = _boxed(got), _boxed(want)
     if form := form_difference(got, want, dtypes=dtypes):
         return form
     if not (is_dense(got) and is_dense(want)) or got.is_meta or want.is_meta:
@@ -91,6 +103,19 @@ def difference(got: Any, want: Any, tolerance: float, *, dtypes: bool = True) ->
     where = f" at {first}" if first else ""
     count = f"{int(wrong.sum()):,} of {wrong.numel():,} elements"
     return f"differs in {count} ({ours}{where}, expected {theirs})"
+
+
+def outcome(*references: Any) -> Compared | NotExercised:
+    """How a case ends that found no difference from these. An object has nothing to compare."""
+    if any(is_dense(_boxed(item)) for item in references):
+        return Compared()
+    return NotExercised("it has no output that can be compared", ran=True)
+
+
+def _boxed(value: Any) -> Any:
+    """A Python number as a tensor that holds all of it."""
+    dtype = NUMBER_DTYPES.get(type(value))
+    return value if dtype is None else torch.tensor(value, dtype=dtype)
 
 
 def _mismatches(got: Any, want: Any, tolerance: float) -> Any:

@@ -6,24 +6,27 @@ from typing import Any
 
 import torch
 
-from ..protocol import Channel, FaultError, NotExercisedError, journal, summary
+from ..core_cases import BAD_INDEX, COMPILED, KERNELS, REFUSALS, Kernel, Refusal
+from ..messages import (
+    CoreCase,
+    Journal,
+    NotExercised,
+    Outcome,
+    Refused,
+)
+from ..protocol import Channel, FaultError, handles, send, summary
 from . import compare, errors
-from .core_cases import BAD_INDEX, COMPILED, KERNELS, ON_META, REFUSALS, Kernel
 from .hardware import synchronise
 
-BY_NAME = {case.name: case for case in (*KERNELS, *COMPILED)}
+BY_NAME: dict[str, Any] = {case[0]: case for case in (*KERNELS, *COMPILED, *REFUSALS, *BAD_INDEX)}
 
 
-def plan(device: str, deep: bool) -> list[dict[str, Any]]:
-    if device == "meta":
-        return [{"action": "kernel", "name": name, "dtype": "float32"} for name in ON_META]
-    cases: list[dict[str, Any]] = [
-        {"action": "kernel", "name": case.name, "dtype": dtype, "slow": case in COMPILED}
-        for case in (*KERNELS, *(COMPILED if deep else ()))
-        for dtype in case.dtypes
-    ]
-    refusals = (*REFUSALS, *(BAD_INDEX if ":" in device else ()))
-    return cases + [{"action": "refusal", "name": case.name} for case in refusals]
+@handles(CoreCase)
+def run(request: CoreCase) -> Outcome:
+    case = BY_NAME[request.name]
+    if isinstance(case, Refusal):
+        return _refusal(case, request.device, request.count)
+    return _kernel(case, request.dtype, request.device, request.elements)
 
 
 def _program(case: Kernel, device: str, dtype: str, elements: int) -> str:
@@ -40,10 +43,9 @@ def _program(case: Kernel, device: str, dtype: str, elements: int) -> str:
     return "\n".join(filter(None, lines))
 
 
-def kernel(name: str, dtype: str, device: str, elements: int, **_: Any) -> None:
-    case = BY_NAME[name]
+def _kernel(case: Kernel, dtype: str, device: str, elements: int) -> Outcome:
     code = _program(case, device, dtype, elements)
-    journal(code=code)
+    send(Journal(code=code))
     scope = {"torch": torch}
     try:
         exec(code, scope)
@@ -53,7 +55,7 @@ def kernel(name: str, dtype: str, device: str, elements: int, **_: Any) -> None:
     except Exception as error:
         if errors.is_device_failure(error):
             raise FaultError("device", f"fails with {summary(error)}", code) from error
-        raise NotExercisedError(summary(error)) from error
+        return Refused(summary(error))
     tolerance = compare.TOLERANCES[getattr(torch, dtype)]
     tolerance = tolerance if case.tolerance is None else case.tolerance
     for index, (ours, theirs) in enumerate(zip(got, want)):
@@ -66,20 +68,21 @@ def kernel(name: str, dtype: str, device: str, elements: int, **_: Any) -> None:
             )
             text = f"is wrong: output {index} {text}"
             raise FaultError("device", text, f"{code}\n{check}", output=index)
+    return compare.outcome(*got)
 
 
-def refusal(name: str, device: str, count: int, **_: Any) -> None:
-    case = next(case for case in (*REFUSALS, *BAD_INDEX) if case.name == name)
+def _refusal(case: Refusal, device: str, count: int) -> Outcome:
     code = f"d = {device!r}\n{case.call}"
     if case in BAD_INDEX:
         code = f"beyond = {device.partition(':')[0] + ':' + str(count)!r}\n{code}"
-    journal(code=code)
+    send(Journal(code=code))
     try:
         exec(code, {"torch": torch})
         synchronise(device)
     except Exception as error:
         errors.is_device_failure(error)
-        return
-    if case in BAD_INDEX and case.must_raise:
+        return Refused(summary(error))
+    if case.must_raise:
         Channel.must_restart = True  # it may have left another device current
         raise FaultError("device", "is accepted, though it must raise", code, doubtful=True)
+    return NotExercised("it is accepted, and there is no reference", ran=True)

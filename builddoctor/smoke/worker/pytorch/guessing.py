@@ -10,8 +10,13 @@ from typing import Any
 
 import torch
 
-from ..protocol import NotExercisedError
-from .calls import THE_DEVICE, Call, Input, RefusedError, find_op
+from ..messages import (
+    Choice,
+    Guess,
+    Sample,
+)
+from ..protocol import NotExercisedError, RefusedError, handles
+from .calls import THE_DEVICE, Call, Input, find_op
 
 MOST_TRIES = 600
 # Unequal sides come first, because they show a transposed result.
@@ -115,12 +120,12 @@ class Space:
                 raise NotExercisedError(f"nothing can be guessed for `{argument.name}`")
             self.candidates.append(values)
 
-    def call(self, choice: list[int]) -> Call:
+    def call(self, choice: Choice) -> Call:
         chosen = zip(self.arguments, self.candidates, choice)
         values = {argument.name: options[index] for argument, options, index in chosen}
         return Call(self.name, {name: item for name, item in values.items() if item is not OMITTED})
 
-    def uniform(self) -> Iterator[list[int]]:
+    def uniform(self) -> Iterator[Choice]:
         """Choices in which all tensors have one shape, and one dtype unless a name hints."""
         for shape, dtype in TENSORS:
             choice = []
@@ -129,16 +134,16 @@ class Space:
                 hint = "bool" if "mask" in argument.name else hint
                 varies = len(options) >= len(TENSORS)
                 choice.append(TENSORS.index((shape, hint)) if varies else 0)
-            yield choice
+            yield tuple(choice)
 
-    def neighbours(self, choice: list[int]) -> Iterator[list[int]]:
+    def neighbours(self, choice: Choice) -> Iterator[Choice]:
         for position, options in enumerate(self.candidates):
             for index in range(len(options)):
                 if len(options) >= len(TENSORS) and index < len(TENSORS) > choice[position]:
                     pairs = zip(TENSORS[index], TENSORS[choice[position]])
                     if all(ours != theirs for ours, theirs in pairs):
                         continue  # change a tensor's shape or its dtype, not both
-                yield [*choice[:position], index, *choice[position + 1 :]]
+                yield (*choice[:position], index, *choice[position + 1 :])
 
 
 @functools.lru_cache(maxsize=2)
@@ -146,14 +151,14 @@ def space_of(op: str) -> Space:
     return Space(op)
 
 
-def search(op: str, device: str, avoid: list[list[int]]) -> list[int]:
+@handles(Guess)
+def search(request: Guess) -> Sample:
     """Try uniform choices, then change one argument at a time, following each new complaint."""
-    space = space_of(op)
-    tried = {tuple(choice) for choice in avoid}
+    space, tried = space_of(request.op), set(request.avoid)
     complaints: dict[str, str] = {}
-    leads: list[Iterator[list[int]]] = []
+    leads: list[Iterator[Choice]] = []
 
-    def choices() -> Iterator[list[int]]:
+    def choices() -> Iterator[Choice]:
         yield from space.uniform()
         leads.reverse()
         while leads and len(tried) < MOST_TRIES:
@@ -163,16 +168,16 @@ def search(op: str, device: str, avoid: list[list[int]]) -> list[int]:
                 yield choice
 
     for choice in choices():
-        if tuple(choice) in tried:
+        if choice in tried:
             continue
-        tried.add(tuple(choice))
+        tried.add(choice)
         try:
-            space.call(choice).run(device, choice=choice)
+            space.call(choice).run(request.device, choice=choice)
         except RefusedError as refusal:
             complaint = re.sub(r"\d+| (?:got|found) .*", "", str(refusal))
             if complaint not in complaints:
                 complaints[complaint] = str(refusal)
                 leads.append(space.neighbours(choice))
         else:
-            return choice
+            return Sample(request.op, request.device, choice=choice)
     raise NotExercisedError(next(iter(complaints.values()), "each one crashes"))

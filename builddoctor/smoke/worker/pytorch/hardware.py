@@ -8,40 +8,39 @@ import platform
 import re
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 
-from ..gpu_code import runs_on
 from ..import_tracker import TRACKER
-from ..protocol import journal
+from ..messages import (
+    Device,
+    Inventory,
+    ListDevices,
+)
+from ..protocol import handles
 
-Facts = dict[str, Any]
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def inventory() -> Facts:
-    devices = [_cpu(), {"name": "meta", "target": "meta", "hardware": "shapes and dtypes only"}]
+@handles(ListDevices)
+def inventory(_: ListDevices) -> Inventory:
+    devices = [_cpu(), Device("meta", "meta", "shapes and dtypes only")]
     absent = {}
     backend = torch._C._get_privateuse1_backend_name()
     for kind, describe in (("cuda", _cuda), ("xpu", _xpu), ("mps", _mps), (backend, _backend)):
         label = "rocm" if kind == "cuda" and torch.version.hip else kind
-        journal(device=label)
         try:
             found = list(describe(kind))
         except Exception as error:
             found, absent[label] = [], f"it cannot be queried: {str(error).splitlines()[:1]}"
         if not found and _is_built(kind):
             absent.setdefault(label, "torch is built for it, but finds no device or no driver")
-        for facts in found:
-            devices.append({**facts, "name": facts["target"].replace(kind, label, 1)})
-    return {
-        "version": str(torch.__version__),
-        "devices": devices,
-        "absent": absent,
-        "backend": backend,
-        "backend_member": TRACKER.backend_member,
-    }
+        devices += (replace(item, name=item.target.replace(kind, label, 1)) for item in found)
+    code = tuple((_maybe(lambda: torch._C._cuda_getArchFlags()) or "").split())
+    version = str(torch.__version__)
+    return Inventory(version, tuple(devices), absent, backend, TRACKER.backend_member, code)
 
 
 def synchronise(device: str) -> None:
@@ -90,24 +89,24 @@ def _host_memory() -> tuple[int | None, int | None]:
     return total, int(available[1]) << 10 if available else None
 
 
-def _cpu() -> Facts:
+def _cpu() -> Device:
     total, free = _host_memory()
     limits = [int(text) for text in map(_read, CGROUP_LIMITS) if text.strip().isdigit()]
     model = re.search(r"^model name\s*:\s*(.+)", _read("/proc/cpuinfo"), re.MULTILINE)
     vectors = _maybe(lambda: torch.backends.cpu.get_cpu_capability())
-    return {
-        "name": "cpu",
-        "target": "cpu",
-        "hardware": model[1] if model else platform.processor(),
-        "architecture": f"{platform.machine()} {vectors or ''}".strip(),
-        "memory": total,
-        "free": free,
-        "limit": min((limit for limit in limits if limit < (total or 0)), default=None),
-        "built_for": True,
-    }
+    return Device(
+        "cpu",
+        "cpu",
+        hardware=model[1] if model else platform.processor(),
+        architecture=f"{platform.machine()} {vectors or ''}".strip(),
+        memory=total,
+        free=free,
+        limit=min((limit for limit in limits if limit < (total or 0)), default=None),
+        built_for=True,
+    )
 
 
-def _indexed(kind: str) -> Iterator[Facts]:
+def _indexed(kind: str) -> Iterator[Device]:
     """What every device module with CUDA's interface can say."""
     module = getattr(torch, kind, None)
     if module is None or not module.is_available():
@@ -116,56 +115,58 @@ def _indexed(kind: str) -> Iterator[Facts]:
         yield _common(module, kind, index)
 
 
-def _common(module: Any, kind: str, index: int) -> Facts:
+def _common(module: Any, kind: str, index: int) -> Device:
     properties = _maybe(lambda: module.get_device_properties(index))
     total = getattr(properties, "total_memory", None)
     total = total if isinstance(total, int) else None
     fraction = _maybe(lambda: module.get_per_process_memory_fraction(index))
     name = getattr(properties, "name", None) or _maybe(lambda: module.get_device_name(index))
+    target = f"{kind}:{index}"
     integrated = getattr(
         properties, "is_integrated", getattr(properties, "is_integrated_gpu", None)
     )
-    return {
-        "target": f"{kind}:{index}",
-        "hardware": str(name or ""),
-        "memory": total,
-        "free": _maybe(lambda: int(module.mem_get_info(index)[0])),
-        "limit": int(total * fraction) if total and fraction and fraction < 1 else None,
-        "integrated": None if integrated is None else bool(integrated),
-    }
+    return Device(
+        target,
+        target,
+        hardware=str(name or ""),
+        memory=total,
+        free=_maybe(lambda: int(module.mem_get_info(index)[0])),
+        limit=int(total * fraction) if total and fraction and fraction < 1 else None,
+        integrated=None if integrated is None else bool(integrated),
+    )
 
 
-def _cuda(kind: str) -> Iterator[Facts]:
-    built = (_maybe(lambda: torch._C._cuda_getArchFlags()) or "").split()
+def _cuda(kind: str) -> Iterator[Device]:
     for index, facts in enumerate(_indexed(kind)):
         properties = torch.cuda.get_device_properties(index)
         arch = f"sm_{properties.major}{properties.minor}"
         if torch.version.hip:
             arch = properties.gcnArchName.partition(":")[0]
-        yield {**facts, "architecture": arch, "built_for": runs_on(built, arch)}
+        yield replace(facts, architecture=arch)
 
 
-def _xpu(kind: str) -> Iterator[Facts]:
+def _xpu(kind: str) -> Iterator[Device]:
     # Its kernels can be compiled when first run, so torch's list of targets settles nothing.
     for index, facts in enumerate(_indexed(kind)):
         code = getattr(torch.xpu.get_device_properties(index), "architecture", None)
-        yield {**facts, "architecture": hex(code) if isinstance(code, int) else ""}
+        yield replace(facts, architecture=hex(code) if isinstance(code, int) else "")
 
 
-def _mps(kind: str) -> Iterator[Facts]:
+def _mps(kind: str) -> Iterator[Device]:
     if torch.backends.mps.is_available():
         unified = platform.machine() == "arm64"
-        yield {
-            "target": kind,
-            "hardware": _maybe(lambda: torch.backends.mps.get_name()) or "",
-            "architecture": "Metal",
-            "memory": _host_memory()[0] if unified else None,
-            "limit": _maybe(lambda: torch.mps.recommended_max_memory()),
-            "integrated": unified or None,
-            "built_for": True,
-        }
+        yield Device(
+            kind,
+            kind,
+            hardware=_maybe(lambda: torch.backends.mps.get_name()) or "",
+            architecture="Metal",
+            memory=_host_memory()[0] if unified else None,
+            limit=_maybe(lambda: torch.mps.recommended_max_memory()),
+            integrated=unified or None,
+            built_for=True,
+        )
 
 
-def _backend(kind: str) -> Iterator[Facts]:
+def _backend(kind: str) -> Iterator[Device]:
     for facts in _indexed(kind):
-        yield {**facts, "architecture": "PrivateUse1"}
+        yield replace(facts, architecture="PrivateUse1")

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 import torch
 
 from ..import_tracker import TRACKER
+from ..messages import (
+    ListOps,
+    Op,
+)
+from ..protocol import handles
+from . import sharding_rules
 from .calls import find_op
 from .guessing import is_out, takes_path
 
@@ -15,41 +20,29 @@ REGISTRATION = re.compile(r"^(\w+)(?:\[alias\])?: (?:.*?registered at (.*?:\d+))
 NOT_KEYS = ("name", "schema", "debug")
 
 
-def describe(also: list[str]) -> dict[str, Any]:
+@handles(ListOps)
+def describe(request: ListOps) -> tuple[tuple[Op, ...], bool]:
     TRACKER.settle()
-    dangling = set(re.findall(r"^name: (.+)", "\n".join(_dangling()), re.MULTILINE))
+    rules = sharding_rules.discover() if request.sharding else {}
+    strays = "\n".join(torch._C._dispatch_find_dangling_impls())
+    dangling = set(re.findall(r"^name: (.+)", strays, re.MULTILINE))
     alive = set(torch._C._dispatch_get_all_op_names())
-    names = sorted(alive & {*TRACKER.ops, *also})
+    names = sorted(alive & {*TRACKER.ops, *rules, *request.also})
     fallback = torch._C._dispatch_has_backend_fallback(torch._C.DispatchKey.PrivateUse1)
-    return {"ops": [_facts(name, name in dangling) for name in names], "fallback": fallback}
+    return tuple(_op(name, rules.get(name), name in dangling) for name in names), fallback
 
 
-def _dangling() -> list[str]:
-    return list(torch._C._dispatch_find_dangling_impls())
-
-
-def _facts(name: str, dangling: bool) -> dict[str, Any]:
+def _op(name: str, sharding_member: str | None, is_dangling: bool) -> Op:
     registrations = REGISTRATION.findall(torch._C._dispatch_dump(name))
     backend = torch._C._get_privateuse1_backend_name().upper()
-    facts = {
-        "name": name,
-        "member": TRACKER.ops.get(name),
-        "kernels": {
-            "PrivateUse1" if key == backend else key: place
-            for key, place in registrations
-            if key not in NOT_KEYS
-        },
-    }
-    if dangling:
-        return facts
+    keys = {"PrivateUse1" if key == backend else key: place for key, place in registrations}
+    kernels = {key: place for key, place in keys.items() if key not in NOT_KEYS}
+    known = name, TRACKER.ops.get(name), sharding_member, kernels
+    if is_dangling:
+        return Op(*known)
     schema = find_op(name)._schema
-    return {
-        **facts,
-        "schema": str(schema),
-        "takes_tensors": any("Tensor" in str(item.type) for item in schema.arguments),
-        "takes_path": takes_path(schema),
-        "functional": functional_form(name),
-    }
+    takes_tensors = any("Tensor" in str(item.type) for item in schema.arguments)
+    return Op(*known, str(schema), takes_tensors, takes_path(schema), functional_form(name))
 
 
 def functional_form(name: str) -> str | None:

@@ -8,7 +8,15 @@ from typing import Any
 
 import torch
 
-from ..protocol import FaultError, NotExercisedError, journal, summary
+from ..messages import (
+    Journal,
+    ListOpInfo,
+    NotExercised,
+    OpInfoCase,
+    Outcome,
+    Refused,
+)
+from ..protocol import FaultError, NotExercisedError, handles, send, summary
 from . import compare, errors
 from .hardware import synchronise
 
@@ -39,8 +47,10 @@ def _database() -> dict[str, Any]:
     return {op.full_name: op for op in op_db}
 
 
-def plan() -> list[str]:
-    return [name for name, op in _database().items() if op.supports_dtype(torch.float32, "cpu")]
+@handles(ListOpInfo)
+def names(_: ListOpInfo) -> tuple[str, ...]:
+    entries = _database().items()
+    return tuple(name for name, op in entries if op.supports_dtype(torch.float32, "cpu"))
 
 
 def _run(op: Any, sample: Any, device: str) -> list[Any]:
@@ -61,16 +71,18 @@ def _is_comparable(op: Any) -> bool:
     return not (exempt or op.has_nondeterministic_output)
 
 
-def samples(name: str, device: str) -> None:
-    op = _database()[name]
+@handles(OpInfoCase)
+def samples(request: OpInfoCase) -> Outcome:
+    name, device, op = request.name, request.device, _database()[request.name]
     try:
         chosen = list(itertools.islice(op.sample_inputs("cpu", torch.float32), SAMPLES_EACH))
     except Exception as error:
         raise NotExercisedError(summary(error)) from error
-    reason, exercised = "it has no sample", False
+    outcome: Outcome = NotExercised("it has no sample")
+    compared, ran = [], False
     for index, sample in enumerate(chosen):
         code = PRELUDE.format(name=name, index=index, device=device)
-        journal(code=code)
+        send(Journal(code=code))
         try:
             got = _run(op, sample, device)
             state = torch.get_rng_state()
@@ -78,13 +90,13 @@ def samples(name: str, device: str) -> None:
         except Exception as error:
             if errors.is_device_failure(error):
                 raise FaultError("device", f"fails with {summary(error)}", code) from error
-            reason = summary(error)
+            outcome = Refused(summary(error))
             continue
-        exercised = True
-        if _is_comparable(op) and torch.equal(state, torch.get_rng_state()):
+        ran = True
+        if device != "cpu" and _is_comparable(op) and torch.equal(state, torch.get_rng_state()):
             _require_same(got, want, f"{code}\n{CHECK}")
-    if not exercised:
-        raise NotExercisedError(reason)
+            compared += want
+    return compare.outcome(*compared) if ran else outcome
 
 
 def _require_same(got: list[Any], want: list[Any], code: str) -> None:

@@ -6,9 +6,15 @@ from typing import Any
 
 import torch
 
-from ..protocol import FaultError
+from ..messages import (
+    Compared,
+    NotExercised,
+    Outcome,
+    Variation,
+)
+from ..protocol import FaultError, RefusedError
 from . import compare
-from .calls import Call, Input, RefusedError, find_op, variable
+from .calls import Call, Input, find_op, variable
 from .guessing import is_out, padded
 from .operators import functional_form
 from .reference_result import ReferenceResult, close_enough
@@ -25,11 +31,11 @@ def _functional(call: Call, name: str) -> Call:
     return Call(name, {key: value for key, value in call.arguments.items() if key not in outs})
 
 
-def completed(op: str, call: Call, sample: dict[str, Any]) -> Call:
+def completed(op: str, call: Call, home: str) -> Call:
     """Give `op` the inputs of a call to its functional form, and `out`s of the right size."""
     if call.name == op:
         return call
-    outputs = call.run(sample["home"]).outputs
+    outputs = call.run(home).outputs
     outs = {
         name: padded(tuple(output.shape), compare.name_of(output.dtype))
         for name, output in zip(_out_names(find_op(op)._schema), outputs)
@@ -44,14 +50,14 @@ def _follows_convention(call: Call, name: str) -> bool:
     return bool(argument.kwarg_only or call.name.endswith(("_out", ".out")))
 
 
-def plan(call: Call) -> list[list[str]]:
+def plan(call: Call) -> list[Variation]:
     cases = []
     for name in _out_names(call.schema):
         if isinstance(call.arguments.get(name), Input):
             kinds = ["too small", "empty", "dtype"]
             if _follows_convention(call, name):
                 kinds = ["contents", *kinds, "too large"]
-            cases += [["out", name, kind] for kind in kinds]
+            cases += [Variation("out", name, kind) for kind in kinds]
     return cases
 
 
@@ -69,25 +75,23 @@ def _replacement(kind: str, right: Any) -> Input:
     return padded(shape, dtype, FILL)._replace(layout="{}[:1]")
 
 
-def check(base: ReferenceResult, name: str, kind: str) -> None:
+def check(base: ReferenceResult, name: str, kind: str) -> Outcome:
     device = base.device
     index = [label for label, _ in base.result.labels].index(f"`{name}`")
     want = base.outputs[index]
     if not compare.is_dense(want) or (kind == "too small" and want.numel() < 2):
-        return
+        return NotExercised("its `out` cannot be varied so")
     call = base.call.changed(lambda _: _replacement(kind, want), name)
     values = call.build(device)
     buffer = values[name]._base
-    try:
-        got = call.run(device, values).outputs[index]
-    except RefusedError:
-        return
+    got = call.run(device, values).outputs[index]
     fault = _verdict(base, name, kind, index, got, buffer)
     if fault:
         check = close_enough(base.tolerance(want), ", check_dtype=False")
         raise base.fault("out", fault, index, call, device, check)
     if kind == "contents":
         _require_functional_result(base, name, index)
+    return Compared()
 
 
 def _verdict(

@@ -17,7 +17,13 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..import_tracker import TRACKER
-from ..protocol import journal, summary
+from ..messages import (
+    Journal,
+    ListRecordings,
+    RunScript,
+    Sample,
+)
+from ..protocol import handles, send, summary
 from . import compare
 from .calls import THE_DEVICE, Call, Input, find_op, literal
 
@@ -77,14 +83,14 @@ def _signature(value: Any) -> Any:
 
 
 class Recorder:
-    def __init__(self, directory: str, largest: int, every_op: bool) -> None:
-        self.directory, self.largest, self.every_op = directory, largest, every_op
+    def __init__(self, request: RunScript) -> None:
+        self.request = request
         self.seen: dict[str, set[Any]] = collections.defaultdict(set)
         self.busy = False
 
     def around(self, name: str, args: Any, kwargs: Any, call: Callable[[], Any]) -> Any:
         """The call is saved first, since one that kills the script must be replayed too."""
-        if self.busy or not (self.every_op or name in TRACKER.ops):
+        if self.busy or not (self.request.every_op or name in TRACKER.ops):
             return call()
         self.busy = True
         try:
@@ -95,14 +101,11 @@ class Recorder:
         finally:
             self.busy = False
         try:
-            result = call()
+            return call()
         except Exception:
             if path:
                 os.remove(path)  # the script may be showing that bad input is refused
             raise
-        if path:
-            journal(op=None)
-        return result
 
     def _save(self, name: str, args: Any, kwargs: Any) -> str | None:
         schema = find_op(name)._schema
@@ -111,18 +114,17 @@ class Recorder:
         tensors = list(filter(compare.is_dense, leaves))
         size = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
         signature, seen = _signature(list(values.values())), self.seen[name]
-        if signature in seen or len(seen) >= CALLS_EACH or size > self.largest:
+        if signature in seen or len(seen) >= CALLS_EACH or size > self.request.largest:
             return None
         elsewhere = any(tensor.device.type != "cpu" for tensor in tensors)
         call = Call(name, {key: _keep(value, elsewhere) for key, value in values.items()})
         data = pickle.dumps(call)
         seen.add(signature)
-        number = 1 + max(map(int, os.listdir(self.directory)), default=0)
-        path = os.path.join(self.directory, str(number))
+        number = 1 + max(map(int, os.listdir(self.request.directory)), default=0)
+        path = os.path.join(self.request.directory, str(number))
         with open(path, "wb") as file:
             file.write(data)
-        device = next((str(t.device) for t in tensors if t.device.type != "cpu"), "cpu")
-        journal(op=name, device=device, code=call.code(device), modules=TRACKER.modules)
+        send(Journal(modules=tuple(TRACKER.modules)))
         return path
 
 
@@ -161,25 +163,24 @@ class InnerCalls(TorchDispatchMode):
         return self.recorder.around(func.name(), args, kwargs, lambda: func(*args, **kwargs))
 
 
-def run_script(
-    script: str, directory: str, cwd: str, variables: dict[str, str], largest: int, every_op: bool
-) -> dict[str, Any]:
-    os.chdir(cwd)
-    os.environ.update(variables)
-    sys.argv[:] = [script]
+@handles(RunScript)
+def run_script(request: RunScript) -> tuple[str, tuple[str, ...]]:
+    os.chdir(request.cwd)
+    os.environ.update(request.variables)
+    sys.argv[:] = [script := request.script]
     # Last, so that a checkout beside the script does not take the wheel's place.
     sys.path.append(os.path.dirname(script))
-    recorder, failure = Recorder(directory, largest, every_op), None
+    recorder, failure = Recorder(request), ""
     try:
         with DirectCalls(recorder), InnerCalls(recorder):
             runpy.run_path(script, run_name="__main__")
     except SystemExit as error:
-        failure = f"it exits with {error.code!r}" if error.code else None
+        failure = f"it exits with {error.code!r}" if error.code else ""
     except BaseException as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == script]
         failure = f"it raises {summary(error)}" + (f" at line {lines[-1]}" if lines else "")
-    return {"failure": failure, "modules": TRACKER.modules}
+    return failure, tuple(TRACKER.modules)
 
 
 def read(path: str) -> Call:
@@ -188,6 +189,8 @@ def read(path: str) -> Call:
     return call
 
 
-def index(directory: str) -> list[dict[str, Any]]:
-    paths = [os.path.join(directory, name) for name in sorted(os.listdir(directory), key=int)]
-    return [{"op": read(path).name, "file": path, "size": os.path.getsize(path)} for path in paths]
+@handles(ListRecordings)
+def index(request: ListRecordings) -> tuple[Sample, ...]:
+    names = sorted(os.listdir(request.directory), key=int)
+    paths = [os.path.join(request.directory, name) for name in names]
+    return tuple(Sample(read(path).name, file=path, size=os.path.getsize(path)) for path in paths)

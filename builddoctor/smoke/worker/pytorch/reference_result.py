@@ -8,6 +8,10 @@ from typing import Any
 
 import torch
 
+from ..messages import (
+    Aspect,
+    Outcome,
+)
 from ..protocol import FaultError
 from . import compare
 from .calls import Call, Result
@@ -38,7 +42,7 @@ def _marks(tensor: Any) -> Any:
 
 
 class ReferenceResult:
-    """The call is run several times, to learn what is random, unstable or never written."""
+    """An unvaried call's result. It is run three times, to learn what is random or unwritten."""
 
     def __init__(self, call: Call, device: str) -> None:
         self.call, self.device = call, device
@@ -102,29 +106,35 @@ class ReferenceResult:
         return max(compare.tolerance_for(output, *inputs), LEAST_TOLERANCE)
 
     def fault(
-        self, topic: str, text: str, index: int, call: Call, device: str, check: str, **more: Any
+        self,
+        aspect: Aspect,
+        text: str,
+        index: int,
+        call: Call,
+        device: str,
+        check: str,
+        **more: Any,
     ) -> FaultError:
         """With code that runs both calls, and then `check` on `got` and `want`."""
         label, expression = self.result.labels[index]
         lines = [self.call.code(self.device), f"want = {expression}", call.code(device)]
         lines += [f"got = {expression}"] if expression != "got" else []
         code = "\n".join([*lines, check])
-        return FaultError(topic, text.format(label), code, output=label, **more)
+        return FaultError(aspect, text.format(label), code, output=label, **more)
 
     def require_same(
         self,
         call: Call,
         device: str,
         result: Result,
-        topic: str,
+        aspect: Aspect,
         text: str,
-        *,
         doubtful: bool = False,
-    ) -> None:
+    ) -> Outcome:
         """`text` says what was varied, with a slot for the output and how it differs."""
         if len(result.outputs) != len(self.outputs):
             counts = f"it gives {len(result.outputs)} outputs, not {len(self.outputs)}"
-            raise FaultError(topic, text.format(counts), call.code(device))
+            raise FaultError(aspect, text.format(counts), call.code(device))
         for index, (got, want) in enumerate(zip(result.outputs, self.outputs)):
             tolerance = self.tolerance(want)
             if self.stable[index]:
@@ -132,12 +142,14 @@ class ReferenceResult:
             else:
                 how = compare.form_difference(got, want) if self.has_fixed_shapes else None
             if how:
-                told = text.format("{} " + how)
-                raise self.fault(
-                    topic, told, index, call, device, close_enough(tolerance), doubtful=doubtful
-                )
+                # A plain integer may describe the input, as a stride or a device index does.
+                doubtful = doubtful or isinstance(want, int)
+                told, check = text.format("{} " + how), close_enough(tolerance)
+                raise self.fault(aspect, told, index, call, device, check, doubtful=doubtful)
+        pairs = zip(self.outputs, self.stable)
+        return compare.outcome(*(want for want, is_stable in pairs if is_stable))
 
 
 def close_enough(tolerance: float, more: str = "") -> str:
-    limits = f"rtol={tolerance}, atol=0, equal_nan=True{more}"
-    return f"torch.testing.assert_close(got.cpu(), want.cpu(), {limits})"
+    limits = f"rtol={tolerance}, atol=0, equal_nan=True, check_device=False{more}"
+    return f"torch.testing.assert_close(got, want, {limits})"

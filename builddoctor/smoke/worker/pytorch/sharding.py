@@ -11,11 +11,15 @@ from typing import Any
 
 import torch
 
-from ..protocol import FaultError, NotExercisedError, journal, summary
+from ..messages import (
+    Journal,
+    Outcome,
+    Variation,
+)
+from ..protocol import FaultError, NotExercisedError, send, summary
 from . import compare, sharding_rules
 from .calls import Call, Input, find_op
 from .reference_result import ReferenceResult, close_enough
-from .variations import Sample, call_for
 
 # Each rank's part of `t`, such that neither rank alone holds the answer.
 SOME = "(torch.arange(t.numel()).reshape(t.shape) % 3 // 2).to(t)"
@@ -35,18 +39,18 @@ JOINS = {
 }
 
 
-def plan(op: str, sample: Sample) -> list[Any]:
-    call = call_for(op, sample)
+def plan(call: Call) -> list[Variation]:
     values = {item.name: item.default_value for item in call.schema.arguments}
     values.update(call.build("cpu"))
     args = [values[item.name] for item in call.schema.arguments if not item.kwarg_only]
     kwargs = {item.name: values[item.name] for item in call.schema.arguments if item.kwarg_only}
-    journal(code="")
+    send(Journal())
     try:
-        found = sharding_rules.strategies(find_op(op), args, kwargs)
+        found = sharding_rules.strategies(find_op(call.name), args, kwargs)
     except Exception as error:
         raise NotExercisedError(f"the rule cannot be read: {summary(error)}") from error
-    return [(spelt(*sides), *sides) for sides in found if set(sides[0] + sides[1]) != {"R"}]
+    sharded = (sides for sides in found if set(sides[0] + sides[1]) != {"R"})
+    return [Variation("sharding", "", spelt(*sides), *sides) for sides in sharded]
 
 
 def spelt(inputs: Sequence[str], outputs: Sequence[str]) -> str:
@@ -71,7 +75,7 @@ def _part(item: Input, placement: str, rank: int) -> Input:
     return item._replace(layout=f"(lambda t: {part})({item.layout})")
 
 
-def _local_call(call: Call, placements: list[str], rank: int) -> Call:
+def _local_call(call: Call, placements: Sequence[str], rank: int) -> Call:
     if len(placements) != len(call.inputs):
         raise NotExercisedError("the rule does not give one placement for each tensor")
     remaining = iter(placements)
@@ -95,36 +99,33 @@ def _difference(placement: str, join: str, parts: list[Any], want: Any, limit: f
     return next(filter(None, differences), None)
 
 
-def check(op: str, sample: Sample, inputs: list[str], outputs: list[str]) -> None:
-    device = sample["home"]
-    base = ReferenceResult(call_for(op, sample), device)
+def check(base: ReferenceResult, inputs: Sequence[str], outputs: tuple[str, ...]) -> Outcome:
     calls = [_local_call(base.call, inputs, rank) for rank in range(sharding_rules.RANKS)]
     shapes = [[item.build("cpu").shape for item in call.inputs] for call in calls]
     if "P(avg)" in outputs and shapes[0] != shapes[1]:
         raise NotExercisedError("an average holds only for shards of equal size")
-    results = [call.run(device).outputs for call in calls]
+    results = [call.run(base.device).outputs for call in calls]
     returned = sum(label.startswith("output") for label, _ in base.result.labels)
-    wrong, compared = {}, False
+    wrong, compared = {}, []
     for index, placement in enumerate(outputs * returned if len(outputs) == 1 else outputs):
         want: Any = base.outputs[index] if index < len(base.outputs) else None
         join = _join(placement)
         if not (join and compare.is_dense(want) and want.numel() and base.stable[index]):
             continue
-        compared = True
+        compared.append(want)
         parts = [result[index] for result in results]
         if how := _difference(placement, join, parts, want, base.tolerance(want)):
             wrong[index] = how
     if wrong:
         raise _fault(base, calls, inputs, outputs, wrong)
-    if not compared:
-        raise NotExercisedError("it has no output that can be compared")
+    return compare.outcome(*compared)
 
 
 def _fault(
     base: ReferenceResult,
     calls: list[Call],
-    inputs: list[str],
-    outputs: list[str],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
     wrong: dict[int, str],
 ) -> FaultError:
     index, how = next(iter(wrong.items()))

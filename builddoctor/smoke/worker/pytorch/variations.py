@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import functools
-import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from ..protocol import FaultError, NotExercisedError
-from . import compare, errors, out_arguments
-from .calls import Call, Input, RefusedError, inputs_in, is_written, variable
+from ..messages import (
+    Aspect,
+    ListVariations,
+    NotExercised,
+    OpCase,
+    Outcome,
+    Sample,
+    Variation,
+)
+from ..protocol import FaultError, RefusedError, handles
+from . import compare, errors, out_arguments, sharding
+from .calls import Call, Input, inputs_in, is_written, variable
 from .guessing import is_out, space_of
 from .reference_result import ReferenceResult, close_enough
 
-# A recorded call's file, or the choice that a search ended with.
-Sample = dict[str, Any]
 DTYPES = ("float64", "float16", "bfloat16", "int32", "int64", "uint8", "bool", "complex64")
 LAYOUTS = {
     "transposed": "{}.mT.contiguous().mT",
@@ -26,57 +33,67 @@ LAYOUTS = {
 # Against the result in another dtype, only an error of this share of the whole counts.
 GROSS = {"float64": 0.02, "float16": 0.3, "bfloat16": 0.3}
 ALLOCATES = re.compile(r"empty|alloc|workspace|(?:^|_|::)new_")
+NO_REFERENCE = NotExercised("it runs, but there is no result to compare with", ran=True)
 
 
 def call_for(op: str, sample: Sample) -> Call:
-    if "choice" in sample:
-        call = space_of(sample.get("of", op)).call(sample["choice"])
-    else:
+    if sample.file:
         from .recording import read
 
-        call = read(sample["file"])
-    return out_arguments.completed(op, call, sample)
+        call = read(sample.file)
+    else:
+        call = space_of(sample.op).call(sample.choice)
+    return out_arguments.completed(op, call, sample.home)
 
 
 @functools.lru_cache(maxsize=4)
-def _baseline(op: str, sample: str, device: str) -> ReferenceResult:
-    return ReferenceResult(call_for(op, json.loads(sample)), device)
+def _reference(op: str, sample: Sample, device: str) -> ReferenceResult:
+    return ReferenceResult(call_for(op, sample), device)
 
 
-def plan(op: str, sample: Sample, device: str) -> list[list[str]]:
-    """Each variation, as the name of its check and that check's parameters."""
-    if device == "meta":
-        return [["meta"]]
-    call = call_for(op, sample)
-    cases = [["plain"], ["mutation"], ["uninitialised"]]
+@handles(ListVariations)
+def plan(request: ListVariations) -> tuple[Variation, ...]:
+    if request.device == "meta":
+        return (Variation("meta"),)
+    call = call_for(request.op, request.sample)
+    if request.device is None:
+        return tuple(sharding.plan(call))
     if not call.inputs:
-        return cases[:1]
-    cases += [["device"]] if device != "cpu" and sample["on_cpu"] else []
-    cases += [["dtype", dtype] for dtype in DTYPES if getattr(torch, dtype) != _main_dtype(call)]
+        return (Variation("plain"),)
+    cases = [Variation("plain"), Variation("mutation"), Variation("uninitialised")]
+    cases += [Variation("device")] if request.device != "cpu" == request.sample.home else []
+    others = (dtype for dtype in DTYPES if getattr(torch, dtype) != _main_dtype(call))
+    cases += (Variation("dtype", "", dtype) for dtype in others)
     for name, value in call.arguments.items():
-        for layout in LAYOUTS if any(inputs_in(value)) else ():
-            if any(_suits(layout, item) for item in inputs_in(value)):
-                cases.append(["strides", name, layout])
-    return [*cases, *out_arguments.plan(call), ["empty"]]
+        suiting = (x for x in LAYOUTS if any(_suits(x, item) for item in inputs_in(value)))
+        cases += (Variation("strides", name, layout) for layout in suiting)
+    return (*cases, *out_arguments.plan(call), Variation("empty"))
 
 
-def run(op: str, sample: Sample, device: str, variation: list[str], universal: bool) -> None:
-    kind, *parameters = variation
-    key = json.dumps(sample)
-    if kind == "meta":
-        _meta(call_for(op, sample), sample, universal)
-    elif kind == "plain":
-        _plain(call_for(op, sample), device, universal, is_valid=sample["on_cpu"])
-    elif kind == "device":
-        reference = _baseline(op, key, "cpu")
-        result = reference.call.run(device)
-        reference.require_same(reference.call, device, result, "result", "disagrees with cpu: {}")
-    elif kind == "out":
-        out_arguments.check(_baseline(op, key, device), *parameters)
-    elif kind == "dtype":
-        _dtype(_baseline(op, key, device), *parameters, on_cpu=sample["on_cpu"])
-    else:
-        CHECKS[kind](_baseline(op, key, device), *parameters)
+@handles(OpCase)
+def run(case: OpCase) -> Outcome:
+    op, sample, device, varied = case.op, case.sample, case.device, case.variation
+    if sample is None:
+        return _meta_without_sample(case)
+    if varied.kind == "meta":
+        return _meta(call_for(op, sample), sample, case.universal)
+    if varied.kind == "plain":
+        _plain(call_for(op, sample), device, case.universal, is_valid=sample.home == "cpu")
+        return NO_REFERENCE
+    base = _reference(op, sample, "cpu" if varied.kind == "device" else device)
+    checks: dict[str, Callable[[], Outcome]] = {
+        "device": lambda: base.require_same(
+            base.call, device, base.call.run(device), "result", "disagrees with cpu: {}"
+        ),
+        "mutation": lambda: _mutation(base),
+        "uninitialised": lambda: _uninitialised(base),
+        "dtype": lambda: _dtype(base, varied.value, on_cpu=sample.home == "cpu"),
+        "strides": lambda: _strides(base, varied.argument, varied.value),
+        "out": lambda: out_arguments.check(base, varied.argument, varied.value),
+        "empty": lambda: _empty(base),
+        "sharding": lambda: sharding.check(base, varied.inputs, varied.outputs),
+    }
+    return checks[varied.kind]()
 
 
 def _plain(call: Call, device: str, universal: bool, *, is_valid: bool = False) -> Any:
@@ -94,23 +111,23 @@ def _plain(call: Call, device: str, universal: bool, *, is_valid: bool = False) 
         raise
 
 
-def meta_without_sample(op: str, universal: bool, avoid: list[list[int]]) -> None:
+def _meta_without_sample(case: OpCase) -> Outcome:
     """A kernel that reads a meta tensor's data does so whether or not the data is valid."""
-    space, reason = space_of(op), "each guess crashed"
+    space, reason = space_of(case.op), "each guess crashed"
     for choice in space.uniform():
-        if choice not in avoid:
+        if choice not in case.avoid:
             try:
-                _plain(space.call(choice), "meta", universal)
+                _plain(space.call(choice), "meta", case.universal)
             except RefusedError as refusal:
                 reason = str(refusal)
             else:
                 reason = "there is no real result to compare with"
-    raise NotExercisedError(reason)
+    return NotExercised(reason)
 
 
-def _meta(call: Call, sample: Sample, universal: bool) -> None:
+def _meta(call: Call, sample: Sample, universal: bool) -> Outcome:
     result = _plain(call, "meta", universal, is_valid=True)
-    real = _baseline(call.name, json.dumps(sample), sample["home"])
+    real = _reference(call.name, sample, sample.home)
     if len(result.outputs) != len(real.outputs):
         real.require_same(call, "meta", result, "result", "is wrong on meta: {}")
     for index, (got, want) in enumerate(zip(result.outputs, real.result.outputs)):
@@ -119,26 +136,29 @@ def _meta(call: Call, sample: Sample, universal: bool) -> None:
             check = "assert (got.shape, got.dtype, got.stride()) == "
             check += "(want.shape, want.dtype, want.stride())"
             raise real.fault("result", text, index, call, "meta", check)
+    return compare.outcome(*filter(compare.is_dense, result.outputs))
 
 
-def _mutation(base: ReferenceResult) -> None:
+def _mutation(base: ReferenceResult) -> Outcome:
     call, device = base.call, base.device
-    before = call.build(device)
+    before, compared = call.build(device), list[Any]()
     for argument in call.schema.arguments:
         if is_written(argument) or argument.name not in before:
             continue
         old, new = (
             compare.flatten(side[argument.name]) for side in (before, base.result.arguments)
         )
+        compared += filter(compare.is_dense, old)
         for how in filter(None, (compare.difference(*pair, 0) for pair in zip(new, old))):
             name = variable(argument.name)
             lines = [*call.setup_code(device), f"before = copy.deepcopy({name})"]
             lines += [call.call_code(device), f"torch.testing.assert_close({name}, before)"]
             text = f"changes `{argument.name}`, which its schema does not mark as written: it {how}"
             raise FaultError("mutation", text, "\n".join(lines), argument=argument.name)
+    return compare.outcome(*compared)
 
 
-def _uninitialised(base: ReferenceResult) -> None:
+def _uninitialised(base: ReferenceResult) -> Outcome:
     for index, count in enumerate(base.unwritten):
         if count and not (
             ALLOCATES.search(base.call.name) and count == base.outputs[index].numel()
@@ -155,6 +175,7 @@ def _uninitialised(base: ReferenceResult) -> None:
             ]
             text = f"leaves {count:,} of the {output.numel():,} elements of {label} uninitialised"
             raise FaultError("result", text, "\n".join(lines), output=label)
+    return compare.outcome(*(() if base.random else filter(compare.is_dense, base.outputs)))
 
 
 def _main_dtype(call: Call) -> Any:
@@ -170,23 +191,22 @@ def _cast(call: Call, *dtypes: Any) -> Call:
     )
 
 
-def _dtype(base: ReferenceResult, name: str, *, on_cpu: bool) -> None:
+def _dtype(base: ReferenceResult, name: str, *, on_cpu: bool) -> Outcome:
     dtype, main = getattr(torch, name), _main_dtype(base.call)
     call = _cast(base.call, dtype)
-    try:
-        result = call.run(base.device)
-    except RefusedError:
-        return
+    result = call.run(base.device)
     if name in GROSS and main.is_floating_point:
         reference = ReferenceResult(_cast(base.call, dtype, main), base.device)
     elif name in ("int32", "complex64") and base.device != "cpu" and on_cpu:
         reference = ReferenceResult(call, "cpu")
     else:
-        return
+        return NO_REFERENCE
+    compared = []
     for index, (got, want) in enumerate(zip(result.outputs, reference.outputs)):
         # Indices and other derived outputs may rightly move when the input is rounded.
         if not (compare.is_dense(got) and got.dtype == dtype and reference.stable[index]):
             continue
+        compared.append(want)
         tolerance = GROSS.get(name, reference.tolerance(want))
         if _is_grossly_wrong(got, want, tolerance):
             how = compare.difference(got, want, tolerance / 2, dtypes=False)
@@ -197,6 +217,7 @@ def _dtype(base: ReferenceResult, name: str, *, on_cpu: bool) -> None:
             raise reference.fault(
                 "result", text, index, call, base.device, check, doubtful=doubtful
             )
+    return compare.outcome(*compared)
 
 
 def _is_grossly_wrong(got: Any, want: Any, tolerance: float) -> bool:
@@ -217,7 +238,7 @@ def _suits(layout: str, item: Input) -> bool:
     return bool(shape) and shape[-1] > 1
 
 
-def _strides(base: ReferenceResult, name: str, layout: str) -> None:
+def _strides(base: ReferenceResult, name: str, layout: str) -> Outcome:
     def change(item: Input) -> Input:
         if not _suits(layout, item):
             return item
@@ -225,22 +246,21 @@ def _strides(base: ReferenceResult, name: str, layout: str) -> None:
         return item._replace(layout=LAYOUTS[layout].format(inner))
 
     call = base.call.changed(change, name)
-    try:
-        result = call.run(base.device)
-    except RefusedError:
-        return
+    result = call.run(base.device)
     # A view may rightly depend on the layout.
-    if not any(item.alias_info and not is_written(item) for item in call.schema.returns):
-        argument = next(item for item in call.schema.arguments if item.name == name)
-        topic = "out" if is_out(argument) else "result"
-        text = f"ignores strides: when `{name}` is {layout}, {{}}"
-        # A private op's indices are its own forward pass's, whose layout it may rely on.
-        indices = not any(compare.is_inexact(x.value) for x in inputs_in(call.arguments[name]))
-        doubtful = indices and "::_" in call.name
-        base.require_same(call, base.device, result, topic, text, doubtful=doubtful)
+    if any(item.alias_info and not is_written(item) for item in call.schema.returns):
+        return NO_REFERENCE
+    argument = next(item for item in call.schema.arguments if item.name == name)
+    text = f"ignores strides: when `{name}` is {layout}, {{}}"
+    # A private op's indices are its own forward pass's, whose layout it may rely on.
+    indices = not any(compare.is_inexact(x.value) for x in inputs_in(call.arguments[name]))
+    aspect: Aspect = "out" if is_out(argument) else "result"
+    return base.require_same(
+        call, base.device, result, aspect, text, indices and "::_" in call.name
+    )
 
 
-def _empty(base: ReferenceResult) -> None:
+def _empty(base: ReferenceResult) -> Outcome:
     shapes = [item.build("cpu").shape for item in base.call.inputs]
     length = next((shape[0] for shape in shapes if shape), None)
 
@@ -251,16 +271,6 @@ def _empty(base: ReferenceResult) -> None:
         return item._replace(layout=f"{item.layout}[:0].clone()")
 
     if not length:
-        raise NotExercisedError("it has no input to empty")
-    try:
-        base.call.changed(change).run(base.device)
-    except RefusedError:
-        return
-
-
-CHECKS: dict[str, Any] = {
-    "mutation": _mutation,
-    "uninitialised": _uninitialised,
-    "strides": _strides,
-    "empty": _empty,
-}
+        return NotExercised("it has no input to empty")
+    base.call.changed(change).run(base.device)
+    return NO_REFERENCE

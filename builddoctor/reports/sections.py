@@ -7,25 +7,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from builddoctor.model.english import count, listing
+from builddoctor.model.english import count, leaf, listing
 from builddoctor.model.findings import (
     ArtifactSummary,
     ExitStatus,
     Finding,
-    Location,
     Report,
     Severity,
     SmokeResult,
-    Unchecked,
 )
-from builddoctor.model.lazy_regex import lazy
+from builddoctor.model.location import Location
+from builddoctor.model.unchecked import Omitted, Unchecked
+from builddoctor.reports.escaping import escape_controls
 
-# Controls, line and direction changes, lone surrogates, and what XML cannot hold.
-UNPRINTABLE = lazy(
-    "[\x00-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
-# How `merge` words a device on which a wheel has not passed.
-UNPROVEN = "smoke tests on "
+UNPROVEN = (Omitted.UNPROVEN_DEVICE, Omitted.UNTARGETED_DEVICE)
 VERDICTS = {
     ExitStatus.PASSED: "PASSED",
     ExitStatus.FAILED: "FAILED",
@@ -43,20 +38,18 @@ class Section(NamedTuple):
     smoke: list[SmokeResult]
 
 
-def escape_controls(text: str) -> str:
-    """One line of visible characters, whatever an artifact put in it."""
-    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+class Cell(NamedTuple):
+    """A table's cell: escaped text, and the state that decides its colour."""
 
-
-def escaped_lines(text: str) -> list[str]:
-    return [escape_controls(line) for line in text.rstrip("\n").split("\n")]
+    text: str
+    state: str = ""
 
 
 def place(location: Location) -> str:
     return escape_controls(f"{location.path}:{location.line}" if location.line else location.path)
 
 
-def sections(report: Report) -> list[Section]:
+def by_artifact(report: Report) -> list[Section]:
     by_label = {item.path: Section(item.path, item, [], [], []) for item in report.artifacts}
 
     def section(label: str) -> Section:
@@ -64,8 +57,8 @@ def sections(report: Report) -> list[Section]:
 
     for finding in report.findings:
         section(finding.artifact).findings.append(finding)
-    for gap in report.unchecked:
-        section(gap.artifact).unchecked.append(gap)
+    for item in report.unchecked:
+        section(item.artifact).unchecked.append(item)
     for result in report.smoke:
         section(result.artifact).smoke.append(result)
     return list(by_label.values())
@@ -84,7 +77,7 @@ def verdict(report: Report) -> tuple[str, str]:
     text = f"{tally(report.findings)} in {count(len(report.artifacts), noun)}"
     if report.suppressed:
         text += f"; {len(report.suppressed):,} accepted"
-    if required := sum(gap.required for gap in report.unchecked):
+    if required := sum(item.required for item in report.unchecked):
         text += f"; {required:,} could not be checked"
     if optional := len(report.unchecked) - required:
         text += f"; {optional:,} not checked"
@@ -105,21 +98,31 @@ def facts(summary: ArtifactSummary) -> Iterator[tuple[str, str]]:
 
 def smoke_line(result: SmokeResult) -> str:
     text = f"{result.passed:,} passed, {result.failed:,} failed"
+    text += f", {result.refused:,} refused" if result.refused else ""
     return f"{text}, {result.not_exercised:,} not exercised" if result.not_exercised else text
 
 
-def op_table(results: Sequence[SmokeResult]) -> list[list[str]]:
+def op_table(results: Sequence[SmokeResult]) -> list[list[Cell]]:
     """A heading, then a row for each of the wheel's own ops. Empty if it has none."""
     columns = [result for result in results if result.ops]
     ops = sorted({op for result in columns for op in result.ops})
-    rows = [[op, *(result.ops.get(op, "-") for result in columns)] for op in ops]
-    heading = ["op", *(result.device for result in columns)]
-    return [list(map(escape_controls, row)) for row in (heading, *rows)] if rows else []
+    states = ((op, [result.ops.get(op, "-") for result in columns]) for op in ops)
+    rows = [[Cell(op), *(Cell(state, state) for state in row)] for op, row in states]
+    return _table(["op", *(result.device for result in columns)], rows)
+
+
+def _table(heading: list[str], rows: list[list[Cell]]) -> list[list[Cell]]:
+    every = [list(map(Cell, heading)), *rows] if rows and heading[1:] else []
+    return [[Cell(escape_controls(text), state) for text, state in row] for row in every]
 
 
 def reproducer(finding: Finding) -> list[str]:
     code = finding.details.get("reproducer")
-    return escaped_lines(code) if isinstance(code, str) and code else []
+    return (
+        list(map(escape_controls, code.rstrip("\n").split("\n")))
+        if isinstance(code, str) and code
+        else []
+    )
 
 
 def evidence(finding: Finding) -> list[str]:
@@ -145,10 +148,6 @@ def folded(lines: list[str], most: int) -> list[str]:
     return [*lines[:most], f"... and {len(lines) - most:,} more"]
 
 
-def leaf(label: str) -> str:
-    return label.replace("\\", "/").rstrip("/").rpartition("/")[2] or label
-
-
 def source_path(finding: Finding, location: Location, kind: str | None) -> str:
     """Where a repository would have the file: below the directory given, if that was relative."""
     base = finding.artifact.replace("\\", "/")
@@ -157,17 +156,18 @@ def source_path(finding: Finding, location: Location, kind: str | None) -> str:
     return posixpath.normpath(f"{base}/{location.path}")
 
 
-def device_table(report: Report) -> list[list[str]]:
+def device_table(report: Report) -> list[list[Cell]]:
     """A heading, then a row for each wheel, with a column for each device. Empty without any."""
-    devices = list(dict.fromkeys(result.device for result in report.smoke))
-    devices += sorted({gap.what for gap in report.unchecked if gap.what.startswith(UNPROVEN)})
-    columns = list(dict.fromkeys(name.removeprefix(UNPROVEN) for name in devices))
-    rows = []
-    for section in sections(report):
-        cells = {gap.what.removeprefix(UNPROVEN): "not proven" for gap in section.unchecked}
-        cells |= {result.device: smoke_line(result) for result in section.smoke}
+    unproven = [item for item in report.unchecked if item.kind in UNPROVEN]
+    devices = [*(result.device for result in report.smoke), *sorted(x.subject for x in unproven)]
+    columns, rows = list(dict.fromkeys(devices)), []
+    for section in by_artifact(report):
+        cells = dict.fromkeys(columns, Cell("not run"))
+        for item in section.unchecked:
+            if item.kind in UNPROVEN:
+                cells[item.subject] = Cell("not proven", "incomplete")
+        for result in section.smoke:
+            cells[result.device] = Cell(smoke_line(result), "failed" if result.failed else "passed")
         if section.summary and section.summary.kind == "wheel":
-            rows.append([leaf(section.label), *(cells.get(name, "not run") for name in columns)])
-    return (
-        [list(map(escape_controls, row)) for row in (["wheel", *columns], *rows)] if columns else []
-    )
+            rows.append([Cell(leaf(section.label)), *cells.values()])
+    return _table(["wheel", *columns], rows)

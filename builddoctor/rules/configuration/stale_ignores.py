@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from builddoctor.model.findings import Finding, Location, Severity
+from builddoctor.model.findings import Finding, Severity
+from builddoctor.model.location import Location
 from builddoctor.model.options import Ignore, Options
-from builddoctor.rules.catalogue import Rule, checks, fingerprint
+from builddoctor.rules.catalogue import Rule, declare
+from builddoctor.rules.fingerprints import fingerprint
 
 STALE_IGNORE = Rule(
     name="stale-ignore",
@@ -20,7 +22,7 @@ STALE_IGNORE = Rule(
     example="An entry for rpath-absolute in pkg/_C.so, after the build was corrected.",
     cure="Remove the entry, or correct its path",
 )
-checks(STALE_IGNORE)(lambda _: ())
+declare(STALE_IGNORE)
 
 
 def stale_ignore(entry: Ignore, options: Options) -> Finding:

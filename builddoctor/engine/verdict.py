@@ -1,0 +1,137 @@
+"""Run the selected rules over each artifact, and gather what they find into a report."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator
+
+from builddoctor.artifacts.defects import DefectError
+from builddoctor.artifacts.model import Artifact, Kind
+from builddoctor.cxx.filenames import is_source
+from builddoctor.engine.summary import analysed, summarise
+from builddoctor.engine.suppression import Suppressor
+from builddoctor.engine.unchecked import damage_beside, unexamined
+from builddoctor.model.english import listing
+from builddoctor.model.errors import CannotCheckError, DamagedError, UsageError, internal_fault
+from builddoctor.model.findings import ArtifactSummary, Finding, Report, RuleSummary, SmokeResult
+from builddoctor.model.options import Options
+from builddoctor.model.unchecked import Omitted, Unchecked
+from builddoctor.platforms.gpus import gpu_named
+from builddoctor.platforms.targets import target_named
+from builddoctor.rules.catalogue import Check, Outcome, all_checks, all_rules, selected_rules
+from builddoctor.rules.subject import Subject
+from builddoctor.rules.wheel.container import describe
+
+
+class Verdict:
+    """What has been found so far, in one run."""
+
+    def __init__(self, options: Options) -> None:
+        self.options, self.selected = options, selected_rules(options)
+        _require_known_targets(options)
+        self._suppressor = Suppressor(options, self.selected)
+        self._summaries: list[ArtifactSummary] = []
+        self._outcomes: list[Outcome] = []
+
+    def add(self, outcome: Outcome) -> None:
+        self._outcomes.append(outcome)
+
+    def judge(self, subject: Subject) -> None:
+        # The header rules go first: they need not wait until the binaries are scanned.
+        early = [check for check in all_checks() if "headers" in check.rules[0].families]
+        outcomes = _run_checks(subject, early)
+        subject.artifact.wait()
+        unchecked = list(unexamined(subject))
+        if not unchecked and not _has_anything_to_check(subject.artifact):
+            if subject.artifact.holds_distributions:
+                return
+            reason = "it holds no wheel, no binary and no C or C++ source"
+            unchecked.append(subject.unchecked(Omitted.UNREADABLE, [], "everything", reason))
+        outcomes = [*unchecked, *outcomes]
+        outcomes += _run_checks(subject, [check for check in all_checks() if check not in early])
+        summary = summarise(subject.artifact)
+        with _guard(subject, ["the library graph"], outcomes):
+            summary = analysed(summary, subject)
+        self._summaries.append(summary)
+        self._outcomes += sorted(outcomes, key=_order)
+        # Companions are read as the checks need them, so their damage shows only now.
+        previous = [subject.previous.artifact] if subject.previous else []
+        for other in (*subject.companions, *previous):
+            self._outcomes += damage_beside(subject, other)
+
+    def report(self) -> Report:
+        outcomes = self._outcomes
+        findings, suppressed = self._suppressor.apply(x for x in outcomes if isinstance(x, Finding))
+        return Report(
+            artifacts=tuple(self._summaries),
+            findings=tuple(findings),
+            unchecked=tuple(dict.fromkeys(x for x in outcomes if isinstance(x, Unchecked))),
+            smoke=tuple(x for x in outcomes if isinstance(x, SmokeResult)),
+            suppressed=tuple(suppressed),
+            rules=rule_summaries(self.selected),
+            fail_on=self.options.fail_on,
+        )
+
+
+def rule_summaries(names: Iterable[str]) -> tuple[RuleSummary, ...]:
+    rules = (all_rules()[name] for name in sorted(names) if name in all_rules())
+    return tuple(
+        RuleSummary(rule.name, rule.severity, rule.summary, rule.explanation, rule.cure)
+        for rule in rules
+    )
+
+
+def _require_known_targets(options: Options) -> None:
+    for name in options.gpu_archs:
+        gpu_named(name)
+    for name in options.targets:
+        target_named(name)
+
+
+def _has_anything_to_check(artifact: Artifact) -> bool:
+    return artifact.kind in (Kind.WHEEL, Kind.SDIST) or any(
+        is_source(member.name) or (member.contents and member.contents.head is not None)
+        for member in artifact.members.values()
+    )
+
+
+def _run_checks(subject: Subject, checks: list[Check]) -> list[Outcome]:
+    subject.progress(f"Checking {subject.artifact.path.name}")
+    outcomes: list[Outcome] = []
+    for check in checks:
+        names = [rule.name for rule in check.rules]
+        lacks_previous = "diff" in check.rules[0].families and not subject.previous
+        if subject.selected.isdisjoint(names) or lacks_previous:
+            continue
+        with _guard(subject, names, outcomes):
+            for outcome in check.run(subject):
+                if not isinstance(outcome, Finding):
+                    outcomes.append(outcome)
+                elif outcome.rule in subject.selected:
+                    severity = subject.options.severities.get(outcome.rule, outcome.severity)
+                    outcomes.append(dataclasses.replace(outcome, severity=severity))
+    return outcomes
+
+
+@contextlib.contextmanager
+def _guard(subject: Subject, names: list[str], outcomes: list[Outcome]) -> Iterator[None]:
+    """A failure in the block costs only what `names` would have said, and is listed."""
+    try:
+        yield
+        return
+    except UsageError:
+        raise
+    except DefectError as error:
+        reason = describe(error.defect)
+    except (CannotCheckError, DamagedError, OSError) as error:
+        reason = str(error)
+    except Exception as error:
+        reason = internal_fault(error)
+    outcomes.append(subject.unchecked(Omitted.RULE, names, listing(names), reason))
+
+
+def _order(outcome: Outcome) -> tuple[int, str, str]:
+    if isinstance(outcome, Finding):
+        return -outcome.severity.rank, outcome.rule, outcome.message
+    return 0, "", ""

@@ -1,0 +1,30 @@
+"""The check behind every smoke rule."""
+
+from collections.abc import Iterator
+
+from builddoctor.artifacts.model import Kind
+from builddoctor.model.unchecked import Omitted
+from builddoctor.rules.catalogue import Outcome, checks
+from builddoctor.rules.smoke.declarations import (
+    BY_ASPECT,
+    SMOKE_IMPORT,
+    SMOKE_MISSING_KERNEL,
+    SMOKE_TEST_BINARY,
+)
+from builddoctor.rules.subject import Subject
+
+
+@checks(SMOKE_IMPORT, SMOKE_TEST_BINARY, SMOKE_MISSING_KERNEL, *BY_ASPECT.values())
+def smoke(subject: Subject) -> Iterator[Outcome]:
+    artifact, what = subject.artifact, "smoke tests"
+    if artifact.kind is Kind.SDIST:
+        return
+    if not subject.options.smoke:
+        yield subject.unchecked(Omitted.SMOKE_OFF, [], what, "--no-smoke was given")
+    elif artifact.damaged or not artifact.members:
+        yield subject.unchecked(Omitted.SMOKE_DAMAGED, [], what, "the wheel cannot be installed")
+    else:
+        # Only now, so that a static check does not pay for importing the smoke stages.
+        from builddoctor.rules.smoke.judging.outcomes import run_and_judge
+
+        yield from run_and_judge(subject)

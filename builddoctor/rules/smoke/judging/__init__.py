@@ -1,0 +1,1 @@
+"""From a smoke run's observations to findings."""

@@ -1,0 +1,307 @@
+"""What a supervisor and its worker say to each other, as one line of JSON each."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar, Union
+
+T = TypeVar("T")
+# For each argument of an op, the index of the value that was guessed for it.
+Choice = tuple[int, ...]
+# What a fault is a fault of. Each has a rule.
+Aspect = Literal["device", "crash", "claim", "out", "result", "mutation", "sharding"]
+Varied = Literal[
+    "plain",
+    "meta",
+    "mutation",
+    "uninitialised",
+    "device",
+    "dtype",
+    "strides",
+    "out",
+    "empty",
+    "sharding",
+]
+
+
+def encode(message: object) -> str:
+    return json.dumps(message, default=lambda item: {"@": type(item).__name__, **vars(item)})
+
+
+def decode(line: str | bytes) -> object:
+    return json.loads(line, object_hook=_build)
+
+
+def _build(fields: dict[str, Any]) -> object:
+    if "@" not in fields:
+        return fields
+    kind = globals()[fields.pop("@")]
+    return kind(**{key: _frozen(value) for key, value in fields.items()})
+
+
+def _frozen(value: object) -> object:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+@dataclass(frozen=True)
+class Compared:
+    """A result was compared with a reference, and agrees: the only way for a case to pass."""
+
+
+@dataclass(frozen=True)
+class Refused:
+    """The kernel raised a clean exception."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class NotExercised:
+    """The case proves nothing. If it `ran`, the kernel accepted the call, but had no reference."""
+
+    reason: str
+    ran: bool = False
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The case went wrong: how, as the rest of a sentence, and the code that shows it."""
+
+    aspect: Aspect
+    text: str
+    code: str
+    # Another answer may be right too; the call fails whatever its input is.
+    doubtful: bool = False
+    any_input: bool = False
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+Outcome = Union[Compared, Refused, NotExercised, Fault]
+
+
+@dataclass(frozen=True)
+class Journal:
+    """What is about to run, since the process may not live to say so afterwards."""
+
+    code: str = ""
+    device: str = ""
+    # Only the input is being made.
+    preparing: bool = False
+    choice: Choice | None = None
+    # The wheel's modules that a script has imported so far.
+    modules: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Loading:
+    """The member that is being loaded now, if any."""
+
+    member: str | None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The end of a request: its result, or the worker's own traceback, or its fork's death."""
+
+    result: Any = None
+    must_restart: bool = False
+    bug: str | None = None
+    died: int | None = None
+
+
+@dataclass(frozen=True)
+class LoadReport:
+    """The process after an import or a load. `errors` go from the last exception to the first."""
+
+    # For each of the wheel's libraries that has been tried: why it failed, or None.
+    loads: dict[str, str | None]
+    torch_version: str | None
+    # Grows whenever one of the wheel's ops is defined or gains a kernel.
+    registrations: int
+    errors: tuple[str, ...] = ()
+    absent_module: str | None = None
+    # A module of another distribution that raised, or that stands in the imported one's place.
+    raised_in: str | None = None
+    shadowed_by: str | None = None
+    deliberate: bool = False
+
+
+@dataclass(frozen=True)
+class Device:
+    """A device that torch sees. Reports use `name`, and torch `target`: rocm:0 is cuda:0."""
+
+    name: str
+    target: str
+    hardware: str = ""
+    architecture: str = ""
+    # In bytes. `limit` is the most that one process may have.
+    memory: int | None = None
+    free: int | None = None
+    limit: int | None = None
+    integrated: bool | None = None
+    built_for: bool | None = None
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """A torch, its devices, and for each kind that it is built for but cannot use, the reason."""
+
+    version: str
+    devices: tuple[Device, ...]
+    absent: dict[str, str]
+    # PrivateUse1's name, and the member of the wheel under test that provides it.
+    backend: str
+    backend_member: str | None
+    # The CUDA or ROCm architectures that torch has code for.
+    gpu_code: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Op:
+    """An op as the dispatcher lists it. Without a `schema` it has kernels but no definition."""
+
+    name: str
+    # The members that registered it and its sharding rules.
+    member: str | None
+    sharding_member: str | None
+    # Dispatch key -> where its kernel was registered.
+    kernels: dict[str, str]
+    schema: str | None = None
+    takes_tensors: bool = False
+    takes_path: bool = False
+    # The op that returns what this one writes to `out`.
+    functional: str | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A call to `op`, recorded in a file or guessed, and a device on which it is to succeed."""
+
+    op: str
+    home: str = "cpu"
+    file: str = ""
+    size: int = 0
+    choice: Choice = ()
+
+
+@dataclass(frozen=True)
+class Variation:
+    """The one thing that a case changes in a sample: a kind, an argument, and a value for it."""
+
+    kind: Varied
+    argument: str = ""
+    value: str = ""
+    # For a sharding rule: the placements of the inputs and of the outputs.
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+
+class Request(Generic[T]):
+    """Something for a worker to do, whose result is a `T`."""
+
+
+@dataclass(frozen=True)
+class Watch(Request[None]):
+    """Track the loading of the files in a manifest, which maps their paths to members."""
+
+    manifest: str
+    tracks_ops: bool
+
+
+@dataclass(frozen=True)
+class Import(Request[LoadReport]):
+    name: str
+
+
+@dataclass(frozen=True)
+class Load(Request[LoadReport]):
+    path: str
+
+
+@dataclass(frozen=True)
+class Fork(Request[None]):
+    """Run each later request in a fork."""
+
+
+@dataclass(frozen=True)
+class ListDevices(Request[Inventory]):
+    """Ask torch for its devices."""
+
+
+@dataclass(frozen=True)
+class CoreCase(Request[Outcome]):
+    """One of `core_cases`, on one of `count` devices, with room for so many `elements`."""
+
+    name: str
+    dtype: str
+    device: str
+    elements: int
+    count: int
+
+
+@dataclass(frozen=True)
+class ListOpInfo(Request[tuple[str, ...]]):
+    """Name torch's OpInfo entries that take float32."""
+
+
+@dataclass(frozen=True)
+class OpInfoCase(Request[Outcome]):
+    name: str
+    device: str
+
+
+@dataclass(frozen=True)
+class RunScript(Request[tuple[str, tuple[str, ...]]]):
+    """Record a script's op calls in `directory`. Gives its failure, and the modules imported."""
+
+    script: str
+    directory: str
+    cwd: str
+    variables: dict[str, str]
+    largest: int
+    every_op: bool
+
+
+@dataclass(frozen=True)
+class ListRecordings(Request[tuple[Sample, ...]]):
+    directory: str
+
+
+@dataclass(frozen=True)
+class ListOps(Request[tuple[tuple[Op, ...], bool]]):
+    """Describe the wheel's ops and `also` these. Says too whether PrivateUse1 has a fallback."""
+
+    also: tuple[str, ...]
+    sharding: bool
+
+
+@dataclass(frozen=True)
+class Guess(Request[Sample]):
+    """Search for a call that the op accepts, avoiding those that have crashed."""
+
+    op: str
+    device: str
+    avoid: tuple[Choice, ...]
+
+
+@dataclass(frozen=True)
+class ListVariations(Request[tuple[Variation, ...]]):
+    """The cases for a sample on a device; or without one, its sharding rules."""
+
+    op: str
+    sample: Sample
+    device: str | None
+
+
+@dataclass(frozen=True)
+class OpCase(Request[Outcome]):
+    """One variation of a sample. Without a sample, any guess but those to `avoid`, on meta."""
+
+    op: str
+    sample: Sample | None
+    device: str
+    variation: Variation
+    # Its kernel there is one that claims every backend.
+    universal: bool
+    avoid: tuple[Choice, ...] = ()
