@@ -1,7 +1,5 @@
 """The functions behind the commands, for programs."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from collections.abc import Iterable

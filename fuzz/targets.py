@@ -10,7 +10,7 @@ from pathlib import Path
 from builddoctor.analysis.python import loading_calls
 from builddoctor.artifacts import record, scan
 from builddoctor.artifacts.wheel import open_wheel
-from builddoctor.binaries import demangling, magic, parsing, skip_ranges
+from builddoctor.binaries import demangling, magic, parsing
 from builddoctor.binaries.facts import Need
 from builddoctor.binaries.gpu import cuda, hip
 from builddoctor.binaries.macho import signature, symbol_tables
@@ -34,7 +34,6 @@ def window(data):
 
 def binary(data):
     if magic.has_binary_magic(data):
-        skip_ranges.sieve_for(data)(0, data)
         for found in parsing.parse(io.BytesIO(data)):
             parsing.defined_symbols(io.BytesIO(data), found.arch, found.exports.all)
 

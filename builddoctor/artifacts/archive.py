@@ -1,7 +1,5 @@
 """List a zip archive's members, and notice those that cannot be extracted safely."""
 
-from __future__ import annotations
-
 import stat
 import struct
 import zipfile

@@ -1,7 +1,5 @@
 """From the paths that a user types to opened artifacts."""
 
-from __future__ import annotations
-
 import glob
 import os
 from collections.abc import Callable, Iterable, Iterator

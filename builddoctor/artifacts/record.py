@@ -1,7 +1,5 @@
 """RECORD: a wheel's list of its own files."""
 
-from __future__ import annotations
-
 import csv
 import hashlib
 import io

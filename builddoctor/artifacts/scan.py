@@ -3,19 +3,17 @@
 This runs in worker processes.
 """
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import hashlib
 import io
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO, NamedTuple, cast
+from typing import BinaryIO, NamedTuple
 
 from builddoctor.artifacts import storage as stored
 from builddoctor.artifacts.defects import Defect, DefectError
-from builddoctor.binaries import magic, parsing, skip_ranges, sparse
+from builddoctor.binaries import magic, parsing
 from builddoctor.binaries.facts import Binary
 from builddoctor.cxx.facts import SourceFacts
 from builddoctor.cxx.scan_source import source_facts
@@ -108,7 +106,7 @@ def _scan(request: Request, file: BinaryIO) -> Contents:
     first = next(rest, b"")
     source = itertools.chain([first], rest)
     if request.binaries and magic.has_binary_magic(first):
-        contents = _scan_binary(request.storage, file, first, source)
+        contents = _scan_binary(request.storage, file, first[:HEAD_BYTES], source)
     else:
         contents = _read_other(request, first, source)
     if isinstance(request.storage, stored.InZip):
@@ -121,25 +119,13 @@ def _scan(request: Request, file: BinaryIO) -> Contents:
 
 
 def _scan_binary(
-    storage: stored.Storage, file: BinaryIO, first: bytes, source: Iterable[bytes]
+    storage: stored.Storage, file: BinaryIO, head: bytes, source: Iterable[bytes]
 ) -> Contents:
-    is_big = isinstance(storage, stored.InZip) and storage.size > IN_MEMORY_BYTES
-    try:
-        with _seekable(
-            storage, file, source, skip_ranges.sieve_for(first) if is_big else None
-        ) as stream:
-            return _parse_binary(stream, first[:HEAD_BYTES])
-    except sparse.LeftOutError:
-        with _seekable(storage, file, stored.chunks(storage, file)) as stream:
-            return _parse_binary(stream, first[:HEAD_BYTES])
-
-
-def _parse_binary(stream: BinaryIO, head: bytes) -> Contents:
-    try:
-        with deadline(limits.PARSE_SECONDS):
+    with _seekable(storage, file, source) as stream, deadline(limits.PARSE_SECONDS):
+        try:
             return Contents(head=head, binaries=parsing.parse(stream))
-    except DamagedError as error:
-        return Contents(head=head, corrupt=str(error))
+        except DamagedError as error:
+            return Contents(head=head, corrupt=str(error))
 
 
 def _read_other(request: Request, first: bytes, source: Iterable[bytes]) -> Contents:
@@ -167,10 +153,7 @@ def _scan_source(request: Request, source: Iterable[bytes]) -> Contents:
 
 @contextlib.contextmanager
 def _seekable(
-    storage: stored.Storage,
-    file: BinaryIO,
-    source: Iterable[bytes],
-    sieve: sparse.Sieve | None = None,
+    storage: stored.Storage, file: BinaryIO, source: Iterable[bytes]
 ) -> Iterator[BinaryIO]:
     """A member's bytes with random access. A big one goes to a file that has no name."""
     if isinstance(storage, stored.OnDisk):
@@ -182,13 +165,12 @@ def _seekable(
 
         with contextlib.ExitStack() as stack:
             try:
-                spill = stack.enter_context(tempfile.TemporaryFile(buffering=0))
-                copy = sparse.SparseCopy(spill, sieve or sparse.keep_everything)
-                for chunk in source:
-                    copy.append(chunk)
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                copy.writelines(source)
+                copy.flush()
             except OSError as error:
                 raise CannotCheckError(
                     f"cannot write it to the temporary directory ({error.strerror}); "
                     f"set TMPDIR to one with {storage.size // limits.MIB + 1:,} MB free"
                 ) from error
-            yield cast("BinaryIO", copy)
+            yield copy

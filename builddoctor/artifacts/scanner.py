@@ -1,7 +1,5 @@
 """Spread the reading of members over the worker pool."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import TypeVar

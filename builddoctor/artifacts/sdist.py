@@ -1,7 +1,5 @@
 """Open a source distribution, whose sources are checked and whose binaries are test data."""
 
-from __future__ import annotations
-
 import lzma
 import shutil
 import tarfile

@@ -1,7 +1,5 @@
 """Where a member's bytes are, and how to stream them in bounded memory."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import struct

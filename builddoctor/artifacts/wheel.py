@@ -1,7 +1,5 @@
 """Open a wheel: its members, its name and its .dist-info, and where they disagree."""
 
-from __future__ import annotations
-
 import re
 from email.message import Message
 from email.parser import HeaderParser

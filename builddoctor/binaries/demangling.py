@@ -1,7 +1,5 @@
 """Symbol names as a C++ programmer reads them."""
 
-from __future__ import annotations
-
 import functools
 import re
 

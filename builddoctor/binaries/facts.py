@@ -1,7 +1,5 @@
 """What a binary says about itself, as plain values that can cross processes."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Recognise a binary by its content, and hand it to its format's parser."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import BinaryIO, Protocol
 

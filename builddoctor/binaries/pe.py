@@ -4,8 +4,6 @@ lief is given only the sections that hold the import tables: with the whole file
 needs over twice the file's size.
 """
 
-from __future__ import annotations
-
 import io
 import struct
 from collections.abc import Iterator

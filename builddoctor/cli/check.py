@@ -1,7 +1,5 @@
 """`check`, and the commands that run one family of its rules."""
 
-from __future__ import annotations
-
 import dataclasses
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """`devices`: the accelerators that an interpreter's torch can see."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 

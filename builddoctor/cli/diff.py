@@ -1,7 +1,5 @@
 """`diff`: what a release changes for its users."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click

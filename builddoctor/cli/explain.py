@@ -1,7 +1,5 @@
 """`explain`: one rule in full."""
 
-from __future__ import annotations
-
 import click
 
 from builddoctor.cli.rules import commands_of

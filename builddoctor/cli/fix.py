@@ -1,7 +1,5 @@
 """`fix`: cure what is mechanical."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The command group, and the one place where failures become messages and exit statuses."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import os

@@ -1,7 +1,5 @@
 """`merge`: one verdict from many machines."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click

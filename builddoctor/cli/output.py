@@ -1,7 +1,5 @@
 """Where a command's report and progress go."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

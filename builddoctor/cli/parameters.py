@@ -1,7 +1,5 @@
 """Options that several commands share, and how they override the configuration."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`rules`: the catalogue."""
 
-from __future__ import annotations
-
 import json
 
 import click

@@ -1,7 +1,5 @@
 """`tree`: who loads what."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator
 from fnmatch import fnmatchcase

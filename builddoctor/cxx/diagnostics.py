@@ -1,7 +1,5 @@
 """The errors in the output of Clang or GCC."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

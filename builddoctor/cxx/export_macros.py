@@ -1,7 +1,5 @@
 """Finds export macros by what they expand to on Windows, whatever they are called."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field

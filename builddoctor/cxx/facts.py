@@ -1,7 +1,5 @@
 """What one source file says, as plain values that can cross processes."""
 
-from __future__ import annotations
-
 import enum
 from typing import NamedTuple
 

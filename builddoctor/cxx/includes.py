@@ -1,7 +1,5 @@
 """The include graph of a tree of files, found without knowing its `-I` options."""
 
-from __future__ import annotations
-
 import posixpath
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping

@@ -4,8 +4,6 @@ Directives in block comments and dead branches are among them. Rules use these t
 files to read properly, never as evidence.
 """
 
-from __future__ import annotations
-
 from builddoctor.model.lazy_regex import lazy
 
 INCLUDE = lazy(r'\n[ \t]*+#[ \t]*+include[ \t]*+([<"][^>"\n]{1,300}+(?=[>"])|[A-Z_])')

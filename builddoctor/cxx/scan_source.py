@@ -1,7 +1,5 @@
 """The one pass over a source file. Most files stop at a few searches of their text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from builddoctor.cxx import filenames, prescan

@@ -1,7 +1,5 @@
 """Read `[tool.builddoctor]` into options."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """One verdict from the reports of many machines."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """A whole `check` or `diff`, from paths to a report."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """One run's resources: its workers, its scratch directory and the artifacts it has opened."""
 
-from __future__ import annotations
-
 import collections
 import contextlib
 import functools

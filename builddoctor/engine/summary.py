@@ -1,7 +1,5 @@
 """What a report says of an artifact, apart from its findings."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from builddoctor.analysis.loading.simulation import Simulation

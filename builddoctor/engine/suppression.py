@@ -1,7 +1,5 @@
 """Take accepted findings out of the verdict: ignore entries, then the baseline."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable
 from fnmatch import fnmatchcase

@@ -1,7 +1,5 @@
 """Run the selected rules over each artifact, and gather what they find into a report."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """macOS's dyld."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """glibc's ld.so, which Android's linker resembles closely enough."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from builddoctor.binaries.facts import Binary

@@ -1,7 +1,5 @@
 """musl's dynamic linker."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from builddoctor.binaries.facts import Binary

@@ -1,7 +1,5 @@
 """Search path entries, as the loaders and the rules about them both read them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from builddoctor.binaries.facts import Binary, Format

@@ -1,7 +1,5 @@
 """An artifact and its companions, laid out as one installed tree."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import posixpath

@@ -1,7 +1,5 @@
 """The Windows loader, with the flags that CPython passes it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from builddoctor.binaries.facts import Binary

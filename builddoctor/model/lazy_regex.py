@@ -3,8 +3,6 @@
 Compiling them all at import would take a fifth of the time of checking a small wheel.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Any, AnyStr, cast
 

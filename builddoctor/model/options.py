@@ -1,7 +1,5 @@
 """Everything that a user can choose about a run."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path

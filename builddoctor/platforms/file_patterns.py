@@ -1,7 +1,5 @@
 """What file names say: a library's stem, an extension's tags, and the parts that vary."""
 
-from __future__ import annotations
-
 import functools
 import re
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Which GPU code runs on which GPU, by NVIDIA's and AMD's rules."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What CPython supplies to an extension."""
 
-from __future__ import annotations
-
 import functools
 
 from builddoctor.model.lazy_regex import lazy

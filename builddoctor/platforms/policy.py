@@ -1,7 +1,5 @@
 """What every system behind a Linux or Android tag has, from auditwheel's policy files."""
 
-from __future__ import annotations
-
 import functools
 import importlib.util
 import json

@@ -1,7 +1,5 @@
 """What an operating system supplies to the binaries that run on it."""
 
-from __future__ import annotations
-
 import functools
 from pathlib import Path
 from typing import NamedTuple

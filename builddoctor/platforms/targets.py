@@ -1,7 +1,5 @@
 """The platforms that headers are judged for: their integer models and predefined macros."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Apply planned edits to one unpacked file: all of them, or none."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Decide which edits cure a wheel's findings, without making them."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

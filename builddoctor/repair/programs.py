@@ -1,7 +1,5 @@
 """Run the programs that do the repairs: patchelf, auditwheel and delocate."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys

@@ -1,7 +1,5 @@
 """Unpack a wheel, edit it, and pack it again with a new RECORD."""
 
-from __future__ import annotations
-
 import copy
 import shutil
 import tempfile

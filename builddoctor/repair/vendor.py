@@ -1,7 +1,5 @@
 """Hand external libraries to auditwheel or delocate, but for those that dependencies provide."""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The formats by name. Each is imported when it is used."""
 
-from __future__ import annotations
-
 import importlib
 
 from builddoctor.model.findings import Report

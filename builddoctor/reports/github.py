@@ -1,7 +1,5 @@
 """Workflow commands, which GitHub Actions shows as annotations."""
 
-from __future__ import annotations
-
 from builddoctor.model.english import leaf
 from builddoctor.model.findings import Report, Severity
 from builddoctor.reports import sections

@@ -1,7 +1,5 @@
 """The library graph as inline SVG: who needs what, from left to right."""
 
-from __future__ import annotations
-
 import html
 from collections import defaultdict
 from collections.abc import Sequence

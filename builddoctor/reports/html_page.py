@@ -1,7 +1,5 @@
 """One page that needs no other file, and runs no script."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterator, Sequence
 from pathlib import Path

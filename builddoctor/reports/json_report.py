@@ -1,7 +1,5 @@
 """The JSON report, written and read back. `report.schema.json` describes it."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import os

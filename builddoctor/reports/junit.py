@@ -1,7 +1,5 @@
 """JUnit XML: a suite for each artifact, and a case for each finding, omission and device."""
 
-from __future__ import annotations
-
 from collections import Counter
 from xml.etree import ElementTree
 

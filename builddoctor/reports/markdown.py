@@ -1,7 +1,5 @@
 """Markdown, for a job summary or a pull request."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

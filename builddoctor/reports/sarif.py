@@ -1,7 +1,5 @@
 """SARIF 2.1.0, within what GitHub's code scanning requires."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import Any

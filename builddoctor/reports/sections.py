@@ -1,7 +1,5 @@
 """What every format says in the same words."""
 
-from __future__ import annotations
-
 import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """The report for a person at a terminal."""
 
-from __future__ import annotations
-
 import sys
 import textwrap
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """How rules and checks are declared, found and selected."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 from collections.abc import Callable, Iterable, Mapping

@@ -1,7 +1,5 @@
 """Make a case's code into a short script that can be pasted and run."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Run cases in a worker that may crash or hang, and carry on in a new one."""
 
-from __future__ import annotations
-
 import contextlib
 import queue
 import re

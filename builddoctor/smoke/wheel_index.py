@@ -1,7 +1,5 @@
 """What a wheel holds that can be imported, loaded or started."""
 
-from __future__ import annotations
-
 import keyword
 import re
 import sys

@@ -1,7 +1,5 @@
 """Write a file so that it appears whole or not at all."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator

@@ -3,8 +3,6 @@
 multiprocessing would re-import the caller's main module and lose a whole pool with one worker.
 """
 
-from __future__ import annotations
-
 import contextlib
 import pickle
 import subprocess

@@ -1,6 +1,4 @@
-"""A worker process's side of `workers`. It imports little, because every worker pays for that."""
-
-from __future__ import annotations
+"""A worker process's side of the pool. It imports little, because every worker pays for that."""
 
 import contextlib
 import faulthandler
@@ -12,13 +10,6 @@ import signal
 import sys
 from collections.abc import Iterator
 
-# Nearly every call needs these, and a new worker has nothing else to do yet.
-USUAL_MODULES = (
-    "artifacts.scan",
-    "binaries.elf.elf_parser",
-    "cxx.scan_source",
-    "platforms.targets",
-)
 # Facts are many small objects without cycles, which the collector would only walk again.
 ALLOCATIONS_PER_COLLECTION = 200_000
 
@@ -47,8 +38,9 @@ def serve() -> None:
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library that prints must not corrupt the replies
-    for module in USUAL_MODULES:
-        importlib.import_module(f"builddoctor.{module}")
+    # Nearly every call needs these, and a new worker has nothing else to do yet.
+    importlib.import_module("builddoctor.binaries.elf.elf_parser")
+    importlib.import_module("builddoctor.artifacts.scan")
     while True:
         try:
             function, args, kwargs = pickle.load(sys.stdin.buffer)

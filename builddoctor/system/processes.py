@@ -1,7 +1,5 @@
 """The one way to start another program: it cannot outlive the run, nor leave children that do."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

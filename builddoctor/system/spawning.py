@@ -1,7 +1,5 @@
 """Start worker processes; the first can start while the command is still importing its modules."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

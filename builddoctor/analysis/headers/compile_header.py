@@ -1,7 +1,5 @@
 """One header, compiled alone for one target, and then made to print its types."""
 
-from __future__ import annotations
-
 import os
 import re
 from functools import cached_property

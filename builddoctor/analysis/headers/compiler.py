@@ -1,7 +1,5 @@
 """Runs zig, Clang or GCC on one translation unit, for one target."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import shlex

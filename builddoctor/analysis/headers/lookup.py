@@ -1,7 +1,5 @@
 """Where an artifact's headers declare a symbol, for rules that explain why one is missing."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import weakref

@@ -1,7 +1,5 @@
 """Puts headers where a compiler can read them, and works out its include directories."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

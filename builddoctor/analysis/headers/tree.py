@@ -1,7 +1,5 @@
 """An artifact's sources taken together, as the header rules share them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Which of a wheel's requirements, not supplied with `--with`, may hold a library."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import cached_property
 

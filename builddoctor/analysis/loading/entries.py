@@ -1,7 +1,5 @@
 """Which binaries are loaded directly, and how much depends on each."""
 
-from __future__ import annotations
-
 import enum
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Why a library that the loader's search does not find may be there all the same."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from fnmatch import fnmatchcase

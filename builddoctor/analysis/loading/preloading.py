@@ -1,7 +1,5 @@
 """Whether the Python that runs before an entry point makes a library available to it."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable
 

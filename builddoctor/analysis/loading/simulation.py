@@ -1,7 +1,5 @@
 """Load every entry point of an artifact, each in a process of its own."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The order in which importing a package loads its extensions."""
 
-from __future__ import annotations
-
 import ast
 import itertools
 from collections.abc import Iterator

@@ -3,8 +3,6 @@
 Paths are computed, so this gathers the strings that can flow into each call, in any order.
 """
 
-from __future__ import annotations
-
 import ast
 import enum
 import math

@@ -1,7 +1,5 @@
 """What a distribution's own Python does before one of its binaries is loaded."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -88,16 +86,15 @@ class PythonCode:
         """A script, or Python, that names a program and a library path for the environment."""
         name = re.escape(program.basename.removesuffix(".exe")).encode(errors="replace")
         named = re.compile(rb"""['"/]%s(?:\.exe)?['"\s]""" % name)
-        scripts = (
-            member
-            for member in self._artifact.members.values()
-            if member.name.endswith(".sh") or member.basename == program.basename
-            if not member.binaries
-        )
-        for member in (*scripts, *self._loaders):
-            if b"LIBRARY_PATH" in self.text(member) and named.search(self.text(member)):
-                return member
-        return None
+        namesakes = (file.member for file in self._site.named(program.basename))
+        scripts = [x for x in namesakes if x in self._site.own and not x.binaries]
+        setting = (x for x in (*scripts, *self._scripts) if b"LIBRARY_PATH" in self.text(x))
+        return next((member for member in setting if named.search(self.text(member))), None)
+
+    @cached_property
+    def _scripts(self) -> list[Member]:
+        found = [member for name, member in self._artifact.members.items() if name.endswith(".sh")]
+        return [x for x in (*found, *self._loaders) if b"LIBRARY_PATH" in self.text(x)]
 
     def names(self, member: Member) -> bool:
         """Whether any string names a file, with or without its suffixes."""

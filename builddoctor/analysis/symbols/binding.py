@@ -1,7 +1,5 @@
 """Look up each import as its loader would, and keep what is left over."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Work out why each suspect symbol is not exported where it is sought."""
 
-from __future__ import annotations
-
 import enum
 import functools
 from collections import defaultdict

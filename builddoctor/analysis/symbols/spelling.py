@@ -1,7 +1,5 @@
 """Find the export that a missing symbol was meant to be, by comparing demangled names."""
 
-from __future__ import annotations
-
 import difflib
 import enum
 import re

@@ -1,7 +1,5 @@
 """Sort the imports that no examined library exports: supplied elsewhere, unchecked, or suspect."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field
 

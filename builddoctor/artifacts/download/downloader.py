@@ -1,7 +1,5 @@
 """Download, through pip, those of a wheel's dependencies that provide its native libraries."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Sequence
 

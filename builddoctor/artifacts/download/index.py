@@ -1,7 +1,5 @@
 """Ask pip for one wheel, for another platform than the host's if need be, and keep it."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib.util
 import os

@@ -1,7 +1,5 @@
 """ELF files to facts."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 

@@ -1,13 +1,10 @@
 """Find crtfastmath's constructor, which makes the whole process flush subnormals to zero."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Iterator
 
 from builddoctor.binaries.elf.image import ElfImage
-from builddoctor.binaries.sparse import LeftOutError
 from builddoctor.model import limits
 from builddoctor.model.lazy_regex import lazy
 
@@ -25,8 +22,6 @@ SIGNATURES = {
         rb"(?:\x5f\x24\x03\xd5)?[\x00-\x1f]\x20\xa0[\x52\xd2][\x00-\x1f]\x44\x1b\xd5"
     ),
 }
-# Bytes that every match of a signature holds. The last of each is rare in code.
-MARKERS = {"EM_X86_64": b"\x0f\xae", "EM_AARCH64": b"\x44\x1b\xd5"}
 
 
 def has_fast_math(image: ElfImage) -> bool:
@@ -34,14 +29,7 @@ def has_fast_math(image: ElfImage) -> bool:
     if signature is None or image.bits != 64:
         return False
     offsets = filter(None, map(image.find_offset, _constructors(image)))
-    return any(signature.match(_code_at(image, offset)) for offset in offsets)
-
-
-def _code_at(image: ElfImage, offset: int) -> bytes:
-    try:
-        return image.file.peek(offset, CONSTRUCTOR_BYTES)
-    except LeftOutError:
-        return b""  # no marker is near it
+    return any(signature.match(image.file.peek(at, CONSTRUCTOR_BYTES)) for at in offsets)
 
 
 def _constructors(image: ElfImage) -> Iterator[int]:

@@ -1,7 +1,5 @@
 """An ELF file's headers, and its contents by address, as a loader sees them."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The architectures in a CUDA fat binary. Listing them needs no decompression."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The gfx targets in clang offload bundles, plain or compressed."""
 
-from __future__ import annotations
-
 import io
 import zlib
 

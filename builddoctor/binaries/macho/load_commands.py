@@ -3,8 +3,6 @@
 lief would lay the whole file out again and cannot sign it. Here no other byte moves.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import BinaryIO

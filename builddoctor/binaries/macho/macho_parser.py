@@ -3,8 +3,6 @@
 lief is given only the load commands: with the whole file it needs three times the file's size.
 """
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterator
 from typing import Any

@@ -1,13 +1,10 @@
 """A Mach-O code signature's page hashes, which the kernel checks when it maps a page."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator
 
 from builddoctor.binaries.facts import SignatureFault
 from builddoctor.binaries.reader import BoundedReader
-from builddoctor.binaries.skip_ranges import MachOSieve
 from builddoctor.model import limits
 from builddoctor.model.errors import DamagedError
 
@@ -33,12 +30,7 @@ class Directory:
 
     def actual(self, image: BoundedReader) -> Iterator[bytes]:
         digest = getattr(hashlib, HASHES[self.kind])
-        known, sieve = [], getattr(image.stream, "sieve", None)
-        suits = isinstance(sieve, MachOSieve) and sieve.page_bytes == self._page_bytes
-        if suits and sieve and HASHES[self.kind] == "sha256" and self._size == 32:
-            known = sieve.page_hashes[: self.signed_bytes // self._page_bytes]
-        yield from known
-        for offset in range(len(known) * self._page_bytes, self.signed_bytes, limits.MIB):
+        for offset in range(0, self.signed_bytes, limits.MIB):
             block = memoryview(
                 image.read(offset, min(limits.MIB, self.signed_bytes - offset), WHAT)
             )

@@ -1,7 +1,5 @@
 """Mach-O symbol tables and export tries, unpacked in bulk."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A file's `operator<<` functions for output streams, and the types that they print."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Code that prints each type that has an `operator<<`, for a compiler to judge."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

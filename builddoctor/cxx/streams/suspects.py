@@ -1,7 +1,5 @@
 """What one header's own text shows to be wrong, or possibly wrong, with an `operator<<`."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator

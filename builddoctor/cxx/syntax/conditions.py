@@ -1,7 +1,5 @@
 """Which parts of a file a compiler reads, given what is known of its macros."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable
 

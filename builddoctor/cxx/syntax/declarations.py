@@ -1,7 +1,5 @@
 """The functions, variables and classes that headers declare, and the export macros on them."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 

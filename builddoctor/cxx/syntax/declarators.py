@@ -1,7 +1,5 @@
 """What the head of one statement declares."""
 
-from __future__ import annotations
-
 import functools
 from typing import Literal, NamedTuple
 

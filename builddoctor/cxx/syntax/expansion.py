@@ -1,7 +1,5 @@
 """Expands the function-like macros that a file defines for itself."""
 
-from __future__ import annotations
-
 import bisect
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Constant expressions, of `#if` and of `static_assert`. None stands for "not known"."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,8 +1,5 @@
 """The first phases of translation: encodings, continuations, comments, literals and tokens."""
 
-from __future__ import annotations
-
-import io
 import itertools
 import json
 import re
@@ -27,7 +24,8 @@ BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
 def decode(data: bytes) -> str:
     """Bytes outside UTF-8 can only be in comments and literals, whose content does not matter."""
-    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
+    text = data.decode(json.detect_encoding(data), "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def splice(text: str) -> tuple[str, list[int]]:

@@ -1,7 +1,5 @@
 """The types of simple expressions, as far as nearby declarations tell them."""
 
-from __future__ import annotations
-
 import bisect
 from collections import defaultdict
 from collections.abc import Collection, Sequence

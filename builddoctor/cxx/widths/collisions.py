@@ -1,7 +1,5 @@
 """Overloads and specialisations that are one and the same wherever `int64_t` is a given type."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import re

@@ -1,7 +1,5 @@
 """A file as one target's compiler sees it: the branches that it takes, and what its types are."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Mapping

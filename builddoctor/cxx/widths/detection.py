@@ -1,7 +1,5 @@
 """Code that takes `long` for a 64-bit integer, and the targets on which that is wrong."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 
 from builddoctor.cxx.facts import WidthFault

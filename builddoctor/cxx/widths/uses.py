@@ -1,7 +1,5 @@
 """Assertions and expressions that need `long` to be `int64_t`, or as wide as it."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterator, Sequence

@@ -9,14 +9,11 @@ from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders.loader import Status
 from builddoctor.model.english import listing
-from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.platforms.architectures import vendor_name
 from builddoctor.platforms.file_patterns import NAMES_A_PLATFORM
 from builddoctor.platforms.systems import EMULATED
 from builddoctor.platforms.tags import Platform
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.sightings import Sightings
-from builddoctor.rules.subject import Subject
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
 
 WRONG_ARCHITECTURE = Rule(
     name="wrong-architecture",

@@ -8,15 +8,12 @@ from collections.abc import Iterator
 from builddoctor.analysis.loading.entries import Role, role_of
 from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary, Format
-from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.platforms import architectures, interpreter
 from builddoctor.platforms.file_patterns import ExtensionName, extension_name
 from builddoctor.platforms.systems import promises_for
 from builddoctor.platforms.tags import Tags
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
 from builddoctor.rules.abi.architecture import has_python_fallback
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.sightings import Sightings
-from builddoctor.rules.subject import Subject
 
 EXTENSION_NAME = Rule(
     name="extension-name",

@@ -10,15 +10,12 @@ from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.binaries.facts import GpuCode
 from builddoctor.model.english import files, listing
-from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.platforms import providers
 from builddoctor.platforms.file_patterns import is_named_like_binary
 from builddoctor.platforms.gpus import Gpu, gpu_named, vendor_of
 from builddoctor.platforms.providers import Provider
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.sightings import Sightings
-from builddoctor.rules.subject import Subject
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
 
 GPU_ARCH_MISSING = Rule(
     name="gpu-arch-missing",

@@ -6,14 +6,11 @@ from collections.abc import Iterator
 
 from builddoctor.analysis.loading.entries import Role
 from builddoctor.model.english import files
-from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.platforms.architectures import SMALLEST_PAGE
 from builddoctor.platforms.file_patterns import extension_name
 from builddoctor.platforms.systems import system_of
-from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
 from builddoctor.rules.fingerprints import released_key
-from builddoctor.rules.sightings import Sightings
-from builddoctor.rules.subject import Subject
 
 EXECUTABLE_STACK = Rule(
     name="executable-stack",

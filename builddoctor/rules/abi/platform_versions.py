@@ -7,13 +7,10 @@ from collections.abc import Iterator
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.model.english import listing
-from builddoctor.model.findings import Finding, Severity
 from builddoctor.platforms import policy
 from builddoctor.platforms.systems import libc_of, promises_for, system_of
 from builddoctor.platforms.tags import Platform
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.sightings import Sightings
-from builddoctor.rules.subject import Subject
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks
 
 WRONG_LIBC = Rule(
     name="wrong-libc",

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from builddoctor.model.findings import Finding, Severity
 from builddoctor.model.location import Location
 from builddoctor.model.options import Ignore, Options
-from builddoctor.rules.catalogue import Rule, declare
+from builddoctor.rules import Finding, Rule, Severity
+from builddoctor.rules.catalogue import declare
 from builddoctor.rules.fingerprints import fingerprint
 
 STALE_IGNORE = Rule(

@@ -10,14 +10,11 @@ from builddoctor.binaries.demangling import readable
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Edge, Status
 from builddoctor.model.english import count, listing
-from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.platforms import gpus, policy, providers
 from builddoctor.platforms.file_patterns import has_repair_hash, without_versions
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
 from builddoctor.rules.abi.gpu_code import code_of
 from builddoctor.rules.abi.platform_versions import FIRST_ARM_MACOS, system_versions
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.sightings import Sightings
-from builddoctor.rules.subject import Subject
 
 
 def _change(name: str, severity: Severity, *texts: str) -> Rule:

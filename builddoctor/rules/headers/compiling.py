@@ -17,12 +17,10 @@ from builddoctor.cxx import filenames
 from builddoctor.model import limits
 from builddoctor.model.english import files, listing
 from builddoctor.model.errors import CannotCheckError
-from builddoctor.model.findings import Finding, Severity
 from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.platforms.targets import TARGETS, Target
-from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules import Finding, Rule, Severity, Subject, checks
 from builddoctor.rules.fingerprints import released_key
-from builddoctor.rules.subject import Subject
 from builddoctor.system import processes
 
 HEADER_DOES_NOT_COMPILE = Rule(

@@ -8,11 +8,8 @@ from posixpath import basename
 
 from builddoctor.analysis.headers.declared_exports import DeclaredExports
 from builddoctor.model.english import count, listing
-from builddoctor.model.findings import Finding, Severity
 from builddoctor.model.unchecked import Omitted, Unchecked
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.sightings import Sightings
-from builddoctor.rules.subject import Subject
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks
 
 EXPORT_MACRO_WRONG_LIBRARY = Rule(
     name="export-macro-wrong-library",

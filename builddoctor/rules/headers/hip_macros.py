@@ -12,11 +12,8 @@ from builddoctor.cxx import filenames
 from builddoctor.cxx.export_macros import ExportMacro
 from builddoctor.cxx.includes import Search
 from builddoctor.model.english import listing
-from builddoctor.model.findings import Finding, Severity
 from builddoctor.model.location import Location
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.sightings import Sightings
-from builddoctor.rules.subject import Subject
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks
 
 EXPORT_MACRO_UNMAPPED = Rule(
     name="export-macro-unmapped",

@@ -8,11 +8,8 @@ from builddoctor.artifacts.model import Kind
 from builddoctor.cxx import filenames
 from builddoctor.cxx.facts import WidthFault
 from builddoctor.model.english import listing
-from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.platforms.targets import USUAL_TARGETS
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.sightings import Group, Sightings
-from builddoctor.rules.subject import Subject
+from builddoctor.rules import Finding, Group, Rule, Severity, Sightings, Subject, checks, error_if
 
 INT64_LONG_ASSUMPTION = Rule(
     name="int64-long-assumption",

@@ -14,11 +14,9 @@ from builddoctor.cxx.export_macros import ExportMacro
 from builddoctor.cxx.syntax.conditions import Reach
 from builddoctor.cxx.syntax.declarations import Declared, declared_in
 from builddoctor.cxx.syntax.expressions import MacroEnvironment
-from builddoctor.model.findings import Finding, Severity
 from builddoctor.model.location import Location
 from builddoctor.platforms.targets import WINDOWS
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.subject import Subject
+from builddoctor.rules import Finding, Rule, Severity, Subject, checks
 
 EXPORT_MACRO_ONE_SIDED = Rule(
     name="export-macro-one-sided",

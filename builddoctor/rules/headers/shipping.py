@@ -8,11 +8,8 @@ from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.artifacts.model import Kind
 from builddoctor.cxx import filenames
 from builddoctor.model.english import count, listing
-from builddoctor.model.findings import Finding, Severity
 from builddoctor.model.location import Location
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.sightings import Sightings
-from builddoctor.rules.subject import Subject
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks
 
 HEADER_NOT_SHIPPED = Rule(
     name="header-not-shipped",

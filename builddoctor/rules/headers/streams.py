@@ -14,11 +14,8 @@ from builddoctor.cxx.streams.operators import Streams
 from builddoctor.cxx.syntax.conditions import names_tested
 from builddoctor.cxx.system_headers import DEFINE_OSTREAM, is_system
 from builddoctor.model.english import listing
-from builddoctor.model.findings import Finding, Severity
 from builddoctor.model.unchecked import Omitted, Unchecked
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.sightings import Group, Sightings
-from builddoctor.rules.subject import Subject
+from builddoctor.rules import Finding, Group, Rule, Severity, Sightings, Subject, checks
 
 STREAM_OPERATOR_GUARDED = Rule(
     name="stream-operator-guarded",

@@ -11,12 +11,12 @@ from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Edge, Status
 from builddoctor.loaders.search_paths import expand
 from builddoctor.model.english import listing
-from builddoctor.model.findings import Severity
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.model.unchecked import Omitted
 from builddoctor.platforms import providers
 from builddoctor.platforms.file_patterns import has_repair_hash
 from builddoctor.platforms.providers import Origin
+from builddoctor.rules import Severity
 
 # A package's own way of saying that the machine lacks something.
 ABOUT_THE_MACHINE = lazy(

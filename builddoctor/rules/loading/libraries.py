@@ -15,17 +15,14 @@ from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Edge, Status
 from builddoctor.loaders.search_paths import entry_reaching, expand
 from builddoctor.model.english import files, listing
-from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.model.unchecked import Unchecked
 from builddoctor.platforms import providers
 from builddoctor.platforms.file_patterns import stem
 from builddoctor.platforms.interpreter import PYTHON_DLL
 from builddoctor.platforms.providers import Origin
-from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules import Finding, Group, Rule, Severity, Sightings, Subject, checks, error_if
 from builddoctor.rules.fingerprints import released_key
 from builddoctor.rules.loading.failures import Judgement, judge
-from builddoctor.rules.sightings import Group, Sightings
-from builddoctor.rules.subject import Subject
 
 LIBRARY_MISSING = Rule(
     name="library-missing",

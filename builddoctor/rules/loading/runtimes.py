@@ -9,14 +9,11 @@ from builddoctor.artifacts.model import Kind
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Status
 from builddoctor.model.english import listing
-from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.platforms import interpreter, providers
 from builddoctor.platforms.file_patterns import stem
 from builddoctor.platforms.providers import Origin
-from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
 from builddoctor.rules.fingerprints import released_key
-from builddoctor.rules.sightings import Sightings
-from builddoctor.rules.subject import Subject
 
 RUNTIME_NOT_BUNDLED = Rule(
     name="runtime-not-bundled",

@@ -14,13 +14,10 @@ from builddoctor.loaders import musl
 from builddoctor.loaders.search_paths import MACHO_PROGRAM, expand
 from builddoctor.loaders.site import PREFIX
 from builddoctor.model.english import listing
-from builddoctor.model.findings import Finding, Severity
 from builddoctor.platforms.file_patterns import RUN_SPECIFIC
 from builddoctor.platforms.systems import APPLE_DIRECTORIES, system_of
-from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks
 from builddoctor.rules.fingerprints import released_key
-from builddoctor.rules.sightings import Sightings
-from builddoctor.rules.subject import Subject
 
 RPATH_ABSOLUTE = Rule(
     name="rpath-absolute",

@@ -14,11 +14,9 @@ from builddoctor.artifacts import requirements
 from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.binaries.demangling import readable
 from builddoctor.model.english import count, files, listing
-from builddoctor.model.findings import Finding, Severity
 from builddoctor.platforms import providers
 from builddoctor.platforms.providers import TORCH
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.subject import Subject
+from builddoctor.rules import Finding, Rule, Severity, Subject, checks
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement

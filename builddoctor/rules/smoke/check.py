@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from builddoctor.artifacts.model import Kind
 from builddoctor.model.unchecked import Omitted
-from builddoctor.rules.catalogue import Outcome, checks
+from builddoctor.rules import Subject, checks
+from builddoctor.rules.catalogue import Outcome
 from builddoctor.rules.smoke.declarations import (
     BY_ASPECT,
     SMOKE_IMPORT,
     SMOKE_MISSING_KERNEL,
     SMOKE_TEST_BINARY,
 )
-from builddoctor.rules.subject import Subject
 
 
 @checks(SMOKE_IMPORT, SMOKE_TEST_BINARY, SMOKE_MISSING_KERNEL, *BY_ASPECT.values())

@@ -1,7 +1,6 @@
 """The rules that need the wheel to be installed and run."""
 
-from builddoctor.model.findings import Severity
-from builddoctor.rules.catalogue import Rule
+from builddoctor.rules import Rule, Severity
 
 BY_INPUT = (
     " It is an error on an input recorded with `--examples`, or a variation of one, and a warning "

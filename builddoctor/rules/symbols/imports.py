@@ -15,14 +15,11 @@ from builddoctor.binaries.demangling import qualified_name, readable
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.site import File
 from builddoctor.model.english import count, listing
-from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.platforms import interpreter, providers
 from builddoctor.platforms.file_patterns import extension_name, stem
-from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules import Finding, Group, Rule, Severity, Sightings, Subject, checks, error_if
 from builddoctor.rules.fingerprints import released_key
-from builddoctor.rules.sightings import Group, Sightings
-from builddoctor.rules.subject import Subject
 
 EXPORT_MISSING = Rule(
     name="export-missing",

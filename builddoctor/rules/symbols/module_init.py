@@ -9,11 +9,9 @@ from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.simulation import Entry, Simulation
 from builddoctor.analysis.python.loading_calls import Effect
 from builddoctor.binaries.facts import Binary
-from builddoctor.model.findings import Finding
 from builddoctor.platforms import providers
 from builddoctor.platforms.file_patterns import extension_name
-from builddoctor.rules.catalogue import checks
-from builddoctor.rules.subject import Subject
+from builddoctor.rules import Finding, Subject, checks
 from builddoctor.rules.symbols.imports import EXPORT_MISSING
 
 CREATES_MODULE = frozenset(("PyModule_Create2", "PyModuleDef_Init"))

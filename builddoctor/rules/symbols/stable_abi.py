@@ -9,12 +9,9 @@ from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.simulation import Entry, Simulation
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.model.english import listing
-from builddoctor.model.findings import Finding, Severity, error_if
 from builddoctor.platforms import interpreter
 from builddoctor.platforms.file_patterns import extension_name
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.sightings import Sightings
-from builddoctor.rules.subject import Subject
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
 
 ABI3_VIOLATION = Rule(
     name="abi3-violation",

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from builddoctor.artifacts.defects import identify
 from builddoctor.artifacts.model import Kind, Member
 from builddoctor.binaries.magic import ELF_MAGIC, has_binary_magic
-from builddoctor.model.findings import Finding, Severity
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms.file_patterns import TEST_DATA_PATH, extension_name, is_named_like_binary
-from builddoctor.rules.catalogue import Rule, checks
-from builddoctor.rules.subject import Subject
+from builddoctor.rules import Finding, Rule, Severity, Subject, checks
 from builddoctor.rules.wheel.container import FILE_TYPES
 
 BINARY_CORRUPT = Rule(

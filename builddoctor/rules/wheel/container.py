@@ -8,11 +8,8 @@ from builddoctor.artifacts import record
 from builddoctor.artifacts.defects import Defect, FileType, Flaw
 from builddoctor.artifacts.model import Member
 from builddoctor.model.english import listing
-from builddoctor.model.findings import Finding, Severity
-from builddoctor.rules.catalogue import Rule, checks
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks
 from builddoctor.rules.fingerprints import released_key
-from builddoctor.rules.sightings import Sightings
-from builddoctor.rules.subject import Subject
 
 WHEEL_UNREADABLE = Rule(
     name="wheel-unreadable",

@@ -1,7 +1,5 @@
 """A throw-away environment that holds the wheel: an overlay on the user's, or a fresh one."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib.util
 import os

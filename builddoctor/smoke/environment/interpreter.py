@@ -1,7 +1,5 @@
 """The interpreter under test, and whether a wheel can be tried on it."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -3,8 +3,6 @@
 A .pth file would do for imports, but `$ORIGIN/../torch/lib` needs a real neighbour.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Environment variables for the code under test: the caller's, less those that hide faults."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable

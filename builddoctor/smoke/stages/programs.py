@@ -1,7 +1,5 @@
 """Stage 1c: start shipped executables far enough to show that they load, and no further."""
 
-from __future__ import annotations
-
 import mmap
 import os
 import re

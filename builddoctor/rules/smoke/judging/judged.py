@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from builddoctor.model.findings import Severity
-from builddoctor.rules.catalogue import Rule
+from builddoctor.rules import Rule, Severity
 
 
 class Judged(NamedTuple):

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 
 from builddoctor.model.english import listing
-from builddoctor.model.findings import error_if
 from builddoctor.model.options import Options
 from builddoctor.model.unchecked import Omitted
 from builddoctor.platforms.devices import OUT_OF_TREE, kind_of, row_of
+from builddoctor.rules import error_if
 from builddoctor.rules.fingerprints import released_key
 from builddoctor.rules.smoke.declarations import BY_ASPECT, SMOKE_MISSING_KERNEL
 from builddoctor.rules.smoke.judging.judged import Judged

@@ -7,12 +7,11 @@ from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.failure import Cause, LoadFailure, Obstacle, RunEvidence
 from builddoctor.binaries.demangling import demangle
 from builddoctor.model.english import files
+from builddoctor.rules import Sightings, Subject
 from builddoctor.rules.fingerprints import released_key
 from builddoctor.rules.loading.failures import judge
-from builddoctor.rules.sightings import Sightings
 from builddoctor.rules.smoke.declarations import SMOKE_IMPORT, SMOKE_TEST_BINARY
 from builddoctor.rules.smoke.judging.judged import Judged
-from builddoctor.rules.subject import Subject
 from builddoctor.smoke.observations import Observations
 from builddoctor.system.processes import is_crash
 

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 
 from builddoctor.model.english import listing
 from builddoctor.model.errors import CannotCheckError
-from builddoctor.model.findings import Finding, Severity, SmokeResult
+from builddoctor.model.findings import SmokeResult
 from builddoctor.model.unchecked import Omitted
 from builddoctor.platforms.devices import kind_of, require_valid
-from builddoctor.rules.catalogue import Outcome, Rule
-from builddoctor.rules.sightings import Group, Sightings
+from builddoctor.rules import Finding, Group, Rule, Severity, Sightings, Subject
+from builddoctor.rules.catalogue import Outcome
 from builddoctor.rules.smoke import declarations as rules
 from builddoctor.rules.smoke.judging.judged import Judged
 from builddoctor.rules.smoke.judging.kernels import judge_fault, judge_registrations
 from builddoctor.rules.smoke.judging.loading import judge_loading
-from builddoctor.rules.subject import Subject
 from builddoctor.smoke.observations import CannotRunError, Observations, SmokePlan
 from builddoctor.smoke.run import run
 
