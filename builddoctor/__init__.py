@@ -35,21 +35,13 @@ __all__ = [
     "render",
 ]
 # Imported on first use, so that `--help` and each worker process load only what they need.
-_HOMES = (
-    "model.errors",
-    "model.findings",
-    "model.options",
-    "engine.config",
-    "reports.formats",
-    "reports.json_report",
-    "engine.merge",
-    "api",
-)
+_HOMES = "model.errors model.findings model.options reports.formats engine.config"
+_HOMES += " reports.json_report engine.merge api"
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for home in _HOMES if name in __all__ else ():
+        for home in _HOMES.split() if name in __all__ else ():
             if hasattr(module := importlib.import_module(f"builddoctor.{home}"), name):
                 return getattr(module, name)
         raise AttributeError(f"module 'builddoctor' has no attribute {name!r}")

@@ -12,7 +12,7 @@ from builddoctor.artifacts.storage import METHOD_NAMES, InZip
 from builddoctor.model import limits
 from builddoctor.model.lazy_regex import lazy
 
-ESCAPING = lazy(r"^[/\\]|^[A-Za-z]:|(?:^|[/\\])\.\.(?:[/\\]|$)")
+ABSOLUTE = lazy("/|[A-Za-z]:")
 CONTROL = lazy(r"[\x00-\x1f\x7f]")
 END_RECORDS_BYTES = (64 << 10) + 128
 
@@ -23,15 +23,9 @@ def list_members(artifact: Artifact) -> None:
     _require_bounded(entries, artifact.path.stat().st_size)
     path = str(artifact.path)
     for entry in entries:
+        place = entry.orig_filename, entry.header_offset, entry.compress_size
         stored = InZip(
-            path,
-            entry.file_size,
-            entry.orig_filename,
-            entry.header_offset,
-            entry.compress_size,
-            entry.compress_type,
-            entry.flag_bits,
-            entry.CRC,
+            path, entry.file_size, *place, entry.compress_type, entry.flag_bits, entry.CRC
         )
         name = entry.orig_filename.replace("\\", "/")
         artifact.members[name] = Member(name, stored, entry.external_attr >> 16)
@@ -59,7 +53,7 @@ def _entries(artifact: Artifact) -> list[zipfile.ZipInfo]:
 
 
 def _require_short_directory(tail: bytes) -> None:
-    """zipfile would build every entry in memory before they could be counted."""
+    """Refuse too many members, before zipfile has built them all in memory."""
     for magic, layout in ((b"PK\6\6", "<32xQQ"), (b"PK\5\6", "<10xHI")):
         at = tail.rfind(magic)
         is_zip64 = magic == b"PK\6\6"
@@ -90,7 +84,9 @@ def _note_unsafe(artifact: Artifact, entries: list[zipfile.ZipInfo]) -> None:
             artifact.defects.append(Defect(flaw, values, found))
 
     members = artifact.members
-    note(Flaw.ESCAPING, filter(ESCAPING.search, members))
+    note(
+        Flaw.ESCAPING, (name for name in members if ABSOLUTE.match(name) or ".." in name.split("/"))
+    )
     note(Flaw.CONTROL_CHARACTERS, filter(CONTROL.search, members))
     if len(members) < len(entries):
         counts = Counter(entry.orig_filename.replace("\\", "/") for entry in entries)

@@ -5,53 +5,19 @@ from typing import NamedTuple
 
 from builddoctor.model.errors import DamagedError
 
-
-class Flaw(enum.StrEnum):
-    """The kinds of defect."""
-
-    # The archive as a whole.
-    TRUNCATED_ZIP = enum.auto()
-    NOT_ZIP = enum.auto()
-    OVERLAPPING = enum.auto()
-    EMPTY_ZIP = enum.auto()
-    ZIP_OF_WHEELS = enum.auto()
-    ZIPPED_ARTIFACT = enum.auto()
-    CORRUPT_TAR = enum.auto()
-    RARE_COMPRESSION = enum.auto()
-    # Members that are unsafe to install.
-    ESCAPING = enum.auto()
-    CONTROL_CHARACTERS = enum.auto()
-    DUPLICATE = enum.auto()
-    SYMLINK = enum.auto()
+Flaw = enum.Enum(
+    "Flaw",
+    # The archive as a whole, and members that are unsafe to install.
+    "TRUNCATED_ZIP NOT_ZIP OVERLAPPING EMPTY_ZIP ZIP_OF_WHEELS ZIPPED_ARTIFACT CORRUPT_TAR "
+    "RARE_COMPRESSION ESCAPING CONTROL_CHARACTERS DUPLICATE SYMLINK "
     # The file name and the .dist-info directory.
-    FILE_NAME = enum.auto()
-    FILE_VERSION = enum.auto()
-    NO_DIST_INFO = enum.auto()
-    SEVERAL_DIST_INFOS = enum.auto()
-    MISNAMED_DIST_INFO = enum.auto()
-    METADATA_MISSING = enum.auto()
-    WHEEL_VERSION = enum.auto()
-    OTHER_TAGS = enum.auto()
-    OTHER_NAME = enum.auto()
-    OTHER_VERSION = enum.auto()
-    OTHER_LOCAL_VERSION = enum.auto()
-    BAD_REQUIREMENT = enum.auto()
-    STRAY_DATA = enum.auto()
-    RECORD_MISSING = enum.auto()
-    RECORD_ENCODING = enum.auto()
-    RECORD_FIELDS = enum.auto()
-    RECORD_SYNTAX = enum.auto()
+    "FILE_NAME FILE_VERSION NO_DIST_INFO SEVERAL_DIST_INFOS MISNAMED_DIST_INFO METADATA_MISSING "
+    "WHEEL_VERSION OTHER_TAGS OTHER_NAME OTHER_VERSION OTHER_LOCAL_VERSION BAD_REQUIREMENT "
+    "STRAY_DATA RECORD_MISSING RECORD_ENCODING RECORD_FIELDS RECORD_SYNTAX "
     # One member that cannot be extracted.
-    OVERLONG = enum.auto()
-    SHORT = enum.auto()
-    BAD_CRC = enum.auto()
-    ENCRYPTED = enum.auto()
-    UNKNOWN_METHOD = enum.auto()
-    BAD_OFFSET = enum.auto()
-    NO_LOCAL_HEADER = enum.auto()
-    OTHER_LOCAL_NAME = enum.auto()
-    CUT_OFF = enum.auto()
-    CORRUPT_STREAM = enum.auto()
+    "OVERLONG SHORT BAD_CRC ENCRYPTED UNKNOWN_METHOD BAD_OFFSET NO_LOCAL_HEADER OTHER_LOCAL_NAME "
+    "CUT_OFF CORRUPT_STREAM",
+)
 
 
 class FileType(enum.Enum):

@@ -24,7 +24,7 @@ def open_file(path: Path, label: str) -> Artifact:
 
 
 def open_directory(path: Path, label: str, *, keep_aliases: bool = False) -> Artifact:
-    """A symlink to a file in the directory is an alias, and not a second file to judge."""
+    """A directory's files. A symlink to one of them is an alias, not a second file."""
     artifact = Artifact(label, path, Kind.DIRECTORY)
     root = os.path.realpath(path)
     for name, entry in _walk(artifact, root):

@@ -39,7 +39,7 @@ def _glob(pattern: str) -> list[str]:
 
 
 def open_all(labels: Iterable[str], scratch: Scratch) -> Iterator[Artifact]:
-    """A directory gives its wheels and sdists, then the rest of itself."""
+    """The artifacts at these paths. A directory gives its wheels and sdists, then itself."""
     for label in labels:
         artifact = open_one(label, scratch)
         if artifact.kind is Kind.DIRECTORY:

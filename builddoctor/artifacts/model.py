@@ -57,7 +57,7 @@ class Member:
         return read_whole(self.storage)
 
     def read_or_empty(self) -> bytes:
-        """For a caller that only gathers hints: the scan reports what cannot be read."""
+        """Its bytes, or none: for a caller that gathers hints, as the scan reports damage."""
         try:
             return self.read()
         except (CannotCheckError, DamagedError, OSError):
@@ -75,7 +75,7 @@ class Metadata(NamedTuple):
 
 @dataclass(eq=False)
 class Artifact:
-    """`label` is the path as the user gave it. Only wheels have `tags`."""
+    """A wheel, sdist, directory or file. `label` is its path as the user gave it."""
 
     label: str
     path: Path

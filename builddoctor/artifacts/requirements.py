@@ -95,7 +95,7 @@ def outstanding(artifact: Artifact, companions: Sequence[Artifact]) -> frozenset
 
 
 def distributions_in(companion: Artifact) -> set[str]:
-    """A wheel is one distribution; a directory may be one package or a whole site-packages."""
+    """The distributions that it supplies. A directory may be a whole site-packages."""
     if companion.metadata:
         return {companion.project}
     tops = {name.partition("/")[0] for name in companion.members if "/" in name}

@@ -31,6 +31,8 @@ LOADING_WORDS = (b"ctypes", b"_dll_directory", b"load_library", b"dlopen", b"PAT
 
 
 class Request(NamedTuple):
+    """One member to scan, and what to look for in it."""
+
     name: str
     storage: stored.Storage
     # The hashlib name that RECORD uses for it, if it is to be verified.
@@ -42,6 +44,8 @@ class Request(NamedTuple):
 
 
 class Contents(NamedTuple):
+    """What the scan found in one member."""
+
     digest: str | None = None
     # The first bytes of a binary, or of a file named like one, to say what it is instead.
     head: bytes | None = None
@@ -143,7 +147,7 @@ def _scan_source(request: Request, source: Iterable[bytes]) -> Contents:
     try:
         limits.require_within(request.storage.size, limits.TEXT_BYTES, "bytes in a source file")
         data = b"".join(source)
-        # Arming the timer starts a thread, which costs more than scanning a usual header.
+        # On Windows the timer is a thread, which costs more than scanning a usual header.
         is_large = len(data) > UNTIMED_SOURCE_BYTES
         with deadline(limits.PARSE_SECONDS) if is_large else contextlib.nullcontext():
             return Contents(source=source_facts(request.name, data, TARGETS.values()))

@@ -18,7 +18,7 @@ from builddoctor.model import limits
 
 
 def open_sdist(path: Path, label: str, scratch: Path) -> Artifact:
-    """A tar file has no index, so it is unpacked into `scratch`."""
+    """Open an sdist. A tar file has no index, so it is unpacked into `scratch`."""
     stem = path.name.removesuffix(path.suffix).removesuffix(".tar")
     name, _, version = stem.rpartition("-")
     metadata = Metadata(canonicalize_name(name or stem), version if name else "")

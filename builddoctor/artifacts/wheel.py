@@ -160,12 +160,8 @@ def _read_record(wheel: Artifact) -> None:
 
 
 def _check_data_directory(wheel: Artifact) -> None:
-    strays = [
-        name
-        for name in wheel.members
-        if ".data/" in name
-        and (parts := name.split("/", 2))[0].endswith(".data")
-        and (len(parts) < 3 or parts[1] not in SCHEMES)
-    ]
+    parts = ((name, name.split("/", 2)) for name in wheel.members if ".data/" in name)
+    inside = ((name, rest) for name, (top, *rest) in parts if top.endswith(".data"))
+    strays = [name for name, rest in inside if len(rest) < 2 or rest[0] not in SCHEMES]
     if strays:
         wheel.defects.append(Defect(Flaw.STRAY_DATA, (), tuple(strays)))

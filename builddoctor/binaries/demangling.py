@@ -47,7 +47,7 @@ def readable(symbol: str) -> str:
 
 
 def qualified_name(symbol: str) -> str:
-    """`at::TensorBase::data_ptr`: no return type, template arguments or parameters."""
+    """A symbol's name alone, as in `at::TensorBase::data_ptr`."""
     text = re.sub(r"\[abi:\w+\]", "", SPECIAL.sub("", RETURNS_POINTER.sub("", demangle(symbol))))
     outside, depth, start = [], 0, 0
     for match in BRACKETS.finditer(text):

@@ -7,9 +7,11 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from builddoctor.binaries.reader import StringTable
+from builddoctor.model.lazy_regex import lazy
 
 # In place of a version: a Mach-O import of a weak definition, which any loaded image may supply.
 ANY_IMAGE = "<weak definition>"
+INITIALISER = lazy(r"(?s)(?:PyInitU?|PyModExportU?|HPyInit|_cffi_pypyinit)_(.*)")
 
 
 class Format(enum.StrEnum):
@@ -163,17 +165,6 @@ class Binary:
 
 
 def python_modules(exports: Names) -> tuple[str, ...]:
-    prefixes = (
-        "PyInit_",
-        "PyInitU_",
-        "PyModExport_",
-        "PyModExportU_",
-        "HPyInit_",
-        "_cffi_pypyinit_",
-    )
-    candidates = [
-        name for start in ("Py", "HPyInit_", "_cffi_pypy") for name in exports.starting_with(start)
-    ]
-    return tuple(
-        name.removeprefix(p) for p in prefixes for name in candidates if name.startswith(p)
-    )
+    """The modules that it can initialise, for CPython, HPy or cffi on PyPy."""
+    names = (x for start in ("Py", "HPyInit_", "_cffi_pypy") for x in exports.starting_with(start))
+    return tuple(match[1] for match in map(INITIALISER.fullmatch, names) if match)

@@ -1,25 +1,16 @@
 """Recognise a binary by its content, and hand it to its format's parser."""
 
-from collections.abc import Iterator
-from typing import BinaryIO, Protocol
+from typing import Any, BinaryIO
 
 from builddoctor.binaries.facts import Binary
 from builddoctor.binaries.magic import ELF_MAGIC, PE_MAGIC
 from builddoctor.binaries.reader import BoundedReader
 
 
-class Parser(Protocol):
-    """What each format's module provides."""
-
-    def parse(self, file: BoundedReader) -> tuple[Binary, ...]: ...
-
-    def all_definitions(self, file: BoundedReader, arch: str) -> Iterator[str]: ...
-
-
 def parse(stream: BinaryIO) -> tuple[Binary, ...]:
-    """Nothing for what no loader maps: objects, debug files and GPU code."""
+    """The binaries in a file. Objects, debug files and GPU code have none: no loader maps them."""
     file = BoundedReader.over(stream)
-    return _parser(file).parse(file)
+    return tuple(_parser(file).parse(file))
 
 
 def defined_symbols(stream: BinaryIO, arch: str, wanted: frozenset[str]) -> frozenset[str]:
@@ -28,8 +19,8 @@ def defined_symbols(stream: BinaryIO, arch: str, wanted: frozenset[str]) -> froz
     return wanted.intersection(_parser(file).all_definitions(file, arch))
 
 
-def _parser(file: BoundedReader) -> Parser:
-    """Each is imported only when needed, since lief takes 0.4 s."""
+def _parser(file: BoundedReader) -> Any:
+    """The module for a file's format, imported only when needed, since lief takes 0.4 s."""
     head = file.peek(0, 4)
     if head == ELF_MAGIC:
         from builddoctor.binaries.elf import elf_parser

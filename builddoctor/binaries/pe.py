@@ -18,7 +18,7 @@ ARCHS = {0x14C: "i686", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C4: "armv7l"}
 IMAGE_FILE_DLL, PE32_PLUS = 0x2000, 0x20B
 EXPORTS, IMPORTS, DELAY_IMPORTS, CLR = 0, 1, 13, 14
 SECTION_BYTES, SYMBOL_BYTES, FILE_ALIGNMENT = 40, 18, 512
-# Names can lie in another section than their table, so only big strangers are left out.
+# Names can lie in another section than their table, so every small section is kept too.
 SMALL_SECTION_BYTES = 4 << 20
 
 
@@ -129,7 +129,7 @@ def parse(file: BoundedReader) -> tuple[Binary, ...]:
 
 
 def all_definitions(file: BoundedReader, arch: str) -> Iterator[str]:
-    """From the COFF symbol table, which MinGW keeps and MSVC does not."""
+    """The names in its COFF symbol table, which MinGW keeps and MSVC does not."""
     layout = _layout(file)
     if layout is None or not layout.symbols_at:
         return
@@ -150,7 +150,7 @@ def all_definitions(file: BoundedReader, arch: str) -> Iterator[str]:
 
 
 def _layout(file: BoundedReader) -> Layout | None:
-    """None for other files that start with MZ."""
+    """Its headers, or None for another kind of file that starts with MZ."""
     start = int.from_bytes(file.peek(0x3C, 4), "little")
     return Layout(file, start) if file.peek(start, 4) == b"PE\0\0" else None
 

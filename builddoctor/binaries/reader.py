@@ -15,7 +15,7 @@ NAMES_PER_STEP = 32
 
 
 class BoundedReader(NamedTuple):
-    """`what`, in each method, names the structure for the message if it is out of bounds."""
+    """A part of a file. A read past its end raises DamagedError, which names `what`."""
 
     stream: BinaryIO
     start: int
@@ -91,7 +91,7 @@ class StringTable:
         return name if name.isascii() else decode_name(name.encode("latin-1"))
 
     def many(self, offsets: Sequence[int]) -> list[str]:
-        """As indexing does, but several times faster."""
+        """The names at many offsets, several times faster than indexing."""
         text, find = self._text, self._text.find
         if not (text.isascii() and self.holds(offsets)):
             return [self[offset] for offset in offsets]

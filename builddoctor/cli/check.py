@@ -25,15 +25,8 @@ def make_command(name: str, summary: str) -> click.Command:
     @parameters.gpus
     @parameters.headers
     @parameters.smoke
-    def command(
-        paths: tuple[str, ...],
-        formats: tuple[str, ...],
-        outputs: tuple[str, ...],
-        verbose: bool,
-        write_baseline: Path | None,
-        **flags: Any,
-    ) -> None:
-        destinations = output.Destinations(formats, outputs, paths)
+    def command(paths: tuple[str, ...], write_baseline: Path | None, **flags: Any) -> None:
+        destinations = output.Destinations(flags, paths)
         if name == "smoke":
             if flags["smoke"] is False:
                 raise UsageError("`smoke --no-smoke` would check nothing")
@@ -48,7 +41,7 @@ def make_command(name: str, summary: str) -> click.Command:
             report = run.run(paths, options, progress)
         if write_baseline:
             report = _accept_all(report, write_baseline)
-        destinations.finish(report, verbose=verbose)
+        destinations.finish(report)
 
     return command
 

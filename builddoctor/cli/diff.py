@@ -14,22 +14,15 @@ from builddoctor.cli import output, parameters
 @parameters.configuration
 @parameters.surroundings
 @click.option("--ignore", multiple=True, metavar="RULE", help="Do not report this kind of change.")
-def command(
-    old: str,
-    new: str,
-    formats: tuple[str, ...],
-    outputs: tuple[str, ...],
-    verbose: bool,
-    **flags: Any,
-) -> None:
+def command(old: str, new: str, **flags: Any) -> None:
     """Show what NEW changes for the users of OLD: two wheels, directories or binaries.
 
     The exit status is 1 if a change breaks someone.
     """
-    destinations = output.Destinations(formats, outputs, (old, new))
+    destinations = output.Destinations(flags, (old, new))
     options = parameters.to_options(**flags)
     from builddoctor.engine import run
 
     with output.progress() as progress:
         report = run.compare(old, new, options, progress)
-    destinations.finish(report, verbose=verbose)
+    destinations.finish(report)

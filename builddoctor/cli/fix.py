@@ -7,18 +7,13 @@ import click
 
 from builddoctor.cli import output, parameters
 
+DIRECTORY = click.Path(file_okay=False, path_type=Path)
+WHERE = "Where the cured copies go. The default is wheelhouse."
+
 
 @click.command("fix")
 @click.argument("wheels", nargs=-1, required=True, metavar="WHEEL...")
-@click.option(
-    "-w",
-    "--wheel-dir",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="wheelhouse",
-    show_default=True,
-    metavar="DIR",
-    help="Where the cured copies go.",
-)
+@click.option("-w", "--wheel-dir", type=DIRECTORY, default="wheelhouse", metavar="DIR", help=WHERE)
 @click.option("--vendor", is_flag=True, help="Bundle external libraries: auditwheel or delocate.")
 @click.option("--clear-execstack", is_flag=True, help="Mark stacks as not executable.")
 @click.option("--dry-run", is_flag=True, help="Show the plan, and write nothing.")
@@ -32,9 +27,6 @@ def command(
     vendor: bool,
     clear_execstack: bool,
     dry_run: bool,
-    formats: tuple[str, ...],
-    outputs: tuple[str, ...],
-    verbose: bool,
     **flags: Any,
 ) -> None:
     """Write a copy of each wheel with its mechanical faults cured, and check the copy.
@@ -42,7 +34,7 @@ def command(
     It adds missing relative search paths, drops unsafe ones that nothing relies on, renews ad hoc
     signatures and rewrites RECORD. The report, and the exit status, are of what remains.
     """
-    destinations = output.Destinations(formats, outputs, wheels)
+    destinations = output.Destinations(flags, wheels)
     options = parameters.to_options(**flags)
     from builddoctor.artifacts.inputs import expand
     from builddoctor.engine.merge import merge
@@ -66,4 +58,4 @@ def command(
     if dry_run and destinations.stdout == ["text"] and not any(r.refused for r in repairs):
         return
     say("")
-    destinations.finish(merge([repair.report for repair in repairs]), verbose=verbose)
+    destinations.finish(merge([repair.report for repair in repairs]))

@@ -33,6 +33,8 @@ USAGE, INCOMPLETE, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
 
 class LazyGroup(click.Group):
+    """A command group that imports only the command that is run."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -83,7 +85,7 @@ def _fail(ctx: click.Context, message: str, status: int) -> NoReturn:
 
 
 def _discard_output() -> None:
-    """Or Python would try again, at exit, to flush what could not be written."""
+    """Drop unwritten output, which Python would try to flush again at exit."""
     with contextlib.suppress(OSError, ValueError):
         descriptor = sys.stdout.fileno()
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

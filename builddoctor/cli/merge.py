@@ -12,13 +12,7 @@ from builddoctor.cli import output, parameters
 @parameters.reporting
 @parameters.configuration
 @parameters.devices
-def command(
-    reports: tuple[str, ...],
-    formats: tuple[str, ...],
-    outputs: tuple[str, ...],
-    verbose: bool,
-    **flags: Any,
-) -> None:
+def command(reports: tuple[str, ...], **flags: Any) -> None:
     """Make one verdict from the JSON reports of many machines.
 
     The exit status is 3 unless each wheel, by its SHA-256, has passed the smoke tests on every
@@ -29,7 +23,7 @@ def command(
     from builddoctor.reports.json_report import read_report
 
     paths = expand(reports)
-    destinations = output.Destinations(formats, outputs, paths)
+    destinations = output.Destinations(flags, paths)
     options = parameters.to_options(**flags)
     is_chosen = flags["fail_on"] or options.fail_on != "error"
     merged = merge(
@@ -37,4 +31,4 @@ def command(
         options.devices or options.target_devices,
         options.fail_on if is_chosen else None,
     )
-    destinations.finish(merged, verbose=verbose)
+    destinations.finish(merged)

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -20,15 +20,17 @@ NEVER_OVERWRITTEN = (".whl", ".tar.gz", ".toml")
 
 
 class Destinations:
-    """The n-th `--output` takes the n-th `--format`. A format left over goes to stdout."""
+    """The files and streams that a command's report goes to.
 
-    def __init__(
-        self, formats: Sequence[str], outputs: Sequence[str], inputs: Sequence[str] = ()
-    ) -> None:
-        waiting = list(formats)
+    The n-th `--output` takes the n-th `--format`. A format left over goes to stdout.
+    """
+
+    def __init__(self, flags: dict[str, Any], inputs: Sequence[str] = ()) -> None:
+        """Takes the options of `parameters.reporting` out of `flags`."""
+        waiting, self.verbose = list(flags.pop("formats", ())), flags.pop("verbose")
         self.files: list[tuple[str, Path]] = []
         self.stdout: list[str] = []
-        for output in outputs:
+        for output in flags.pop("outputs", ()):
             name, equals, path = output.partition("=")
             if not equals or name not in known.MODULES:
                 path = output
@@ -44,19 +46,23 @@ class Destinations:
         if not self.stdout and all(name != "text" for name, _ in self.files):
             self.stdout.append("text")
 
-    def finish(self, report: Report, *, verbose: bool) -> NoReturn:
+    def finish(self, report: Report) -> NoReturn:
         for name, path in self.files:
-            files.write_text(path, _rendered(report, name, verbose))
+            files.write_text(path, self._rendered(report, name))
         for name in self.stdout:
             if name == "text" and wants_colour():
-                text.show_in_colour(report, verbose=verbose)
+                text.show_in_colour(report, verbose=self.verbose)
             elif name == "text":
-                sys.stdout.write(_rendered(report, name, verbose))
+                sys.stdout.write(self._rendered(report, name))
             else:  # read by programs, so UTF-8 whatever the console is
-                click.echo(_rendered(report, name, verbose).encode(), nl=False)
+                click.echo(self._rendered(report, name).encode(), nl=False)
         if not self.stdout:
             say("{}: {}".format(*sections.verdict(report)), err=True)
         raise click.exceptions.Exit(report.exit_status)
+
+    def _rendered(self, report: Report, name: str) -> str:
+        is_text = name == "text"
+        return text.render(report, verbose=self.verbose) if is_text else known.render(report, name)
 
 
 def require_safe_to_write(path: Path, inputs: Sequence[str]) -> None:
@@ -67,10 +73,6 @@ def require_safe_to_write(path: Path, inputs: Sequence[str]) -> None:
         or any(os.path.exists(other) and path.samefile(other) for other in inputs)
     ):
         raise UsageError(f"will not overwrite {path} with a report")
-
-
-def _rendered(report: Report, name: str, verbose: bool) -> str:
-    return text.render(report, verbose=verbose) if name == "text" else known.render(report, name)
 
 
 def wants_colour() -> bool:

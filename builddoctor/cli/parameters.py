@@ -12,13 +12,19 @@ from builddoctor.model.options import Options
 from builddoctor.reports.formats import MODULES
 
 F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[Any], Any]
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
+PATH, NEW_FILE = click.Path(path_type=Path), click.Path(dir_okay=False, path_type=Path)
+FORMAT, END = click.Choice(list(MODULES)), click.Choice(["newest", "lowest"])
+SEVERITY = click.Choice([level.value for level in reversed(Severity)])
+SECONDS = click.FloatRange(0, 1e6, min_open=True)
 # These lists add to the configuration's; every other option replaces its value.
 ADDITIVE = {"external", "enable", "with_paths", "include_dirs", "defines"}
 COMMA_SEPARATED = {"select", "enable", "ignore", "gpu_archs", "targets", "devices"}
 
 
-def _group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+def _group(*options: Decorator) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for option in reversed(options):
             function = option(function)
@@ -27,102 +33,67 @@ def _group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
-def _many(*names: str, metavar: str, text: str, **more: Any) -> Callable[[Any], Any]:
-    return click.option(*names, multiple=True, metavar=metavar, help=text, **more)
+def _one(names: str, metavar: str | None, text: str, kind: Any = None, **more: Any) -> Decorator:
+    return click.option(*names.split(), metavar=metavar, help=text, type=kind, **more)
 
 
-def _flag(*names: str, text: str) -> Callable[[Any], Any]:
-    return click.option(*names, is_flag=True, default=None, help=text)
+def _many(names: str, metavar: str, text: str, kind: Any = None) -> Decorator:
+    return _one(names, metavar, text, kind, multiple=True)
+
+
+def _flag(name: str, text: str) -> Decorator:
+    return click.option(name, is_flag=True, default=None, help=text)
 
 
 reporting = _group(
+    _many("--format formats", "FORMAT", f"{', '.join(MODULES)}. The default is text.", FORMAT),
     _many(
-        "--format",
-        "formats",
-        type=click.Choice(list(MODULES)),
-        metavar="FORMAT",
-        text=f"{', '.join(MODULES)}. The default is text.",
+        "-o --output outputs",
+        "FILE",
+        "Write to FILE, in the matching --format, else as its suffix or FORMAT=FILE says.",
     ),
-    _many(
-        "-o",
-        "--output",
-        "outputs",
-        metavar="FILE",
-        text="Write to FILE, in the matching --format, else as its suffix or FORMAT=FILE says.",
-    ),
-    click.option(
-        "--fail-on",
-        type=click.Choice([level.value for level in reversed(Severity)]),
-        help="The least severity that fails. The default is error.",
-    ),
+    _one("--fail-on", None, "The least severity that fails. The default is error.", SEVERITY),
     click.option("-v", "--verbose", is_flag=True, help="List every location and symbol."),
 )
-configuration = click.option(
-    "--config", type=FILE, metavar="FILE", help="Read this file, not the nearest pyproject.toml."
-)
+configuration = _one("--config", "FILE", "Read this file, not the nearest pyproject.toml.", FILE)
 selection = _group(
-    _many("--select", metavar="RULE", text="Run only these rules."),
-    _many("--enable", metavar="RULE", text="Also run this opt-in rule."),
-    _many("--ignore", metavar="RULE", text="Do not run this rule."),
-    click.option(
-        "--baseline", type=FILE, metavar="FILE", help="Fail only on findings not in FILE."
-    ),
-    click.option(
-        "--write-baseline",
-        type=click.Path(dir_okay=False, path_type=Path),
-        metavar="FILE",
-        help="Accept today's findings by writing them to FILE.",
-    ),
+    _many("--select", "RULE", "Run only these rules."),
+    _many("--enable", "RULE", "Also run this opt-in rule."),
+    _many("--ignore", "RULE", "Do not run this rule."),
+    _one("--baseline", "FILE", "Fail only on findings not in FILE.", FILE),
+    _one("--write-baseline", "FILE", "Accept today's findings by writing them to FILE.", NEW_FILE),
 )
 surroundings = _group(
     _many(
-        "--with",
-        "with_paths",
-        type=click.Path(path_type=Path),
-        metavar="PATH",
-        text="A wheel or directory installed alongside: consulted, not judged.",
+        "--with with_paths",
+        "PATH",
+        "A wheel or directory installed alongside: consulted, not judged.",
+        PATH,
     ),
-    click.option(
-        "--with-deps",
-        type=click.Choice(["newest", "lowest"]),
-        help="Download, through pip, the dependencies that provide libraries.",
+    _one(
+        "--with-deps", None, "Download, through pip, the dependencies that provide libraries.", END
     ),
-    _many("--external", metavar="GLOB", text="A library that users supply."),
-    click.option(
-        "-j", "--jobs", type=click.IntRange(1, 256), metavar="N", help="Worker processes."
-    ),
+    _many("--external", "GLOB", "A library that users supply."),
+    _one("-j --jobs", "N", "Worker processes.", click.IntRange(1, 256)),
 )
-gpus = _many("--gpu-arch", "gpu_archs", metavar="ARCH", text="A GPU to support: sm_90, gfx942.")
+gpus = _many("--gpu-arch gpu_archs", "ARCH", "A GPU to support: sm_90, gfx942.")
 headers = _group(
-    _many("--target", "targets", metavar="NAME", text="A platform for headers: armv7-linux."),
-    _flag("--compile", text="Compile headers, each alone, for each target."),
-    click.option("--compiler", metavar="COMMAND", help="Compile with this clang, not with zig."),
-    _many("--header", "headers", metavar="GLOB", text="The headers to compile."),
-    _many(
-        "-I",
-        "include_dirs",
-        type=click.Path(exists=True, file_okay=False, path_type=Path),
-        metavar="DIR",
-        text="An include directory.",
-    ),
-    _many("-D", "defines", metavar="MACRO[=VALUE]", text="A macro to define."),
+    _many("--target targets", "NAME", "A platform for headers: armv7-linux."),
+    _flag("--compile", "Compile headers, each alone, for each target."),
+    _one("--compiler", "COMMAND", "Compile with this clang, not with zig."),
+    _many("--header headers", "GLOB", "The headers to compile."),
+    _many("-I include_dirs", "DIR", "An include directory.", DIRECTORY),
+    _many("-D defines", "MACRO[=VALUE]", "A macro to define."),
 )
-devices = _many("--device", "devices", metavar="NAME", text="A device to prove: cpu, cuda:0, mps.")
+devices = _many("--device devices", "NAME", "A device to prove: cpu, cuda:0, mps.")
 smoke = _group(
-    click.option(
-        "--smoke/--no-smoke", default=None, help="With --no-smoke, none of its code is executed."
-    ),
-    click.option("--python", metavar="EXE", help="The interpreter for smoke tests."),
+    _flag("--smoke/--no-smoke", "With --no-smoke, none of its code is executed."),
+    _one("--python", "EXE", "The interpreter for smoke tests."),
     devices,
-    _many("--examples", type=FILE, metavar="FILE", text="A script whose op calls are replayed."),
-    _flag("--fresh", text="Install into an empty environment, with all dependencies."),
-    _flag("--deep", text="Add torch.compile and torch's OpInfo samples."),
-    click.option(
-        "--case-timeout",
-        type=click.FloatRange(0, 1e6, min_open=True),
-        metavar="SECONDS",
-        help="How long one smoke case may take.",
-    ),
+    _many("--examples", "FILE", "A script whose op calls are replayed.", FILE),
+    _flag("--fresh", "Install into an empty environment, with all dependencies."),
+    _flag("--deep", "Add torch.compile and torch's OpInfo samples."),
+    _one("--case-timeout", "SECONDS", "How long one smoke case may take.", SECONDS),
 )
 
 

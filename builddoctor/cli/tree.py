@@ -42,7 +42,7 @@ def command(
             verdict.judge(subject)
             _show(subject.loading, only, broken, verbose)
     if (report := verdict.report()).exit_status is not ExitStatus.PASSED:
-        output.Destinations((), ()).finish(report, verbose=verbose)
+        output.Destinations({"verbose": verbose}).finish(report)
 
 
 def _show(loaded: Simulation, only: tuple[str, ...], broken: bool, verbose: bool) -> None:

@@ -43,6 +43,8 @@ class Arm(NamedTuple):
 
 @dataclass
 class ExportMacro:
+    """A macro that expands to an export or import attribute, with each definition of it."""
+
     name: str
     # Each definition that Windows can reach, with what it may mean there.
     arms: list[tuple[Arm, frozenset[str]]] = field(default_factory=list)
@@ -79,7 +81,7 @@ def discover(
     read: Callable[[str], Source | None],
     windows: Mapping[str, str | None],
 ) -> dict[str, ExportMacro]:
-    """`macro_words` is each file's skim, and `windows` the macros predefined there."""
+    """The export macros, from each file's prescan and the macros predefined on Windows."""
     arms, names = _follow_definitions(macro_words, read, windows)
     meanings: dict[str, frozenset[str]] = dict.fromkeys(names, frozenset())
 

@@ -18,7 +18,7 @@ class Assumption(enum.StrEnum):
 
 
 class WidthFault(NamedTuple):
-    """`certain` holds those of `targets` that compile the code whatever the build's options."""
+    """Code that fails on `targets`; on `certain` ones, whatever the build's options are."""
 
     kind: Assumption
     what: str
@@ -37,7 +37,7 @@ class StreamFault(enum.StrEnum):
 
 
 class StreamSuspect(NamedTuple):
-    """`macros` are those whose setting removes the operator."""
+    """An `operator<<` that may be faulty, and the macros whose setting removes it."""
 
     fault: StreamFault
     type_name: str
@@ -46,7 +46,7 @@ class StreamSuspect(NamedTuple):
 
 
 class SourceFacts(NamedTuple):
-    """`includes` and `macro_words` are described in `skim`."""
+    """What the one pass found in a source file. `prescan` describes the two strings."""
 
     includes: str = ""
     macro_words: str = ""

@@ -16,7 +16,7 @@ def suffix(path: str) -> str:
 
 
 def is_header(path: str) -> bool:
-    """Eigen's and libcu++'s headers have no suffix, like the standard library's."""
+    """Whether it is named like a header. Eigen's and libcu++'s have no suffix."""
     ending = suffix(path)
     if ending:
         return ending in INCLUDED_SUFFIXES
@@ -36,5 +36,5 @@ def is_gpu_source(path: str) -> bool:
 
 
 def words_of(path: str) -> set[str]:
-    """`src/Win32File.cpp` gives src, win32, file and cpp."""
+    """The words in a path: `src/Win32File.cpp` gives src, win32, file and cpp."""
     return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*", path)}

@@ -20,7 +20,7 @@ class IncludeEdge(NamedTuple):
 
 
 class IncludeGraph:
-    """An include is spelt as in `skim`: its opening `<` or `"`, then its name."""
+    """Which file includes which. An include is its opening `<` or `"`, then its name."""
 
     def __init__(self, paths: Collection[str], includes_of: Callable[[str], list[str]]) -> None:
         self.paths = paths

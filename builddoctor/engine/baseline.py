@@ -20,6 +20,8 @@ REMARK = " (stable since *)"
 
 @dataclass(frozen=True)
 class Accepted:
+    """One finding in a baseline."""
+
     rule: str
     severity: Severity
     message: str
@@ -30,21 +32,20 @@ class Accepted:
 
 @dataclass(frozen=True)
 class Baseline:
+    """The accepted findings, by fingerprint."""
+
     entries: dict[str, Accepted]
 
     @classmethod
     def of(cls, findings: Iterable[Finding]) -> Baseline:
         entries: dict[str, Accepted] = {}
         for finding in sorted(findings, key=lambda finding: finding.severity.rank):
-            earlier = entries.get(finding.fingerprint)
             paths = frozenset(without_versions(at.path) for at in finding.locations)
-            entries[finding.fingerprint] = Accepted(
-                finding.rule,
-                finding.severity,
-                finding.message,
-                paths | earlier.paths if earlier else paths,
-                frozenset(finding.items).union(earlier.items if earlier else ()),
-            )
+            items = frozenset(finding.items)
+            if earlier := entries.get(finding.fingerprint):
+                paths, items = paths | earlier.paths, items | earlier.items
+            entry = Accepted(finding.rule, finding.severity, finding.message, paths, items)
+            entries[finding.fingerprint] = entry
         return cls(entries)
 
     @classmethod
@@ -62,21 +63,13 @@ class Baseline:
             ) from error
 
     def to_json(self) -> str:
-        findings = [
-            {
-                "rule": entry.rule,
-                "severity": entry.severity,
-                "message": entry.message,
-                "paths": sorted(entry.paths),
-                "items": sorted(entry.items),
-                "fingerprint": fingerprint,
-            }
-            for fingerprint, entry in sorted(self.entries.items(), key=lambda e: (e[1].rule, e[0]))
-        ]
-        return json.dumps({"baseline": FORMAT_VERSION, "findings": findings}, indent=2) + "\n"
+        entries = sorted(self.entries.items(), key=lambda pair: (pair[1].rule, pair[0]))
+        findings = [{**vars(entry), "fingerprint": fingerprint} for fingerprint, entry in entries]
+        document = {"baseline": FORMAT_VERSION, "findings": findings}
+        return json.dumps(document, indent=2, default=sorted) + "\n"
 
     def known_places(self, finding: Finding) -> list[Location] | None:
-        """None for a new finding. One that has grown worse is new, and so is a new file."""
+        """Where a finding is accepted; None if it is new, or has grown worse."""
         items, same = set(finding.items), self.entries.get(finding.fingerprint)
         # A finding that has lost some of its items may have another fingerprint.
         candidates = [same] if same else self.entries.values() if items else ()

@@ -15,7 +15,7 @@ Reader = Callable[[Any, str, Path], Any]
 
 
 def load_options(config: str | os.PathLike[str] | None = None) -> Options:
-    """From a file, or else from the nearest pyproject.toml at or above the working directory."""
+    """The options in a file; by default, the nearest pyproject.toml at or above here."""
     path = Path(config) if config is not None else _nearest_pyproject()
     if path is None:
         return Options()

@@ -1,24 +1,27 @@
 """One verdict from the reports of many machines."""
 
 import dataclasses
+import operator
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from builddoctor.model import required
 from builddoctor.model.english import leaf
-from builddoctor.model.findings import ArtifactSummary, Finding, Report, Severity
+from builddoctor.model.findings import ArtifactSummary, Report, Severity
 from builddoctor.model.options import Options
 from builddoctor.model.unchecked import NO_DEVICE, NO_SMOKE, Omitted, Unchecked
 from builddoctor.platforms.devices import DEVICES, EVERYWHERE, kind_of, row_of
 from builddoctor.platforms.tags import parse_platform
 from builddoctor.rules.catalogue import all_rules
 
+_identity = operator.attrgetter("artifact", "fingerprint", "severity", "message", "locations")
+
 
 def merge(
     reports: Sequence[Report], devices: Iterable[str] = (), fail_on: Severity | None = None
 ) -> Report:
-    """Incomplete unless each wheel, by SHA-256, has passed on each of `devices` that applies."""
+    """One report of many, incomplete unless each wheel has passed on each device that applies."""
     artifacts: dict[str, ArtifactSummary] = {}
     parts = [_relabelled(report, artifacts) for report in reports]
     findings = [finding for part in parts for finding in part.findings]
@@ -47,16 +50,6 @@ def merge(
     return dataclasses.replace(merged, unchecked=tuple(dict.fromkeys(unchecked)))
 
 
-def _identity(finding: Finding) -> tuple[object, ...]:
-    return (
-        finding.artifact,
-        finding.fingerprint,
-        finding.severity,
-        finding.message,
-        finding.locations,
-    )
-
-
 def _relabelled(report: Report, known: dict[str, ArtifactSummary]) -> Report:
     """The same bytes get one label wherever each machine kept them; other bytes get another."""
     labels = {}
@@ -77,7 +70,7 @@ def _relabelled(report: Report, known: dict[str, ArtifactSummary]) -> Report:
 
 
 def _knowledge(artifact: ArtifactSummary) -> tuple[int, int]:
-    """A smoke-only run, or one without --with, knows less of a wheel."""
+    """How much a report knows of a wheel. A run without --with knows less."""
     return sum(artifact.symbols_checked.values()), len(artifact.links)
 
 

@@ -25,6 +25,8 @@ Progress = Callable[[str], None]
 
 
 class Session(contextlib.ExitStack):
+    """Opens and scans a run's inputs. Its subjects can be read until it is closed."""
+
     def __init__(self, options: Options, progress: Progress | None = None) -> None:
         super().__init__()
         self.options, self._selected = options, selected_rules(options)
@@ -112,7 +114,7 @@ class Session(contextlib.ExitStack):
 
 
 def _installs_beside(artifact: Artifact, other: Artifact) -> bool:
-    """One call may mix platforms, and give each its own build of a dependency."""
+    """Whether a companion suits an artifact, in a call that may mix platforms."""
     if artifact.project and artifact.project == other.project:
         return False
     if not (artifact.tags and artifact.tags.platforms and other.tags and other.tags.platforms):

@@ -10,13 +10,7 @@ from builddoctor.rules.abi.gpu_code import code_of
 from builddoctor.rules.subject import Subject
 
 # Where entry points disagree about a link, the worst case is the one to show.
-WORST_LAST = (
-    Status.UNCHECKED,
-    Status.MISMATCHED,
-    Status.CORRUPT,
-    Status.UNREACHABLE,
-    Status.MISSING,
-)
+WORST_LAST = tuple(map(Status, ("unchecked", "mismatched", "corrupt", "unreachable", "missing")))
 
 
 def summarise(artifact: Artifact) -> ArtifactSummary:

@@ -13,6 +13,8 @@ from builddoctor.rules.configuration.stale_ignores import stale_ignore
 
 
 class Suppressor:
+    """Applies the ignore entries and the baseline, and notes which entries were used."""
+
     def __init__(self, options: Options, selected: frozenset[str]) -> None:
         self._options = options
         self._selected = selected

@@ -26,7 +26,7 @@ def unexamined(subject: Subject) -> Iterator[Unchecked]:
 
 
 def damage_beside(subject: Subject, other: Artifact) -> Iterator[Unchecked]:
-    """Another artifact is not judged, so its damage is only a hole in what it was consulted for."""
+    """The damage of a companion or an old release, which is consulted and not judged."""
     for item in _damage(other):
         what = f"against {item.what} of {other.path.name}"
         yield subject.unchecked(Omitted.UNREADABLE, [other.path.name], what, item.reason)

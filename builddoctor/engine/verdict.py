@@ -114,7 +114,7 @@ def _run_checks(subject: Subject, checks: list[Check]) -> list[Outcome]:
 
 @contextlib.contextmanager
 def _guard(subject: Subject, names: list[str], outcomes: list[Outcome]) -> Iterator[None]:
-    """A failure in the block costs only what `names` would have said, and is listed."""
+    """Turn a failure in the block into a line that says what `names` could not check."""
     try:
         yield
         return

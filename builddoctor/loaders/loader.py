@@ -16,6 +16,8 @@ from builddoctor.platforms.systems import System
 
 
 class Status(enum.StrEnum):
+    """How a need for a library was met, or why it was not."""
+
     FOUND = "found"
     PRELOADED = "preloaded"
     SYSTEM = "system"

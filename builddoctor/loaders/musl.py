@@ -13,7 +13,7 @@ OTHER_TOKEN = lazy(r"\$(?!ORIGIN|\{ORIGIN\})")
 
 
 def discards(entries: tuple[str, ...]) -> bool:
-    """One token that musl does not know costs a file its whole search path."""
+    """Whether musl drops a whole search path, as it does for one token that it does not know."""
     return any(map(OTHER_TOKEN.search, entries))
 
 

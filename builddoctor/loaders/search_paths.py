@@ -31,7 +31,7 @@ def entry_reaching(directory: str, file: File, binary: Binary) -> str:
 
 
 def directories(site: Site, image: Image, entries: Iterable[str]) -> Iterator[Place]:
-    """Other absolute and relative entries depend on the user's machine, and reach nothing here."""
+    """Where each entry leads. One that depends on the user's machine leads nowhere here."""
     for entry in entries:
         if path := expand(entry, image.file, image.binary):
             yield Place(site.show(path), path)

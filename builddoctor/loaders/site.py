@@ -43,7 +43,7 @@ class File:
 
 
 class Site:
-    """A wheel goes under an imaginary prefix; a directory or a binary stays where it lies."""
+    """An installed tree: a wheel under an imaginary prefix, or other files where they lie."""
 
     def __init__(
         self, artifact: Artifact, companions: Sequence[Artifact], scanner: Scanner
@@ -99,7 +99,7 @@ class Site:
         return file.member.binaries
 
     def prefetch(self, files: Iterable[File]) -> None:
-        """Companions are read only as far as they are needed, several files at a time."""
+        """Scan several files at once. A companion's are read only when they are needed."""
         self.scanner.scan(file.member for file in files)
 
     def is_inside(self, path: str) -> bool:
@@ -171,7 +171,7 @@ class Site:
 
 
 def relative(path: str, start: str) -> str:
-    """As `relpath`, but without a look at the working directory."""
+    """The way from `start` to `path`. Unlike `relpath`, it ignores the working directory."""
     ours, theirs = path.rstrip("/").split("/"), start.rstrip("/").split("/")
     shared = shared_depth(path, start)
     return "/".join([".."] * (len(theirs) - shared) + ours[shared:]) or "."

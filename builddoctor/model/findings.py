@@ -12,6 +12,8 @@ from builddoctor.model.unchecked import Unchecked
 
 
 class Severity(enum.StrEnum):
+    """An error is a fact, a warning a hazard or an inference, and a note is harmless."""
+
     NOTE = "note"
     WARNING = "warning"
     ERROR = "error"
@@ -116,6 +118,8 @@ Labelled = TypeVar("Labelled", Finding, Unchecked, SmokeResult)
 
 @dataclass(frozen=True)
 class Report:
+    """Everything that a run found, and did not examine."""
+
     artifacts: tuple[ArtifactSummary, ...] = ()
     findings: tuple[Finding, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()

@@ -18,5 +18,5 @@ class _Lazy:
 
 
 def lazy(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
-    """Use it through its methods: the functions of `re` do not accept it."""
+    """A pattern that is compiled on first use. The functions of `re` do not accept it."""
     return cast("re.Pattern[AnyStr]", _Lazy(pattern, flags))

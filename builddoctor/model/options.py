@@ -19,6 +19,8 @@ class Ignore:
 
 @dataclass(frozen=True)
 class Options:
+    """A run's settings. docs/configuration.md describes them."""
+
     # Which rules run, and what counts.
     family: str | None = None
     select: tuple[str, ...] = ()

@@ -35,7 +35,7 @@ OUT_OF_TREE = DeviceKind("PrivateUse1")
 
 
 def kind_of(device: str) -> str:
-    """`cuda` for `CUDA:0`."""
+    """A device's name without its index: `cuda` for `CUDA:0`."""
     return device.partition(":")[0].lower()
 
 

@@ -75,7 +75,7 @@ def is_named_like_binary(name: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def stem(library: str) -> str:
-    """`cudart` for `libcudart-1a2b3c4d.so.12`."""
+    """A library's bare name: `cudart` for `libcudart-1a2b3c4d.so.12`."""
     name = LIBRARY_SUFFIX.sub("", library.rpartition("/")[2].lower())
     return REPAIR_HASH.sub("", name).removeprefix("lib")
 

@@ -49,7 +49,7 @@ def _families() -> frozenset[str]:
 
 
 def may_be_pythons(symbol: str, tags: Tags | None) -> bool:
-    """`PyList_Novelty` may be new in CPython, or special to one system. `PyMine_Helper` is not."""
+    """Whether CPython may export it: `PyList_Novelty` may be new, `PyMine_Helper` is not."""
     if not PYTHON_SYMBOL.match(symbol):
         return False
     version = exact_python(tags)

@@ -16,6 +16,8 @@ NUMBERED = lazy(r"(.+?)_(\d{1,9}(?:\.\d{1,9})*)")
 
 
 class Policy(NamedTuple):
+    """The libraries and symbol versions that one tag promises."""
+
     version: tuple[int, ...]
     libraries: frozenset[str]
     # For each architecture and family, the numbers of the versions that may be required.
@@ -28,7 +30,7 @@ class Policy(NamedTuple):
 
 @functools.cache
 def policies(libc: str) -> tuple[Policy, ...]:
-    """Oldest first. The files are read directly: auditwheel has no API, and is slow to import."""
+    """A C library's policies, oldest first, from the files: auditwheel has no API for them."""
     spec = importlib.util.find_spec("auditwheel")
     home = Path(spec.origin).parent if spec and spec.origin else Path()
     try:
@@ -48,13 +50,13 @@ def policies(libc: str) -> tuple[Policy, ...]:
 
 
 def policy_for(libc: str, version: tuple[int, ...] | None) -> Policy:
-    """Between two policies the newer applies, so that only what is certainly absent is refused."""
+    """A tag's policy; between two, the newer, so that only what is surely absent is refused."""
     known = policies(libc)
     return next((item for item in known if version and item.version >= version), known[-1])
 
 
 def split_version(name: str) -> tuple[str, tuple[int, ...]]:
-    """`GLIBC_2.17` as its family and its number. A name such as `GLIBC_PRIVATE` has no number."""
+    """A version's family and number, as in `GLIBC_2.17`. `GLIBC_PRIVATE` has no number."""
     match = NUMBERED.fullmatch(name)
     return (match[1], tuple(map(int, match[2].split(".")))) if match else (name, ())
 

@@ -181,6 +181,7 @@ CXX_RUNTIME = Provider(
     symbols=r"_Z(?:T[VISTCH]|GV|GTt|T[hv]\w+?_)*(?:N?K?S[tabsiod]|N?K?\d+__(?:gnu|cxx)|n[wa]|d[la]"
     r"|P?K?D?[a-z]$)|__(?:cxa|gxx|dynamic_cast|once)",
 )
+ZLIB_SYMBOLS = r"(?:in|de)flate|gz|(?:un)?compress|crc32|adler32|zlib|zError|get_crc_table"
 PROVIDERS = (
     TORCH,
     Provider(
@@ -212,13 +213,7 @@ PROVIDERS = (
     ),
     CXX_RUNTIME,
     Provider("the unwinder", Origin.PACKAGE, "gcc_s|unwind", (), "_Unwind|unw_|_U"),
-    Provider(
-        "zlib",
-        Origin.PACKAGE,
-        "z",
-        (),
-        r"(?:in|de)flate|gz|(?:un)?compress|crc32|adler32|zlib|zError|get_crc_table",
-    ),
+    Provider("zlib", Origin.PACKAGE, "z", (), ZLIB_SYMBOLS),
     Provider("expat", Origin.PACKAGE, "expat", (), "XML_"),
     Provider("libcrypt", Origin.PACKAGE, "crypt", (), "x?crypt|encrypt|setkey"),
     Provider(

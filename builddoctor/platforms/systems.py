@@ -60,7 +60,7 @@ class System(NamedTuple):
 
 
 def libc_of(binary: Binary) -> str | None:
-    """None for a file that is static, or that names no C library."""
+    """The C library that a binary is linked to, if it names one."""
     names = [(binary.interpreter or "").rpartition("/")[2], *(need.name for need in binary.needs)]
     if (binary.interpreter or "").startswith("/system/") or "LIBC" in binary.versions_needed.get(
         "libc.so", ()

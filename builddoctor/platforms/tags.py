@@ -34,7 +34,7 @@ class Platform(NamedTuple):
 
 
 def parse_platform(tag: str) -> Platform | None:
-    """None for `any`, and for systems that builddoctor does not know."""
+    """What a platform tag promises; None for `any`, and for unknown systems."""
     if tag in BY_WINDOWS_TAG:
         return Platform(tag, "windows", (BY_WINDOWS_TAG[tag],))
     family, _, rest = tag.partition("_")

@@ -42,7 +42,7 @@ TRIPLE_FILLERS = ("unknown", "pc", "apple", "gnu", "gnueabihf", "msvc")
 
 @dataclass(frozen=True)
 class Target:
-    """`triple` is Clang's name for it. `zig` is None where zig ships no C library for it."""
+    """A system and an architecture, with Clang's name for it, and zig's if zig has its libc."""
 
     os: str
     arch: str
@@ -71,7 +71,7 @@ class Target:
         return "long" if self.long_bytes == 8 and self.os != "macos" else "long long"
 
     def may_compile(self, path: str) -> bool:
-        """False where a file's path says that it is for other platforms: `src/win32/io.c`."""
+        """Whether a file may be built for it. `src/win32/io.c` is not, on Linux."""
         words = filenames.words_of(path)
         for_gpu = filenames.is_gpu_source(path) or not words.isdisjoint(GPU_WORDS)
         if for_gpu and self.name not in WITH_GPU_TOOLKITS:

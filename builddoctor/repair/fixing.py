@@ -26,7 +26,7 @@ UNCOVERED = {"symbol-missing", "export-missing", "int64-symbol-mismatch", "cxx11
 
 @dataclass
 class Repair:
-    """`report` is of `output`, or of the input if nothing was written."""
+    """What `fix` did to one wheel, and the report of its output, or else of its input."""
 
     report: Report
     steps: list[str] = field(default_factory=list)
@@ -36,6 +36,8 @@ class Repair:
 
 @dataclass(frozen=True)
 class Fixer:
+    """Cures wheels, one at a time."""
+
     options: Options
     vendor: bool = False
     clear_execstack: bool = False
@@ -113,15 +115,10 @@ class _Examined:
     def __init__(self, fixer: Fixer, report: Report, loaded: Simulation) -> None:
         self.report = report
         members = loaded.artifact.members.values()
-        self.damaged = (
-            not members
-            or any(m.contents and m.contents.skipped for m in members)
-            or any(
-                finding.severity is Severity.ERROR
-                and finding.rule in ("wheel-unreadable", "unsafe-member")
-                for finding in (*report.findings, *(item.finding for item in report.suppressed))
-            )
-        )
+        every = (*report.findings, *(item.finding for item in report.suppressed))
+        errors = {finding.rule for finding in every if finding.severity is Severity.ERROR}
+        is_whole = members and not any(m.contents and m.contents.skipped for m in members)
+        self.damaged = not (is_whole and errors.isdisjoint(("wheel-unreadable", "unsafe-member")))
         planned = plan.plan_edits(loaded, report.findings, clear_execstack=fixer.clear_execstack)
         self.edits = [edit for edit in planned if any(edit.steps())]
         self.spared = sorted({entry for edit in planned for entry in edit.spared})

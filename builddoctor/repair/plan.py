@@ -68,7 +68,7 @@ def describe(edits: Iterable[Edit]) -> list[str]:
 def plan_edits(
     loaded: Simulation, findings: Sequence[Finding], *, clear_execstack: bool
 ) -> list[Edit]:
-    """Only reported faults are touched: one that is ignored is taken to be deliberate."""
+    """The edits that cure the reported faults. One that is ignored is taken to be deliberate."""
     reported = {(finding.rule, place.path) for finding in findings for place in finding.locations}
     edits = {binary: Edit(member.name, binary) for member, binary in loaded.binaries}
     unsafe = {

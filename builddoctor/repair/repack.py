@@ -16,7 +16,7 @@ from builddoctor.repair.programs import RepairError
 
 
 def rewrite(source: Path, target: Path, edits: Sequence[Edit]) -> dict[str, str]:
-    """Returns, for each file that had to be left as it was, the reason."""
+    """Write an edited copy of a wheel. Gives the reason for each file that was left as it was."""
     by_path, refused = defaultdict(list), {}
     for edit in edits:
         by_path[edit.path].append(edit)

@@ -17,6 +17,8 @@ TOOLS = {Format.ELF: ("auditwheel", "linux"), Format.MACHO: ("delocate", "darwin
 
 @dataclass(frozen=True)
 class Vendoring:
+    """A run of auditwheel or delocate, with the libraries to bundle and to leave out."""
+
     format: Format
     bundled: list[str]
     excluded: list[str]
@@ -50,7 +52,7 @@ class Vendoring:
 
 
 def plan_vendoring(loaded: Simulation) -> Vendoring | None:
-    """None if there is nothing to bundle, and the wheel has a tag that an index accepts."""
+    """The run that a wheel needs, if it lacks a library or a tag that an index accepts."""
     bundled, excluded = set(), set()
     for _, edge in loaded.links:
         name = edge.need.name.rpartition("/")[2]

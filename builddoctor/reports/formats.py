@@ -4,24 +4,18 @@ import importlib
 
 from builddoctor.model.findings import Report
 
-MODULES = {
-    "text": "text",
-    "json": "json_report",
-    "sarif": "sarif",
-    "junit": "junit",
-    "github": "github",
-    "markdown": "markdown",
-    "html": "html_page",
+# Each format's module, and the suffixes of the files that are written in it.
+FORMATS = {
+    "text": ("text", ".txt"),
+    "json": ("json_report", ".json"),
+    "sarif": ("sarif", ".sarif"),
+    "junit": ("junit", ".xml"),
+    "github": ("github",),
+    "markdown": ("markdown", ".md"),
+    "html": ("html_page", ".html", ".htm"),
 }
-BY_SUFFIX = {
-    ".txt": "text",
-    ".json": "json",
-    ".sarif": "sarif",
-    ".xml": "junit",
-    ".md": "markdown",
-    ".html": "html",
-    ".htm": "html",
-}
+MODULES = {name: row[0] for name, row in FORMATS.items()}
+BY_SUFFIX = {suffix: name for name, row in FORMATS.items() for suffix in row[1:]}
 
 
 def render(report: Report, format_name: str) -> str:

@@ -70,13 +70,10 @@ def _section(section: sections.Section) -> Iterator[str]:
 def _finding(finding: Finding) -> Iterator[str]:
     yield f'<article class="{finding.severity}"><h3>{finding.severity}: {_text(finding.rule)}</h3>'
     yield f"<p>{_text(finding.message)}</p>"
-    yield from _list(
-        [
-            f"<code>{_text(sections.place(at))}</code>"
-            + (f' <code class="faint">{_text(at.excerpt)}</code>' if at.excerpt else "")
-            for at in finding.locations
-        ]
-    )
+    places = [f"<code>{_text(sections.place(at))}</code>" for at in finding.locations]
+    for index, at in enumerate(finding.locations):
+        places[index] += f' <code class="faint">{_text(at.excerpt)}</code>' if at.excerpt else ""
+    yield from _list(places)
     yield from _list([f"<code>{_text(symbol)}</code>" for symbol in sections.evidence(finding)])
     yield f"<p><b>Fix:</b> {_text(finding.fix)}</p>"
     if code := sections.reproducer(finding):

@@ -13,7 +13,6 @@ from builddoctor.model.findings import Report
 from builddoctor.model.location import Location
 from builddoctor.model.unchecked import Omitted
 from builddoctor.model.version import __version__
-from builddoctor.reports.sections import VERDICTS
 
 SCHEMA_VERSION = 1
 REQUIRED_FIELDS = ("artifacts", "findings", "unchecked", "smoke")
@@ -23,7 +22,7 @@ def render(report: Report) -> str:
     document = {
         "schema": SCHEMA_VERSION,
         "tool": {"name": "builddoctor", "version": __version__},
-        "verdict": VERDICTS[report.exit_status].lower(),
+        "verdict": report.exit_status.name.lower(),
         **vars(report),
     }
     return json.dumps(document, indent=2, default=_plain) + "\n"

@@ -52,7 +52,7 @@ def _finding(finding: Finding) -> Iterator[str]:
 
 
 def _line_start(text: str) -> str:
-    """A name must not begin a list, a rule or a code block of its own."""
+    """Text that cannot begin a list, a rule or a code block of its own."""
     return re.sub(r"^(\d*)([-+.)=])", r"\1\\\2", text.lstrip())
 
 

@@ -55,7 +55,7 @@ def render(report: Report) -> str:
 
 
 def _message(text: str) -> dict[str, str]:
-    """In a SARIF message, brackets make links and braces make placeholders."""
+    """A SARIF message, escaped: brackets would make links, and braces placeholders."""
     escaped = re.sub(r"[\\\[\]]", r"\\\g<0>", escape_controls(text))
     return {"text": escaped.replace("{", "{{").replace("}", "}}")}
 

@@ -6,24 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from builddoctor.model.english import count, leaf, listing
-from builddoctor.model.findings import (
-    ArtifactSummary,
-    ExitStatus,
-    Finding,
-    Report,
-    Severity,
-    SmokeResult,
-)
+from builddoctor.model.findings import ArtifactSummary, Finding, Report, Severity, SmokeResult
 from builddoctor.model.location import Location
 from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.reports.escaping import escape_controls
 
 UNPROVEN = (Omitted.UNPROVEN_DEVICE, Omitted.UNTARGETED_DEVICE)
-VERDICTS = {
-    ExitStatus.PASSED: "PASSED",
-    ExitStatus.FAILED: "FAILED",
-    ExitStatus.INCOMPLETE: "INCOMPLETE",
-}
 
 
 class Section(NamedTuple):
@@ -79,7 +67,7 @@ def verdict(report: Report) -> tuple[str, str]:
         text += f"; {required:,} could not be checked"
     if optional := len(report.unchecked) - required:
         text += f"; {optional:,} not checked"
-    return VERDICTS[report.exit_status], text
+    return report.exit_status.name, text
 
 
 def facts(summary: ArtifactSummary) -> Iterator[tuple[str, str]]:

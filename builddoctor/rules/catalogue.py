@@ -60,7 +60,7 @@ class Rule:
         items: Iterable[str] = (),
         exact_items: Iterable[str] = (),
     ) -> Finding:
-        """`key` tells this cause from the rule's others, in this release and the next.
+        """A finding of this rule. `key` tells its cause from the others, in every release.
 
         A baseline compares `items` without their version numbers, and `exact_items` as they are.
         """

@@ -12,6 +12,7 @@ from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.analysis.symbols.binding import Bindings
 from builddoctor.artifacts.model import Artifact
 from builddoctor.artifacts.scanner import Scanner
+from builddoctor.loaders.site import Site
 from builddoctor.model import required
 from builddoctor.model.english import listing
 from builddoctor.model.options import Options
@@ -37,7 +38,7 @@ class Subject:
 
     @cached_property
     def loading(self) -> Simulation:
-        return Simulation(self.artifact, self.companions, self.options.external, self.scanner)
+        return Simulation(Site(self.artifact, self.companions, self.scanner), self.options.external)
 
     @cached_property
     def bindings(self) -> Bindings:
@@ -58,7 +59,7 @@ class Subject:
         return list(dict.fromkeys([*self.asked_targets, *own]))
 
     def unchecked(self, kind: Omitted, names: Iterable[str], what: str, reason: str) -> Unchecked:
-        """`names` are the files, libraries, rules or device that `what` describes."""
+        """A line for the report. `names` are the files, rules or device that `what` describes."""
         subject = ", ".join(dict.fromkeys(names))
         return required.unchecked(self.options, self.artifact.label, kind, subject, what, reason)
 

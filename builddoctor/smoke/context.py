@@ -11,7 +11,8 @@ from builddoctor.smoke.environment.installation import Environment
 from builddoctor.smoke.observations import Observations, SmokePlan
 from builddoctor.smoke.supervisor import Supervisor
 from builddoctor.smoke.wheel_index import WheelIndex
-from builddoctor.smoke.worker.messages import Fault, Import, Load, LoadReport, Request
+from builddoctor.smoke.worker.messages import Import, Load, LoadReport, Request
+from builddoctor.smoke.worker.outcomes import Fault
 from builddoctor.system.processes import Death
 
 SCHEME_KEYS = {"site": "platlib", "scripts": "scripts"}
@@ -40,7 +41,7 @@ class SmokeContext:
 
     @property
     def first_time_seconds(self) -> float:
-        """For a request that may import torch or start a device."""
+        """The time allowed for a request that may import torch or start a device."""
         return self.plan.case_timeout + limits.START_SECONDS
 
     @property

@@ -25,7 +25,7 @@ FOUND = (Status.FOUND, Status.SYSTEM, Status.INTERPRETER, Status.PRELOADED)
 
 
 def read_cause(text: str, path: str, index: WheelIndex) -> Cause:
-    """`path` is the member that was being loaded, if one was."""
+    """The cause in a loader's message. `path` is the member that was being loaded, if any."""
     if found := MISSING_LIBRARY.search(text):
         library = basename(next(filter(None, found.groups())))
         if library != basename(path):

@@ -7,15 +7,8 @@ from typing import NamedTuple
 
 from builddoctor.analysis.loading.failure import LoadFailure
 from builddoctor.model.unchecked import Omission, Omitted
-from builddoctor.smoke.worker.messages import (
-    Compared,
-    Fault,
-    NotExercised,
-    Op,
-    Outcome,
-    Refused,
-    Variation,
-)
+from builddoctor.smoke.worker.messages import Op, Variation
+from builddoctor.smoke.worker.outcomes import Compared, Fault, NotExercised, Outcome, Refused
 
 # An op's state on a device, as the JSON report spells it. A fault puts another in its place.
 PASSED, NOT_EXERCISED, NO_KERNEL = "passed", "not exercised", "no kernel"

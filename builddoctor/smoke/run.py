@@ -61,7 +61,7 @@ def run(
 
 
 def _emulate(context: SmokeContext) -> None:
-    """A wheel for another processor cannot be imported, but its executables can be started."""
+    """Start the programs of a wheel for another processor, which cannot be imported."""
     seen, binaries = context.seen, context.index.binaries.values()
     programs = (binary for binary in binaries if binary.executable and binary.interpreter)
     foreign = next(filter(runners.is_foreign, programs), None)
@@ -88,7 +88,7 @@ def _run_stages(context: SmokeContext) -> None:
     if plan.programs:
         start_programs(context)
     if not seen.blocked and (context.torch_version or _imports_torch_later(context)):
-        _run_kernels(context, all_loaded=not libraries.failures)
+        _run_kernels(context)
         return
     seen.devices["cpu"] = seen.loading
     if not (seen.loading.passed or seen.failures):
@@ -104,7 +104,7 @@ def _run_stages(context: SmokeContext) -> None:
 
 
 def _imports_torch_later(context: SmokeContext) -> bool:
-    """A package may leave torch to a submodule."""
+    """Whether a submodule uses torch, which has then been imported."""
     plan, index = context.plan, context.index
     if "torch" in index.wheel.declared and (
         plan.examples or plan.devices or any(index.registering_modules())
@@ -113,13 +113,9 @@ def _imports_torch_later(context: SmokeContext) -> bool:
     return bool(context.torch_version)
 
 
-def _run_kernels(context: SmokeContext, *, all_loaded: bool) -> None:
-    supervisor, seen, plan, version = (
-        context.supervisor,
-        context.seen,
-        context.plan,
-        context.torch_version,
-    )
+def _run_kernels(context: SmokeContext) -> None:
+    supervisor, seen, plan = context.supervisor, context.seen, context.plan
+    version = context.torch_version
     if tuple(map(int, re.findall(r"\d+", version or "")[:2])) < OLDEST_TORCH:
         raise CannotRunError(f"it loads, but its kernels need torch 2.4 or later, not {version}")
     context.keep(imports.TORCH)
@@ -138,8 +134,7 @@ def _run_kernels(context: SmokeContext, *, all_loaded: bool) -> None:
     for core in cores:
         core.run_kernels()
     if plan.ops:
-        on_host = all(device.name in ("cpu", "meta") for device in inventory.devices)
-        _run_ops(context, calls, chosen, all_loaded, can_fork=on_host and sys.platform == "linux")
+        _run_ops(context, calls, chosen, inventory)
     for core in cores:
         if plan.deep and core.device.name != "meta":
             core.run_opinfo()
@@ -171,11 +166,7 @@ def _choose(context: SmokeContext, inventory: Inventory) -> list[Device]:
 
 
 def _run_ops(
-    context: SmokeContext,
-    calls: Sequence[Sample],
-    chosen: list[Device],
-    all_loaded: bool,
-    can_fork: bool,
+    context: SmokeContext, calls: Sequence[Sample], chosen: list[Device], inventory: Inventory
 ) -> None:
     supervisor, is_torch = context.supervisor, context.index.is_torch
     recorded: dict[str | None, list[Sample]] = {}
@@ -185,8 +176,10 @@ def _run_ops(
     ops, fallback = supervisor.ask(ListOps(also, context.plan.sharding and not is_torch)).value
     present = {kind_of(device.name) for device in chosen} | {"cpu", "meta"}
     own, preamble = [op for op in ops if op.member], ["import torch", *context.preamble]
+    all_loaded = all(failure.is_program or not failure.entry for failure in context.seen.failures)
     context.seen.registrations = Registrations(own, present, all_loaded, fallback, preamble)
-    supervisor.may_fork = can_fork
+    on_host = all(device.name in ("cpu", "meta") for device in inventory.devices)
+    supervisor.may_fork = on_host and sys.platform == "linux"
     samples: dict[str | None, list[Sample]] = {}
     # Guesses come last, since they are the likelier to corrupt memory.
     for op in sorted((x for x in ops if x.schema and chosen), key=lambda x: x.name not in recorded):

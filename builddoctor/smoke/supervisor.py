@@ -14,16 +14,14 @@ from builddoctor.smoke.environment.installation import Environment
 from builddoctor.smoke.environment.interpreter import WORKER
 from builddoctor.smoke.worker.messages import (
     Answer,
-    Fault,
     Fork,
     Journal,
     Loading,
-    NotExercised,
-    Refused,
     Request,
     decode,
     encode,
 )
+from builddoctor.smoke.worker.outcomes import Fault, NotExercised, Refused
 from builddoctor.system import processes
 from builddoctor.system.processes import Death
 
@@ -186,7 +184,7 @@ class Supervisor:
         del self._workers[0]
 
     def extend_setup(self, request: Request[Any]) -> None:
-        """For a request that the current worker has already carried out."""
+        """Have later workers repeat a request that the current one has carried out."""
         self.setup.append(request)
         for spare in self._workers[1:]:
             spare.send(request)
@@ -194,7 +192,7 @@ class Supervisor:
 
     @property
     def _should_fork(self) -> bool:
-        """A hang may be the fork's own doing, so it is confirmed without one."""
+        """Whether forks pay off. A hang may be a fork's doing, so is confirmed without one."""
         is_worth_it = self._deaths >= limits.DEATHS_BEFORE_FORKING
         return self.may_fork and is_worth_it and not self._just_hung
 
@@ -226,7 +224,7 @@ class Supervisor:
         return reply
 
     def case(self, request: Request[T], seconds: float | None = None) -> Reply[T]:
-        """A death counts only if it happens in a worker that has run nothing else."""
+        """Run a case. A death counts only if it happens in a worker that has run nothing else."""
         alone = self.worker.cases == 0
         reply = self.ask(request, seconds)
         if reply.death is None or (alone and not self._just_hung):

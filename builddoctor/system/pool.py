@@ -85,6 +85,6 @@ def _cause_of_death(process: subprocess.Popen[bytes], seconds: float) -> str:
         process.wait(1)
     process.kill()
     status = process.wait()
-    if status >= 0 and seconds >= limits.PARSE_SECONDS:
+    if seconds >= limits.PARSE_SECONDS:
         return f"parsing it took more than the limit of {limits.PARSE_SECONDS} seconds"
     return f"the process reading it ended with {processes.describe_status(status)}"

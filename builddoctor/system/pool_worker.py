@@ -21,13 +21,21 @@ class _Served:
 @contextlib.contextmanager
 def deadline(seconds: float) -> Iterator[None]:
     """End this worker if the block overruns. The timer needs no GIL, so it stops native code."""
-    if not _Served.active:
-        yield
-        return
-    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+    if _Served.active:
+        _set_timer(seconds)
     try:
         yield
     finally:
+        if _Served.active:
+            _set_timer(0)
+
+
+def _set_timer(seconds: float) -> None:
+    if sys.platform != "win32":
+        signal.setitimer(signal.ITIMER_REAL, seconds)  # SIGALRM's default action ends the process
+    elif seconds:
+        faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+    else:
         faulthandler.cancel_dump_traceback_later()
 
 

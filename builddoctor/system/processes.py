@@ -83,7 +83,7 @@ class Contained:
         return self.process.wait()
 
     def _end_daemons(self) -> None:
-        """A child that has left the group still has the marker in its environment."""
+        """Kill the children that have left the group, by the marker in their environment."""
         if sys.platform == "linux":
             for environ in Path("/proc").glob("[0-9]*/environ"):
                 with contextlib.suppress(OSError):

@@ -19,7 +19,7 @@ _spare: list[subprocess.Popen[bytes]] = []
 
 
 def start_early() -> None:
-    """A worker that nobody takes ends by itself, when this process does."""
+    """Start a spare worker. If nobody takes it, it ends when this process does."""
     _spare.append(new_worker())
 
 

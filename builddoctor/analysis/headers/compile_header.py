@@ -39,6 +39,8 @@ def _is_ambiguity(message: str) -> bool:
 
 
 class HeaderCompiler:
+    """Compiles an artifact's headers, each alone."""
+
     def __init__(self, tree: SourceTree, stage: Stage, compiler: Compiler) -> None:
         self._tree, self._stage, self._compiler = tree, stage, compiler
         self._probes: dict[str, list[Probe]] = {}
@@ -65,7 +67,7 @@ class HeaderCompiler:
     def _print_types(
         self, header: str, include: str, target: Target, flags: list[str]
     ) -> CompileFailure | None:
-        """A type from further down counts if it is guarded: its rival may only be declared here."""
+        """The first ambiguity in printing its types, and the guarded ones that it includes."""
         own = self._probes_in(header)
         below = dict.fromkeys(found for _, _, found in self._tree.graph.closure(header))
         guarded = [each for path in below if path for each in self._guarded.get(path, ())]

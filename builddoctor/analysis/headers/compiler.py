@@ -26,6 +26,8 @@ SYSTEM_TESTS = {
 
 
 class Compiler:
+    """A C++ compiler, and what it needs to be told for each target."""
+
     def __init__(self, command: str | None, scratch: Path) -> None:
         self._scratch = scratch
         self._command = _split(command) if command else [_bundled_zig(), "c++"]

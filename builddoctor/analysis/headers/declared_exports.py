@@ -20,6 +20,8 @@ Name = tuple[str, ...]
 
 
 class Marked(NamedTuple):
+    """A declaration that carries an export macro."""
+
     name: Name
     macro: str
     location: Location

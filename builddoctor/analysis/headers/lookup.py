@@ -1,8 +1,8 @@
 """Where an artifact's headers declare a symbol, for rules that explain why one is missing."""
 
 import contextlib
+import functools
 import re
-import weakref
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -22,7 +22,7 @@ ENOUGH_VOTES = 12
 
 
 class Declaration(NamedTuple):
-    """`macro` is the export macro on it or on its class."""
+    """Where a header declares a name, and the export macro on it or on its class."""
 
     path: str
     line: int
@@ -31,7 +31,7 @@ class Declaration(NamedTuple):
 
 
 def find_declaration(artifact: Artifact, qualified_name: str) -> Declaration | None:
-    """A declaration that a library must define is preferred to an inline one."""
+    """Where its headers declare a name, preferring a declaration that is not inline."""
     return _headers_of(artifact).find(qualified_name)
 
 
@@ -109,10 +109,6 @@ class _Headers:
             return None
 
 
-_READ: weakref.WeakKeyDictionary[Artifact, _Headers] = weakref.WeakKeyDictionary()
-
-
+@functools.lru_cache(maxsize=4)
 def _headers_of(artifact: Artifact) -> _Headers:
-    if artifact not in _READ:
-        _READ[artifact] = _Headers(artifact)
-    return _READ[artifact]
+    return _Headers(artifact)

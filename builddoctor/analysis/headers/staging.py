@@ -10,7 +10,7 @@ from builddoctor.cxx import filenames
 
 
 class Stage:
-    """A directory is compiled where it lies. An archive's sources are copied into `scratch`."""
+    """The headers on disk: a directory where it lies, an archive's copied into `scratch`."""
 
     def __init__(self, tree: SourceTree, defines: Sequence[str], scratch: Path) -> None:
         self._tree = tree

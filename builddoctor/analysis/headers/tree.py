@@ -22,7 +22,7 @@ OUTSIDE = "\0"
 
 
 class SourceTree:
-    """Its own files go by their member names. Those of `--with` and `-I` are only consulted."""
+    """An artifact's sources by member name, with those of `--with` and `-I` to consult."""
 
     def __init__(
         self, artifact: Artifact, companions: Sequence[Artifact], include_dirs: Sequence[Path]
@@ -88,7 +88,7 @@ class SourceTree:
         return lexer.decode(self.members[path].read_or_empty())
 
     def source(self, path: str) -> Source:
-        """A second, full reading: for the few files that a first look has singled out."""
+        """A file read in full, for the few that the prescan has singled out."""
         try:
             return Source(self.text(path))
         except CannotCheckError as error:

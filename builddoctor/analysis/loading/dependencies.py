@@ -14,6 +14,8 @@ NOT_PACKAGES = {"lib", "lib32", "lib64", "libs", "bin", "build", "src", "install
 
 
 class Dependencies:
+    """The distributions that a wheel requires, and which of them have been supplied."""
+
     def __init__(self, site: Site) -> None:
         self._site = site
         self.supplied = {

@@ -24,7 +24,7 @@ def role_of(member: Member, binary: Binary) -> Role:
 
 
 def is_plugin(member: Member) -> bool:
-    """By its path below the package: a package that is itself called a plug-in is not optional."""
+    """Whether its path below the package, whose own name does not count, says plug-in."""
     return PLUGIN_PATH.search("/" + member.name.partition("/")[2]) is not None
 
 

@@ -4,6 +4,7 @@ import enum
 from collections.abc import Collection
 from typing import NamedTuple
 
+from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.simulation import Entry
 from builddoctor.artifacts.model import Member
 from builddoctor.loaders.loader import Edge, Status
@@ -72,6 +73,10 @@ class LoadFailure(NamedTuple):
     edge: Edge | None = None
     # None for a failure that inspection predicts.
     run: RunEvidence | None = None
+
+    @property
+    def is_program(self) -> bool:
+        return self.entry is not None and self.entry.role is Role.EXECUTABLE
 
     @classmethod
     def predicted(cls, entry: Entry, edge: Edge) -> "LoadFailure":

@@ -4,12 +4,11 @@ import functools
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from builddoctor.analysis.loading.dependencies import Dependencies
 from builddoctor.analysis.loading.preloading import Preloading
 from builddoctor.analysis.python.loading_calls import Effect
 from builddoctor.binaries.facts import Format, Need
 from builddoctor.loaders.loader import Image, Loader, Resolution, Status
-from builddoctor.loaders.site import File, Site, shared_depth
+from builddoctor.loaders.site import File, shared_depth
 from builddoctor.model.english import listing
 from builddoctor.platforms import interpreter, providers
 from builddoctor.platforms.file_patterns import has_repair_hash
@@ -17,15 +16,11 @@ from builddoctor.platforms.providers import Origin, frameworks_of
 
 
 class Fallback:
-    def __init__(
-        self,
-        site: Site,
-        external: Sequence[str],
-        dependencies: Dependencies,
-        preloading: Preloading,
-    ) -> None:
-        self._site, self._external = site, external
-        self.dependencies, self._preloading = dependencies, preloading
+    """Gives a status to each library that a loader's search does not find."""
+
+    def __init__(self, preloading: Preloading, external: Sequence[str]) -> None:
+        self._site, self.dependencies = preloading.site, preloading.dependencies
+        self._preloading, self._external = preloading, external
 
     def __call__(self, loader: Loader, image: Image, need: Need) -> Resolution:
         name = need.name
@@ -76,7 +71,7 @@ class Fallback:
 
     @functools.cached_property
     def _by_own_name(self) -> dict[str, list[File]]:
-        """A wheel holds no symlinks, so libfoo.so.1 may be there only as libfoo.so.1.2."""
+        """Its libraries by SONAME: without symlinks, libfoo.so.1 may be libfoo.so.1.2."""
         files: dict[str, list[File]] = {}
         for member in self._site.artifact.native:
             if name := member.binaries[0].own_name:

@@ -8,8 +8,7 @@ from builddoctor.analysis.loading.dependencies import Dependencies
 from builddoctor.analysis.loading.entries import Role, alternatives, is_plugin, role_of
 from builddoctor.analysis.loading.fallback import Fallback
 from builddoctor.analysis.loading.preloading import Preloading
-from builddoctor.artifacts.model import Artifact, Kind, Member
-from builddoctor.artifacts.scanner import Scanner
+from builddoctor.artifacts.model import Kind, Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders import loader as processes
 from builddoctor.loaders.dyld import Dyld
@@ -31,33 +30,28 @@ INSTALLABLE = (providers.Origin.PACKAGE, providers.Origin.REDISTRIBUTABLE)
 
 
 class Entry(NamedTuple):
+    """A binary that is loaded directly, and the model of that loading."""
+
     member: Member
     role: Role
     loader: Loader
 
 
 class Simulation:
-    def __init__(
-        self,
-        artifact: Artifact,
-        companions: Sequence[Artifact],
-        external: Sequence[str],
-        scanner: Scanner,
-    ) -> None:
-        self.artifact = artifact
-        self.site = Site(artifact, companions, scanner)
+    """An artifact as its loaders would load it, one entry point at a time."""
+
+    def __init__(self, site: Site, external: Sequence[str]) -> None:
+        self.site, self.artifact = site, site.artifact
         self.dependencies = Dependencies(self.site)
-        self.preloading = Preloading(
-            self.site, self.dependencies, functools.cache(self._load_alone)
-        )
+        self.preloading = Preloading(site, self.dependencies, functools.cache(self._load_alone))
         self.code, self.import_order = self.preloading.code, self.preloading.import_order
-        self.fallback = Fallback(self.site, external, self.dependencies, self.preloading)
+        self.fallback = Fallback(self.preloading, external)
         # The artifact's binaries that are built for its own platform.
         self.binaries = [
             (member, binary)
-            for member in (artifact.native if artifact.kind is not Kind.SDIST else ())
+            for member in (site.artifact.native if site.artifact.kind is not Kind.SDIST else ())
             for binary in member.binaries
-            if not is_foreign(binary, artifact.tags)
+            if not is_foreign(binary, site.artifact.tags)
         ]
 
     @functools.cached_property
@@ -81,7 +75,7 @@ class Simulation:
         return entries + list(self._also_opened_by_path(entries))
 
     def _also_opened_by_path(self, entries: list[Entry]) -> Iterator[Entry]:
-        """A library that leans on whoever links it is on its own when Python opens it."""
+        """Libraries without a search path of their own that Python opens directly too."""
         roots = {entry.loader.root.binary for entry in entries}
         leaning = {
             edge.source.binary: edge.source.file
@@ -109,7 +103,7 @@ class Simulation:
         return [(entry, edge) for entry in self.entries for edge in self.own_edges(entry)]
 
     def own_edges(self, entry: Entry) -> Iterator[Edge]:
-        """Companions are consulted, not judged."""
+        """The needs of the artifact's own binaries under an entry point, not a companion's."""
         return (edge for edge in entry.loader.edges if edge.source.file.artifact is self.artifact)
 
     def shipped(self, library: str) -> bool:
@@ -160,19 +154,8 @@ class Simulation:
     @functools.cached_property
     def _sound(self) -> list[Entry]:
         """Those that load into Python's process with nothing of theirs missing."""
-        return [
-            entry
-            for entry in self.entries
-            if entry.role is not Role.EXECUTABLE
-            if not any(
-                edge.status is Status.UNREACHABLE
-                or (
-                    edge.status is Status.MISSING
-                    and providers.origin_of(edge.need.name) not in INSTALLABLE
-                )
-                for edge in self.own_edges(entry)
-            )
-        ]
+        broken = {entry.loader for entry, edge in self.links if _breaks(edge)}
+        return [x for x in self.entries if x.role is not Role.EXECUTABLE and x.loader not in broken]
 
     @functools.cached_property
     def alternatives(self) -> dict[Member, list[Member]]:
@@ -191,7 +174,7 @@ class Simulation:
         return found
 
     def exporters(self, names: frozenset[str]) -> dict[str, File]:
-        """For those of `names` that any of the artifact's binaries exports, one that does."""
+        """A binary of the artifact that exports each of `names`, where there is one."""
         found = {name: self._exporters.get(name) for name in names}
         return {name: self.site.own[member] for name, member in found.items() if member}
 
@@ -210,3 +193,10 @@ class Simulation:
         system = system_of(binary, self.artifact.tags)
         loader = LOADERS[system.format, system.libc == "musl"]
         return loader(self.site, system, file, binary, fallback)
+
+
+def _breaks(edge: Edge) -> bool:
+    is_lost = (
+        edge.status is Status.MISSING and providers.origin_of(edge.need.name) not in INSTALLABLE
+    )
+    return is_lost or edge.status is Status.UNREACHABLE

@@ -15,6 +15,8 @@ MOST_IMPORT_DEPTH = 50
 
 
 class ImportOrder:
+    """The top-level imports of an artifact's packages, followed in order."""
+
     def __init__(self, site: Site, code: PythonCode) -> None:
         self._site, self._code = site, code
         self._orders: dict[str, dict[Member | str, None]] = {}

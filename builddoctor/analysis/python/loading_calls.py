@@ -42,11 +42,12 @@ CallSite = tuple[str, int]
 
 @dataclass
 class LoadingCall:
-    """`opaque`: part of its argument comes from another file. `lists`: from a directory listing."""
+    """A call that affects loading, with the strings and names that can flow into it."""
 
     effect: Effect
     strings: set[str] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
+    # Part of its argument comes from another file; from a directory listing.
     opaque: bool = False
     lists: bool = False
     # The words of the imports that its file has certainly run by then.

@@ -19,7 +19,7 @@ OWN_PLACE = {"__file__", "__path__", "__spec__", "files"}
 
 
 class PythonCode:
-    """Read only when a library or a symbol cannot be found without it."""
+    """A distribution's Python sources, read only when a library or a symbol is not found."""
 
     def __init__(self, site: Site, artifact: Artifact) -> None:
         self._site, self._artifact = site, artifact
@@ -47,7 +47,7 @@ class PythonCode:
     def calls(
         self, effect: Effect, naming: str = "", before: str = ""
     ) -> Iterator[tuple[Member, LoadingCall]]:
-        """Parsing is slow, so it is left to the files that have the words, one at a time.
+        """The calls with one effect. Parsing is slow, so only files with the words are parsed.
 
         With `before`, an extension module's name, calls that come too late for it are left out.
         """

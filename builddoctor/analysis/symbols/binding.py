@@ -40,6 +40,8 @@ class MissingVersion(NamedTuple):
 
 
 class Bindings:
+    """Every import of an artifact's binaries, looked up in the scope that its loader gives."""
+
     def __init__(self, loaded: Simulation) -> None:
         self._loaded = loaded
         self.unbound: list[Unbound] = []
@@ -127,7 +129,7 @@ class Bindings:
             self.unbound.append(Unbound(entry, image, names, tuple(scope), tuple(opaque), edge))
 
     def _forwards(self, provider: Image, name: str) -> bool:
-        """False only if the chain of forwarders ends at a library that is known to lack it."""
+        """Whether a forwarded export may arrive: no library on the way is known to lack it."""
         site, binary = self._loaded.site, provider.binary
         for _ in range(MOST_FORWARDS):
             if name not in binary.forwarders:
@@ -147,7 +149,7 @@ def _is_commonly_there(dll: str, binary: Binary) -> bool:
 
 
 def _in_version(names: frozenset[str], provider: Binary, version: str | None) -> frozenset[str]:
-    """A definition without any version satisfies them all."""
+    """Those of `names` that are defined in this version, or without any."""
     versioned = provider.versioned_exports.all
     doubtful = [name for name in names if f"{name}@{version}" not in versioned]
     if not doubtful or version not in provider.versions_defined:

@@ -33,6 +33,8 @@ class SymbolCause(enum.Enum):
 
 
 class Diagnosis(NamedTuple):
+    """Why one import does not resolve, with the library and declaration that show it."""
+
     unbound: Unbound
     symbol: str
     cause: SymbolCause
@@ -42,6 +44,8 @@ class Diagnosis(NamedTuple):
 
 
 class Diagnostician:
+    """Finds the cause for each suspect symbol."""
+
     def __init__(self, loaded: Simulation, triage: Triage) -> None:
         self._loaded, self._triage = loaded, triage
         self._wanted: defaultdict[Binary, set[str]] = defaultdict(set)
@@ -163,7 +167,7 @@ class Diagnostician:
 
     @functools.cached_property
     def _definitions(self) -> dict[Binary, frozenset[str]]:
-        """Full symbol tables are read only now, and only for the names at issue."""
+        """For each library, those of the names at issue that it defines and hides."""
         scanner = self._loaded.site.scanner
         futures = {
             binary: scanner.defined_symbols(self._files[binary].member, binary.arch, names)

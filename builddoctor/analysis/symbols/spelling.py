@@ -30,6 +30,8 @@ class Difference(enum.Enum):
 
 
 class Twin(NamedTuple):
+    """An export that a missing symbol may have been meant to be, and how they differ."""
+
     symbol: str
     difference: Difference
 

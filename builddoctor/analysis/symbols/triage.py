@@ -22,11 +22,12 @@ RESERVED = lazy(
     r"|ubsan_|gcov|svml|intel_|cxa_(?!atexit|finalize|thread_atexit_impl|at_quick))"
 )
 NOT_EXAMINED = (Status.UNCHECKED, Status.EXTERNAL)
+Unexamined = list[tuple[Edge, Provider | None]]
 
 
 @dataclass(eq=False)
 class Suspects:
-    """`excuses`: for a symbol that a library which was not examined may have, that library."""
+    """Imports that may be faults. `excuses` has the unexamined library that may hold each."""
 
     unbound: Unbound
     names: set[str] = field(default_factory=set)
@@ -35,6 +36,8 @@ class Suspects:
 
 @dataclass
 class Triage:
+    """The unresolved imports, sorted by what is to be said of them."""
+
     suspects: list[Suspects] = field(default_factory=list)
     # By where they are expected from.
     unchecked: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
@@ -42,7 +45,7 @@ class Triage:
     not_in_python: list[tuple[Unbound, str]] = field(default_factory=list)
 
     def excuse(self, symbol: str, edge: Edge) -> None:
-        """A library that is missing has a finding of its own, and the system's are trusted."""
+        """List a symbol as not checked, unless its library is missing or is the system's."""
         if edge.status in NOT_EXAMINED:
             self.unchecked[edge.need.name.rpartition("/")[2]].add(symbol)
 
@@ -75,7 +78,7 @@ def _not_built_in(loaded: Simulation, unbound: Unbound, result: Triage) -> set[s
     return {name for name in names if not RESERVED.match(name)}
 
 
-def _sources(unbound: Unbound) -> list[tuple[Edge, Provider | None]]:
+def _sources(unbound: Unbound) -> Unexamined:
     """The libraries not examined that could hold more than the C library does."""
     # In a flat namespace, even libSystem's symbols are not marked as its own.
     any_counts = unbound.library or unbound.image.binary.flat_namespace
@@ -88,11 +91,7 @@ def _sources(unbound: Unbound) -> list[tuple[Edge, Provider | None]]:
 
 
 def _sort(
-    loaded: Simulation,
-    name: str,
-    sources: list[tuple[Edge, Provider | None]],
-    suspects: Suspects,
-    result: Triage,
+    loaded: Simulation, name: str, sources: Unexamined, suspects: Suspects, result: Triage
 ) -> None:
     unbound = suspects.unbound
     framework = providers.framework_owning(name)

@@ -15,17 +15,19 @@ from builddoctor.platforms import interpreter, providers
 from builddoctor.platforms.providers import Origin
 from builddoctor.platforms.systems import is_foreign, system_of
 
+Opener = Callable[[str], Artifact]
 MOST_DOWNLOADS = 100
 FRAMEWORK_NAMES = [framework.name for framework in providers.FRAMEWORKS]
 
 
 class Downloader:
+    """Follows a wheel's requirements until each library that it needs has a provider."""
+
     def __init__(
         self,
         artifact: Artifact,
-        open_companion: Callable[[str], Artifact],
+        open_companion: Opener,
         progress: Callable[[str], None],
-        *,
         lowest: bool,
     ) -> None:
         self._artifact, self._open, self._progress = artifact, open_companion, progress
@@ -58,7 +60,7 @@ class Downloader:
         return fetched
 
     def _requirements(self, artifact: Artifact, extras: set[str]) -> list[Requirement]:
-        """One for each distribution, the likeliest providers first."""
+        """Its requirements, merged by distribution, the likeliest providers first."""
         merged: dict[str, Requirement] = {}
         for item in requirements.applicable(artifact, self._artifact.tags, extras):
             joint = merged.setdefault(canonicalize_name(item.name), Requirement(str(item)))

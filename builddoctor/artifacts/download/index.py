@@ -30,6 +30,8 @@ def cache_directory() -> Path:
 
 
 class Index:
+    """The user's package index, as pip sees it for one platform."""
+
     def __init__(self, tags: Tags | None, *, lowest: bool) -> None:
         self._lowest = lowest
         platforms = _installable(tags.platforms[-1]) if tags and tags.platforms else []

@@ -55,18 +55,19 @@ def parse(file: BoundedReader) -> tuple[Binary, ...]:
         return tuple(text.split(":")) if text else ()
 
     interpreter = _interpreter(image)
+    executable = _is_executable(image, interpreter)
     binary = Binary(
         format=Format.ELF,
         arch=_arch(image),
         bits=image.bits,
-        executable=_is_executable(image, interpreter),
+        executable=executable,
         own_name=strings[image.dynamic[DT_SONAME]] if DT_SONAME in image.dynamic else None,
         needs=tuple(Need(strings[at]) for tag, at in image.dynamic_entries if tag == DT_NEEDED),
         rpath=search_path(DT_RPATH),
         runpath=search_path(DT_RUNPATH),
         imports=symbols.imports,
         exports=symbols.exports,
-        python_modules=python_modules(symbols.exports),
+        python_modules=() if executable else python_modules(symbols.exports),
         gpu_code=code_in(image.contents),
         fast_math=has_fast_math(image),
         interpreter=interpreter,

@@ -41,7 +41,7 @@ def _structs(little_endian: bool, bits: int) -> Any:
 
 
 class ElfImage:
-    """pyelftools' ELFFile is not used: it needs section headers, which loaders ignore."""
+    """An ELF file's headers. pyelftools' ELFFile needs section headers; loaders do not."""
 
     def __init__(self, file: BoundedReader) -> None:
         self.file = file
@@ -121,7 +121,7 @@ class ElfImage:
 
     @functools.cached_property
     def sections(self) -> list[ElfSection]:
-        """Empty where they are stripped or senseless: such a file still loads."""
+        """Its sections. A file whose section headers are stripped or senseless still loads."""
         header = self.header
         if not header.e_shoff or header.e_shstrndx >= header.e_shnum:
             return []

@@ -51,7 +51,7 @@ def dynamic_strings(image: ElfImage) -> StringTable:
 
 
 def versions_needed(image: ElfImage, strings: StringTable) -> dict[int, VersionNeed]:
-    """By the index that symbols use for them."""
+    """The versions that it requires, by the index that symbols use for them."""
     if DT_VERNEED not in image.dynamic:
         return {}
     needs = {}
@@ -68,7 +68,7 @@ def versions_needed(image: ElfImage, strings: StringTable) -> dict[int, VersionN
 
 
 def versions_defined(image: ElfImage, strings: StringTable) -> dict[int, str]:
-    """By the index that symbols use for them. The first stands for the file itself."""
+    """The versions that it defines, by their index. The first is the file itself."""
     if DT_VERDEF not in image.dynamic:
         return {}
     start = image.offset(image.dynamic[DT_VERDEF], "the version table")
@@ -194,7 +194,7 @@ def _symbol_count(image: ElfImage) -> int:
 
 
 def _count_from_gnu_hash(image: ElfImage) -> int | None:
-    """None where nothing is exported: the table then says nothing of the imports."""
+    """The number of symbols, unless none is exported: the table then does not say."""
     what, word = "the GNU hash table", image.order + "I"
     offset = image.offset(image.dynamic[DT_GNU_HASH], what)
     bucket_count, first, bloom_words = image.file.unpack(image.order + "III", offset, what)

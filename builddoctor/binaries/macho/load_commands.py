@@ -16,7 +16,7 @@ LIBRARY_COMMANDS = {0xC, 0x80000018, 0x8000001F, 0x80000023}
 
 
 def rewrite(file: BinaryIO, arch: str, rpaths: Sequence[str], relinked: Mapping[str, str]) -> None:
-    """Raises DamagedError, with the reason, if the result would not load."""
+    """Set one slice's search path and library paths, or raise DamagedError with the reason."""
     piece = next(
         item for item in macho_parser.slices(BoundedReader.over(file)) if item.arch == arch
     )

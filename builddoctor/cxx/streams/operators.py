@@ -27,13 +27,15 @@ class StreamOperator(NamedTuple):
 
 
 class PrintedType(NamedTuple):
-    """`conversions` are the offsets of its conversion operators that are not explicit."""
+    """A class, with the offsets of its conversion operators that are not explicit."""
 
     offset: int
     conversions: tuple[int, ...]
 
 
 class Streams:
+    """The `operator<<` declarations of one file, and the types that it defines."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self._statements = outline.statements(source)

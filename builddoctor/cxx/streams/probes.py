@@ -11,7 +11,7 @@ from builddoctor.model.location import Location
 
 
 class Probe(NamedTuple):
-    """`code` is one line. `guards` are the macros that users may set around the operator."""
+    """One line of code that prints a type, and the macros that users may set around it."""
 
     type_name: str
     code: str
@@ -20,7 +20,7 @@ class Probe(NamedTuple):
 
 
 def probes_for(path: str, streams: Streams) -> Iterator[Probe]:
-    """Templates are left out: no argument is known to suit them."""
+    """A probe for each printable type but templates, for which no argument is known."""
     source = streams.source
     for operator in streams.operators:
         scope, offset = operator.statement.scope, operator.statement.offset

@@ -65,7 +65,7 @@ def suspects(path: str, source: Source) -> tuple[StreamSuspect, ...]:
 
 
 def _needs_a_closer_look(source: Source, at: int, has_stream: bool) -> bool:
-    """Most are declarations, or plainly inline beside an include: no outline is needed."""
+    """Whether it must be outlined. Most are declarations, or plainly inline."""
     if source.guards_at(at):
         return True
     ahead = source.code[at : at + 400]
@@ -98,7 +98,7 @@ def _is_shared(operator: StreamOperator) -> bool:
 
 
 def _is_compiled_once(path: str, source: Source, at: int) -> bool:
-    """A fragment, or the `#ifdef X_IMPLEMENTATION` part of a header, is for one object only."""
+    """Whether it is for one object only: a fragment, or an `X_IMPLEMENTATION` part."""
     if filenames.suffix(path) in filenames.FRAGMENT_SUFFIXES:
         return True
     branch = source.branch_at(at)

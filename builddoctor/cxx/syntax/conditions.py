@@ -86,5 +86,5 @@ class Reach:
             self.environment.macros.setdefault(name, None)
 
     def _is_about_inclusion(self, directive: Directive) -> bool:
-        """An unconditional #error says "do not include this directly", not "unsupported"."""
+        """Whether an #error says "do not include this directly", not "unsupported"."""
         return directive.branch is None or not any(directive.branch.enclosing())

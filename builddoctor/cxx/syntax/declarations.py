@@ -18,7 +18,7 @@ SYSTEM_CONVENTION = lazy(r"WINAPI|NTAPI|APIENTRY|stdcall|STDCALL")
 
 
 class Declared(NamedTuple):
-    """`macro` is the export macro on it or on its class. `needs_symbol`: defined elsewhere."""
+    """A declared name, with its export macro, and whether it is defined elsewhere."""
 
     name: tuple[str, ...]
     kind: str
@@ -95,7 +95,7 @@ def _export_macro(
 
 
 def name_parts(qualified_name: str) -> tuple[str, ...]:
-    """`ns::Box<int>::get` is ns, Box and get."""
+    """The parts of a qualified name: `ns::Box<int>::get` is ns, Box and get."""
     scope, keyword, sign = qualified_name.partition("::operator")
     if qualified_name.startswith("operator"):
         return (qualified_name,)

@@ -16,7 +16,7 @@ Tokens = tuple[str, ...]
 
 
 class Declarator(NamedTuple):
-    """`name` is qualified as written. `before` and `after` hold the tokens around the rest."""
+    """A declaration's name, qualified as written, and the tokens `before` and `after` it."""
 
     kind: Literal["class", "function", "variable"]
     name: Tokens
@@ -39,7 +39,7 @@ class _UnbalancedError(Exception):
 
 @functools.lru_cache(maxsize=256)
 def parse(head: str) -> Declarator | None:
-    """None for what is not understood, and for what declares no class, function or variable."""
+    """The class, function or variable that a statement declares, if it is understood."""
     tokens = [token for token in lexer.tokenize(head) if token != "#"]
     try:
         return _Parser(tokens).declarator()

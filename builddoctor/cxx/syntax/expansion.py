@@ -31,7 +31,7 @@ class Macros:
         return found if not guards or guards[0].end > at else None
 
     def expand(self, tokens: Sequence[str], at: int) -> list[str] | None:
-        """None where it does not finish within the bounds."""
+        """The tokens with macros expanded, or None if that does not finish within the bounds."""
         pending, done, calls = list(tokens), [], 0
         index = 0
         while index < len(pending):

@@ -23,7 +23,7 @@ BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
 
 def decode(data: bytes) -> str:
-    """Bytes outside UTF-8 can only be in comments and literals, whose content does not matter."""
+    """A file's text, with LF line ends. Stray bytes can only be in comments and literals."""
     text = data.decode(json.detect_encoding(data), "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
@@ -55,7 +55,7 @@ def is_name(token: str) -> bool:
 
 
 def is_macro_name(token: str) -> bool:
-    """By convention only: what a macro in another file stands for is not known."""
+    """Whether it is named like a macro, which may be defined in another file."""
     return len(token) > 2 and token.isupper() and token.isidentifier()
 
 

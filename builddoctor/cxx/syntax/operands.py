@@ -99,7 +99,7 @@ class Operands:
         return 0 if is_tensor and lexer.closing(tokens, 3) == len(tokens) - 1 else None
 
     def is_tensor_memory(self, tokens: Sequence[str]) -> bool:
-        """An untyped `t.data_ptr()`. No tensor holds a `long` that is not 64 bits wide."""
+        """Whether it is an untyped `t.data_ptr()`, whose `long` elements have 64 bits."""
         ends_in_call = len(tokens) > 4 and list(tokens[-2:]) == ["(", ")"]
         return self.has_tensors and ends_in_call and tokens[-3] in TENSOR_POINTERS
 
@@ -119,7 +119,7 @@ class Operands:
         return words[opening - 1] in CONTAINERS and is_plain and words[-1] == ">"
 
     def _declared_type(self, name: str, at: int) -> list[str]:
-        """From the nearest declaration before `at`, if it is still in scope. An array is a `*`."""
+        """A name's type by its nearest declaration in scope before `at`. An array is a `*`."""
         source = self.source
         declarations = self._declarations(name) if lexer.is_name(name) else []
         index = bisect.bisect_left(declarations, at, key=lambda found: found[0])
@@ -166,7 +166,7 @@ def _type_before(code: str, start: int) -> list[str]:
 
 
 def _type_of_list(tokens: list[str]) -> list[str]:
-    """`int a = 0, b` gives `int` for `b`, and `f(a, b` gives nothing."""
+    """The type of a later declarator: `int` for `b` in `int a = 0, b`, none in `f(a, b`."""
     starts = [index for index, token in enumerate(tokens) if token in (";", "{", "}", "(", ")")]
     statement = tokens[starts[-1] + 1 :] if starts else []
     first = (lexer.split_commas(statement) or [[]])[0]

@@ -42,7 +42,7 @@ class Scope(NamedTuple):
 
 
 class Statement(NamedTuple):
-    """`head` is the code before a `;` or `{`. A class has an empty `body`: its members follow."""
+    """The code before a `;` or `{`, and its `body`. A class has none: its members follow."""
 
     head: str
     offset: int

@@ -50,7 +50,7 @@ class Branch:
 
 
 class Directive(NamedTuple):
-    """`offset` is that of the `#`. `branch` is the one in force after it."""
+    """A preprocessor line: the offset of its `#`, and the branch in force after it."""
 
     name: str
     argument: str
@@ -68,7 +68,7 @@ class Definition(NamedTuple):
 
 
 class Source:
-    """`text`, `masked` and `code` share their offsets.
+    """One file in three forms that share their offsets: `text`, `masked` and `code`.
 
     `masked` has no comments and empty literals. `code` has, besides, only the `#` of a directive.
     """
@@ -116,7 +116,7 @@ class Source:
         )
 
     def _mark_include_guards(self, directives: list[Directive]) -> None:
-        """`#ifndef X` with a bare `#define X` directly inside: true on first inclusion."""
+        """Mark as true each `#ifndef X` with a bare `#define X` directly inside."""
         for name, argument, offset, branch in directives:
             if name != "define" or branch is None or branch.previous or branch.has_alternative:
                 continue

@@ -30,7 +30,7 @@ MOST_RIVALS = 16
 
 
 class Signature(NamedTuple):
-    """`shape` is all that tells it from others, with its 64-bit `types` left as placeholders."""
+    """An overload or specialisation: its `shape`, with placeholders for its 64-bit `types`."""
 
     shape: tuple[object, ...]
     types: tuple[str, ...]

@@ -74,7 +74,7 @@ class Aliases:
 
 
 class View:
-    """The file's directives are only followed once the target's own macros leave a doubt."""
+    """A file as one target sees it. Directives are followed only where its macros leave a doubt."""
 
     def __init__(self, source: Source, aliases: Aliases, target: TargetModel) -> None:
         self.source = source

@@ -56,7 +56,7 @@ def assertions(source: Source, aliases: Aliases) -> Iterator[Suspect]:
 
 
 def _without_message(tokens: list[str]) -> list[str]:
-    """A message is literals, and macros that stand for them, after the last comma."""
+    """An assertion's condition, without the literals and macros after its last comma."""
     end = len(tokens)
     while end and (tokens[end - 1].startswith('"') or lexer.is_name(tokens[end - 1])):
         end -= 1
@@ -141,7 +141,7 @@ def shifts(source: Source, _: Aliases) -> Iterator[Suspect]:
 
 
 def _ends_in_cast(before: str) -> bool:
-    """`(int64_t)1L`, as opposed to the parameter list of a `#define`."""
+    """Whether it ends as `(int64_t)` does, and not in the parameters of a `#define`."""
     return before.endswith(")") and "define" not in before.rpartition("\n")[2]
 
 

@@ -62,14 +62,9 @@ def architectures(subject: Subject) -> Iterator[Finding | Unchecked]:
             yield subject.unchecked(Omitted.GPU_CODE, [gpu.name], what, reason)
         elif codes and not ours:
             yield _missing(subject, gpu, list(codes), Severity.WARNING)
-        families = alternatives(ours)
-        lacking = [
-            member
-            for member in ours
-            if not any(gpu.runs(code) for build in families[member] for code in codes[build])
-        ]
-        if lacking:
-            yield _missing(subject, gpu, lacking, Severity.ERROR)
+        served = {member for member in ours if any(map(gpu.runs, codes[member]))}
+        if lacking := [m for m, family in alternatives(ours).items() if served.isdisjoint(family)]:
+            yield _missing(subject, gpu, sorted(lacking, key=ours.index), Severity.ERROR)
 
 
 def _missing(subject: Subject, gpu: Gpu, members: list[Member], severity: Severity) -> Finding:

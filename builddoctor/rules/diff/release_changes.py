@@ -152,12 +152,8 @@ def binaries(subject: Subject) -> Iterator[Finding]:
 
 
 def _outside_needs(subject: Subject) -> list[Edge]:
-    return [
-        edge
-        for _, edge in subject.loading.links
-        if edge.status is not Status.INTERPRETER
-        and not (edge.file and edge.file.artifact is subject.artifact)
-    ]
+    edges = (edge for _, edge in subject.loading.links if edge.status is not Status.INTERPRETER)
+    return [edge for edge in edges if not (edge.file and edge.file.artifact is subject.artifact)]
 
 
 @checks(LIBRARY_ADDED)

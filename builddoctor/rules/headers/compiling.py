@@ -103,7 +103,7 @@ def _chosen_headers(subject: Subject, tree: SourceTree) -> Generator[Unchecked, 
 
 
 def _stands_alone(tree: SourceTree, path: str) -> bool:
-    """A file with no suffix and no directive, such as include/Makefile, is no header at all."""
+    """Whether it is a whole header for the host; include/Makefile is none at all."""
     facts = tree.sources[path]
     is_header = bool(filenames.suffix(path) or facts.includes or facts.macro_words)
     return is_header and not filenames.is_fragment(path) and not filenames.is_gpu_source(path)
@@ -158,7 +158,7 @@ def _report(
 
 
 def _is_own(subject: Subject, failure: CompileFailure) -> bool:
-    """A bare name may be anyone's, and sources may lack what their build generates."""
+    """Whether the wheel has lost the missing file. A bare name may be anyone's."""
     absent = subject.tree.missing_includes.get(failure.place.path, []) if failure.place else []
     is_wheel = subject.artifact.kind is Kind.WHEEL
     return is_wheel and any(each[1:] == failure.missing_file and "/" in each for each in absent)

@@ -37,7 +37,7 @@ BUILD_FILES = ("CMakeLists.txt", ".cmake", "setup.py", "meson.build", "Makefile"
 
 
 class MacroFault(NamedTuple):
-    """`problem` ends a sentence about one or several macros."""
+    """A macro's problem, as the end of a sentence, and where it shows."""
 
     macro: str
     problem: str
@@ -169,7 +169,7 @@ class _Project:
 
 
 def _is_hipified_header(name: str) -> bool:
-    """As opposed to one of ROCm's own, such as hip/hip_runtime.h."""
+    """Whether hipify writes it. ROCm's own are such as hip/hip_runtime.h."""
     return _is_hip_source(name) and not name.startswith(("hip", "roc"))
 
 

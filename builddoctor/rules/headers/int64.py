@@ -28,32 +28,23 @@ INT64_LONG_ASSUMPTION = Rule(
     example="static_assert(std::is_same_v<long, int64_t>) under `#ifdef __linux__` fails on armv7.",
     cure="Write int64_t, INT64_C and PRId64 where 64 bits are meant",
 )
-# For each kind: the verb for one file and for several, the rest of the sentence, and the cure.
+# For each kind: the verb for one file and for several, and the rest of the sentence.
 WORDING = {
-    "assertion": (
-        ("asserts", "assert", "{what}, which is false on {targets}"),
-        "Make the assertion and the code that relies on it conditional on LONG_MAX",
-    ),
-    "collision": (
-        ("defines", "define", "{what}, which are one type on {targets}"),
-        "Define it for long and for long long, and not for int64_t, which is always one of them",
-    ),
-    "accessor": (
-        ("uses", "use", "{what} for 64-bit data, but int64_t is another type on {targets}"),
-        "Write int64_t, as in data_ptr<int64_t>()",
-    ),
-    "pointer": (
-        ("reaches", "reach", "64-bit data through {what}, but long has 32 bits on {targets}"),
-        "Use a pointer to int64_t",
-    ),
-    "shift": (
-        ("computes", "compute", "{what}, but long has 32 bits on {targets}"),
-        "Shift a 64-bit value, as in 1LL << 40 or INT64_C(1) << 40",
-    ),
-    "format": (
-        ("formats", "format", "64-bit integers with {what}, but long has 32 bits on {targets}"),
-        'Write "%" PRId64 from <inttypes.h>, or cast to long long for %lld',
-    ),
+    "assertion": ("asserts", "assert", "{}, which is false on {}"),
+    "collision": ("defines", "define", "{}, which are one type on {}"),
+    "accessor": ("uses", "use", "{} for 64-bit data, but int64_t is another type on {}"),
+    "pointer": ("reaches", "reach", "64-bit data through {}, but long has 32 bits on {}"),
+    "shift": ("computes", "compute", "{}, but long has 32 bits on {}"),
+    "format": ("formats", "format", "64-bit integers with {}, but long has 32 bits on {}"),
+}
+CURES = {
+    "assertion": "Make the assertion and the code that relies on it conditional on LONG_MAX",
+    "collision": "Define it for long and for long long, and not for int64_t, which is always one "
+    "of them",
+    "accessor": "Write int64_t, as in data_ptr<int64_t>()",
+    "pointer": "Use a pointer to int64_t",
+    "shift": "Shift a 64-bit value, as in 1LL << 40 or INT64_C(1) << 40",
+    "format": 'Write "%" PRId64 from <inttypes.h>, or cast to long long for %lld',
 }
 # These are one file's design. The others are a habit, with one cure wherever it shows.
 PER_FILE = ("assertion", "collision")
@@ -81,14 +72,14 @@ def check_long_assumptions(subject: Subject) -> Iterator[Finding]:
 
 def _finding(group: Group[tuple[str, str], WidthFault]) -> Finding:
     kind, path = group.cause
-    (singular, plural, sentence), fix = WORDING[kind]
+    singular, plural, sentence = WORDING[kind]
     targets = list(dict.fromkeys(name for fault in group.evidence for name in fault.targets))
     code = list(dict.fromkeys(fault.what for fault in group.evidence))
-    rest = sentence.format(what=listing(code, 3), targets=listing(targets, len(targets)))
+    rest = sentence.format(listing(code, 3), listing(targets, len(targets)))
     return group.finding(
         f"{group.who(singular, plural)} {rest}",
         key=f"{kind} {path} {'error' if group.severity is Severity.ERROR else ''}",
-        fix=fix,
+        fix=CURES[kind],
         details={"kind": str(kind), "targets": targets, "code": code},
         items=(place.excerpt or "" for fault in group.evidence for place in fault.locations),
     )

@@ -83,7 +83,7 @@ def _marked_in(tree: SourceTree, macros: frozenset[str], path: str) -> dict[str,
 
 
 def _mentions(text: str, names: frozenset[str]) -> bool:
-    """A search for each name is faster than splitting into words, until the names are many."""
+    """Whether any name occurs. Searching for each beats splitting, until they are many."""
     if len(names) <= FEW_NAMES:
         return any(name in text for name in names)
     return not names.isdisjoint(re.findall(r"\w+", text))

@@ -92,7 +92,7 @@ def _this_machine(loaded: Simulation, failure: LoadFailure, run: RunEvidence) ->
 
 
 def _absent_here(library: str, entry: Entry, has_builds: bool, run: RunEvidence) -> Iterator[str]:
-    """For a file that the package did not try to load, and that needs a library from outside."""
+    """Why a file that the package did not try may lack a library from outside."""
     if run.emulated:
         yield "in need of a library that is neither in the wheel nor on this machine"
     if library in run.neighbours:
@@ -232,7 +232,7 @@ def _wrappers(loaded: Simulation, entry: Entry) -> Iterator[str]:
 
 
 def _other_hosts(loaded: Simulation, entry: Entry, edge: Edge) -> Iterator[str]:
-    """A library that Python does not open may be opened by native code, on that code's terms."""
+    """Why native code may open a library that Python does not, and find its needs."""
     if not loaded.is_extra(entry) or edge.file is None:
         return
     if edge.source.binary.format is Format.PE:

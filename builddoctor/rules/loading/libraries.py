@@ -96,7 +96,7 @@ def libraries(subject: Subject) -> Iterator[Finding | Unchecked]:
 
 
 def _judged(loaded: Simulation, entry: Entry, edge: Edge) -> Judgement | None:
-    """None for a link that is sound, or that another rule answers for."""
+    """The judgement of a link, unless it is sound or another rule answers for it."""
     if misspelt := _misspelt_entry(loaded, edge):
         return Judgement(Severity.WARNING, f"{misspelt} misses it, though {edge.note}")
     is_runtime = providers.origin_of(edge.need.name) is Origin.REDISTRIBUTABLE

@@ -5,7 +5,6 @@ from __future__ import annotations
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts.model import Member
@@ -76,72 +75,46 @@ RPATH_DUPLICATE = Rule(
     needs_platform=True,
 )
 FIRST_STRICT_SDK = (26, 0)
-
-
-class EntryFault(NamedTuple):
-    """One way in which an entry is wrong. `wording` has a slot for the entries."""
-
-    identifier: str
-    rule: Rule
-    severity: Severity
-    wording: str
-    fix: str | None = None
-
-
-ABSOLUTE = EntryFault(
-    "rpath_absolute", RPATH_ABSOLUTE, Severity.WARNING, "{}, outside the installation"
-)
-EMPTY = EntryFault(
-    "rpath_empty",
-    RPATH_RELATIVE,
-    Severity.WARNING,
-    "an empty entry, which means the working directory",
-    "Remove the stray colon, which an empty variable often leaves, or run `builddoctor fix`",
-)
-RELATIVE = EntryFault(
-    "rpath_relative", RPATH_RELATIVE, Severity.WARNING, "{}, relative to the working directory"
-)
-FOREIGN_TOKEN = EntryFault(
-    "rpath_token",
-    RPATH_RELATIVE,
-    Severity.WARNING,
-    "{}, which this loader takes literally, relative to the working directory",
-    "Write $ORIGIN for Linux, quoted against the shell and make, and @loader_path for macOS",
-)
-DEAD = EntryFault("rpath_dead", RPATH_DEAD, Severity.NOTE, "{}, where there is no directory")
-ESCAPING = EntryFault(
-    "rpath_escaping", RPATH_DEAD, Severity.WARNING, "{}, which leaves site-packages"
-)
-DISCARDED = EntryFault(
-    "rpath_discarded",
-    RPATH_DEAD,
-    Severity.WARNING,
-    "{}; musl knows no token but $ORIGIN, and drops the file's whole search path",
-)
-REPEATED = EntryFault("rpath_repeated", RPATH_DUPLICATE, Severity.NOTE, "{} twice")
-MAY_BE_REFUSED = EntryFault(
-    "rpath_refusable", RPATH_DUPLICATE, Severity.WARNING, "{} twice, which newer macOS can refuse"
-)
-REFUSED = EntryFault(
-    "rpath_refused", RPATH_DUPLICATE, Severity.ERROR, "{} twice, which dyld refuses for this SDK"
-)
-OVERRIDDEN = EntryFault(
-    "rpath_overridden",
-    RPATH_DUPLICATE,
-    Severity.WARNING,
-    "precedence over an RPATH, so {} is ignored",
-    "Keep one of the two tags, with all the entries that are needed",
-)
+# For each way in which an entry is wrong: its rule, and its wording, with a slot for the entries.
+FAULTS = {
+    "absolute": (RPATH_ABSOLUTE, "{}, outside the installation"),
+    "empty": (RPATH_RELATIVE, "an empty entry, which means the working directory"),
+    "relative": (RPATH_RELATIVE, "{}, relative to the working directory"),
+    "token": (
+        RPATH_RELATIVE,
+        "{}, which this loader takes literally, relative to the working directory",
+    ),
+    "dead": (RPATH_DEAD, "{}, where there is no directory"),
+    "escaping": (RPATH_DEAD, "{}, which leaves site-packages"),
+    "discarded": (
+        RPATH_DEAD,
+        "{}; musl knows no token but $ORIGIN, and drops the file's whole search path",
+    ),
+    "repeated": (RPATH_DUPLICATE, "{} twice"),
+    "refusable": (RPATH_DUPLICATE, "{} twice, which newer macOS can refuse"),
+    "refused": (RPATH_DUPLICATE, "{} twice, which dyld refuses for this SDK"),
+    "overridden": (RPATH_DUPLICATE, "precedence over an RPATH, so {} is ignored"),
+}
+# The others are warnings, and have their rule's cure.
+SEVERITIES = {"dead": Severity.NOTE, "repeated": Severity.NOTE, "refused": Severity.ERROR}
+CURES = {
+    "empty": "Remove the stray colon, which an empty variable often leaves, "
+    "or run `builddoctor fix`",
+    "token": "Write $ORIGIN for Linux, quoted against the shell and make, "
+    "and @loader_path for macOS",
+    "overridden": "Keep one of the two tags, with all the entries that are needed",
+}
 
 
 @checks(RPATH_ABSOLUTE, RPATH_RELATIVE, RPATH_DEAD, RPATH_DUPLICATE)
 def search_paths(subject: Subject) -> Iterator[Finding]:
     loaded = subject.loading
-    found = Sightings[EntryFault, tuple[str, str, str]](subject, RPATH_ABSOLUTE)
+    found = Sightings[str, tuple[str, str, str]](subject, RPATH_ABSOLUTE)
     for member, binary in loaded.binaries:
         for fault, entry in _faults(loaded, member, binary):
             evidence = entry, member.name, binary.search_path_tag
-            found.add(fault, member.name, evidence, severity=fault.severity, rule=fault.rule)
+            severity = SEVERITIES.get(fault, Severity.WARNING)
+            found.add(fault, member.name, evidence, severity=severity, rule=FAULTS[fault][0])
     for group in found:
         holders = defaultdict(list)
         for entry, path in sorted({item[:2] for item in group.evidence}):
@@ -149,48 +122,46 @@ def search_paths(subject: Subject) -> Iterator[Finding]:
         entries = sorted(holders, key=lambda entry: -len(holders[entry]))
         tags = " or ".join(sorted({tag for _, _, tag in group.evidence}))
         yield group.finding(
-            f"the {tags} of {group.who()} has {group.cause.wording.format(listing(entries))}",
-            key=released_key(group.cause.identifier),
-            fix=group.cause.fix,
+            f"the {tags} of {group.who()} has {FAULTS[group.cause][1].format(listing(entries))}",
+            key=released_key(f"rpath_{group.cause}"),
+            fix=CURES.get(group.cause),
             details={"entries": {entry: holders[entry] for entry in entries}},
             exact_items=(RUN_SPECIFIC.sub("*", entry) for entry in entries),
         )
 
 
-def _faults(loaded: Simulation, member: Member, binary: Binary) -> Iterator[tuple[EntryFault, str]]:
+def _faults(loaded: Simulation, member: Member, binary: Binary) -> Iterator[tuple[str, str]]:
     is_musl = binary.search_path and system_of(binary, loaded.artifact.tags).libc == "musl"
     for entry, times in Counter(binary.search_path).items():
         if is_musl and musl.discards((entry,)):
-            yield DISCARDED, entry
+            yield "discarded", entry
         elif fault := _entry_fault(loaded, member, binary, entry):
             yield fault, entry
         if times > 1 and binary.format is Format.MACHO:
-            yield REFUSED if (binary.sdk or ()) >= FIRST_STRICT_SDK else MAY_BE_REFUSED, entry
+            yield "refused" if (binary.sdk or ()) >= FIRST_STRICT_SDK else "refusable", entry
         elif times > 1 and entry:
-            yield REPEATED, entry
+            yield "repeated", entry
     if binary.runpath is not None:
         for entry in set(binary.rpath or ()) - set(binary.runpath):
-            yield OVERRIDDEN, entry
+            yield "overridden", entry
 
 
-def _entry_fault(
-    loaded: Simulation, member: Member, binary: Binary, entry: str
-) -> EntryFault | None:
+def _entry_fault(loaded: Simulation, member: Member, binary: Binary, entry: str) -> str | None:
     is_macho = binary.format is Format.MACHO
     if path := expand(entry, loaded.site.own[member], binary):
         return None if "$" in entry[1:] else _destination_fault(loaded, path)
     if entry.startswith("/"):
-        return None if is_macho and f"{entry}/".startswith(APPLE_DIRECTORIES) else ABSOLUTE
+        return None if is_macho and f"{entry}/".startswith(APPLE_DIRECTORIES) else "absolute"
     if is_macho and (MACHO_PROGRAM.match(entry) or entry.startswith("@rpath")):
         return None  # the interpreter's directory, or whatever the loading file searches
     if not entry:
-        return EMPTY
-    return FOREIGN_TOKEN if "RIGIN" in entry or entry.startswith("@") else RELATIVE
+        return "empty"
+    return "token" if "RIGIN" in entry or entry.startswith("@") else "relative"
 
 
-def _destination_fault(loaded: Simulation, path: str) -> EntryFault | None:
+def _destination_fault(loaded: Simulation, path: str) -> str | None:
     site, plain = loaded.site, posixpath.normpath(path)
     if site.directory(path) is not None or loaded.dependencies.owning(plain):
         return None
     inside = site.on_disk or site.top_level(plain) or plain.startswith(f"{PREFIX}/lib64")
-    return DEAD if inside or posixpath.dirname(plain) == PREFIX else ESCAPING
+    return "dead" if inside or posixpath.dirname(plain) == PREFIX else "escaping"

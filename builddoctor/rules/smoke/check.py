@@ -4,17 +4,12 @@ from collections.abc import Iterator
 
 from builddoctor.artifacts.model import Kind
 from builddoctor.model.unchecked import Omitted
-from builddoctor.rules import Subject, checks
+from builddoctor.rules import Rule, Subject, checks
 from builddoctor.rules.catalogue import Outcome
-from builddoctor.rules.smoke.declarations import (
-    BY_ASPECT,
-    SMOKE_IMPORT,
-    SMOKE_MISSING_KERNEL,
-    SMOKE_TEST_BINARY,
-)
+from builddoctor.rules.smoke import declarations
 
 
-@checks(SMOKE_IMPORT, SMOKE_TEST_BINARY, SMOKE_MISSING_KERNEL, *BY_ASPECT.values())
+@checks(*(value for value in vars(declarations).values() if isinstance(value, Rule)))
 def smoke(subject: Subject) -> Iterator[Outcome]:
     artifact, what = subject.artifact, "smoke tests"
     if artifact.kind is Kind.SDIST:

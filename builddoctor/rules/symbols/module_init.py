@@ -45,7 +45,7 @@ def module_initialisers(subject: Subject) -> Iterator[Finding]:
 
 
 def _problem(loaded: Simulation, entry: Entry, module: str) -> str | None:
-    """None for a library that is named like an extension, but is opened by path."""
+    """Why it cannot be imported, unless it is only named like an extension."""
     binary, code = entry.loader.root.binary, loaded.code
     wanted = f"PyInit_{module}"
     if entry.role is Role.LIBRARY and module.startswith("lib") and not _creates_module(binary):

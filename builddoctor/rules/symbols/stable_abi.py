@@ -65,7 +65,7 @@ def stable_abi(subject: Subject) -> Iterator[Finding]:
 
 
 def _runs_on_every_python(entry: Entry) -> bool:
-    """A file named for one version is never imported by another, and has a rule of its own."""
+    """Whether any Python may load it. One named for a version has its own rule."""
     name = extension_name(entry.member.name)
     return entry.role is not Role.EXECUTABLE and not (name and name.version)
 

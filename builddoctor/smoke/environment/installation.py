@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from posixpath import basename
 
 from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.model import limits
@@ -22,6 +23,8 @@ from builddoctor.system import processes
 
 @dataclass
 class Environment:
+    """An interpreter to run workers in, with their variables and what is installed there."""
+
     scratch: Path
     python: str
     variables: dict[str, str]
@@ -93,12 +96,8 @@ def install(
     if fresh:
         _pip_install(wheels, empty, scratch)
         others = interpreter.metadata_directories([Path(empty.scheme["platlib"])])
-        neighbours = {
-            name.rpartition("/")[2]
-            for project, path in others.items()
-            if project != wheel.project
-            for name in overlay.recorded_files(path)
-        }
+        others.pop(wheel.project, None)
+        neighbours = {basename(x) for path in others.values() for x in overlay.recorded_files(path)}
     else:
         for each in reversed(wheels):
             unpacking.unpack(each, empty.scheme, empty.executable)

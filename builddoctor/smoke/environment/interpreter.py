@@ -31,6 +31,8 @@ TOOL_RECEIPTS = ("pipx_metadata.json", "uv-receipt.toml")
 
 @dataclass(frozen=True)
 class Interpreter:
+    """What a Python installation says of itself."""
+
     executable: str
     prefix: str
     search_path: list[str]
@@ -57,7 +59,7 @@ class Interpreter:
         return [str(tag) for tag in (*own, *tags.compatible_tags(version, python, platforms))]
 
     def _platforms(self) -> list[str]:
-        """It runs on this machine, so only its processor mode can differ from ours."""
+        """Its platform tags. It runs on this machine, so only its processor mode can differ."""
         if sys.platform == "darwin":
             return list(tags.mac_platforms(arch=self.markers["platform_machine"]))
         if (self.platform, self.is_64_bit) == (sysconfig.get_platform(), sys.maxsize > 2**32):

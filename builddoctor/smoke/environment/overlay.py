@@ -17,7 +17,7 @@ from builddoctor.smoke.environment.interpreter import Interpreter
 
 
 def link(source: Path, target: Path) -> None:
-    """Unless something is there already. Windows allows symlinks only to some users."""
+    """Link a file into place, unless one is there. Windows allows symlinks only to some users."""
     if os.path.lexists(target) or not source.exists():
         return
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -75,7 +75,7 @@ def _is_namespace(path: Path) -> bool:
 
 
 def remove(directory: Path) -> None:
-    """Links are removed, never followed. The wheel's code may have left read-only files."""
+    """Delete a directory without following links, though its files may be read-only."""
     shutil.rmtree(directory, ignore_errors=True)
     if directory.exists():
         _make_writable(directory)

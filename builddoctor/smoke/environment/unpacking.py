@@ -23,7 +23,7 @@ REFUSALS = (InstallerError, InvalidRecordEntry, ValueError, AssertionError, conf
 class _WheelSource(WheelFile):
     @property
     def data_dir(self) -> str:
-        """As for pip, it need not have the file name's spelling and version."""
+        """Its .data directory, which pip takes under any name and version."""
         tops = (name.partition("/")[0] for name in self._zipfile.namelist() if "/" in name)
         return next((top for top in tops if top.endswith(".data")), super().data_dir)
 
@@ -32,7 +32,7 @@ class _Destination(SchemeDictionaryDestination):
     def write_to_fs(
         self, scheme: Scheme, path: str, stream: BinaryIO, is_executable: bool
     ) -> RecordEntry:
-        """A script may bear the name of a link, such as `python`, which must not be followed."""
+        """Replace a file. A script may bear the name of a link, such as `python`."""
         self._path_with_destdir(scheme, path).unlink(missing_ok=True)
         return super().write_to_fs(scheme, path, stream, is_executable)
 

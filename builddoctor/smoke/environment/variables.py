@@ -14,7 +14,7 @@ TEMPORARY = ("TMPDIR", "TEMP", "TMP")
 
 
 def for_tools(scratch: Path) -> dict[str, str]:
-    """For the user's own interpreter and pip, which may need any of the caller's settings."""
+    """The variables for the user's own interpreter and pip, which may need any of them."""
     (scratch / "tmp").mkdir(exist_ok=True)
     temporary = dict.fromkeys(TEMPORARY, str(scratch / "tmp"))
     return {**os.environ, **temporary, "PYTHONDONTWRITEBYTECODE": "1"}

@@ -46,7 +46,7 @@ def _is_main(context: SmokeContext, name: str, packages: list[str]) -> bool:
 
 
 def _start_again_with_torch(context: SmokeContext) -> None:
-    """Ops can be credited to a library only if torch is there when it loads."""
+    """Import torch first in a new worker, so that ops can be credited."""
     context.supervisor.restart()
     context.supervisor.setup.insert(1, TORCH)
     import_torch(context)

@@ -12,20 +12,22 @@ from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.observations import NO_KERNEL, NOT_EXERCISED, PASSED, OpFault, Tally
 from builddoctor.smoke.supervisor import Reply
 from builddoctor.smoke.worker.messages import (
-    Aspect,
     Choice,
-    Compared,
     Device,
-    Fault,
     Guess,
     ListVariations,
-    NotExercised,
     Op,
     OpCase,
-    Outcome,
-    Refused,
     Sample,
     Variation,
+)
+from builddoctor.smoke.worker.outcomes import (
+    Aspect,
+    Compared,
+    Fault,
+    NotExercised,
+    Outcome,
+    Refused,
 )
 from builddoctor.system.processes import Death
 

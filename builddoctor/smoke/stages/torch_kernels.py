@@ -10,15 +10,8 @@ from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.observations import CoreFault
 from builddoctor.smoke.supervisor import Reply, Supervisor
 from builddoctor.smoke.worker.core_cases import BAD_INDEX, COMPILED, KERNELS, ON_META, REFUSALS
-from builddoctor.smoke.worker.messages import (
-    CoreCase,
-    Device,
-    Fault,
-    Inventory,
-    ListOpInfo,
-    OpInfoCase,
-    Outcome,
-)
+from builddoctor.smoke.worker.messages import CoreCase, Device, Inventory, ListOpInfo, OpInfoCase
+from builddoctor.smoke.worker.outcomes import Fault, Outcome
 from builddoctor.system.processes import Death
 
 OVERRIDE_WARNING = "Overriding a previously registered kernel"
@@ -95,7 +88,7 @@ class TorchKernels:
         context.supervisor.restart()
 
     def _record(self, label: str, cause: str, reply: Reply[Outcome], case: CoreCase | None) -> bool:
-        """Returns whether the case went wrong."""
+        """Note how a case ended, and say whether it went wrong."""
         context, name, outcome = self.context, self.device.name, reply.result
         if isinstance(outcome, Death):
             outcome = Fault("device", str(outcome), reply.journal.code)

@@ -31,6 +31,8 @@ RANDOM_TOLERANCE = 0.03
 
 
 class Kernel(NamedTuple):
+    """A call whose result is compared with a reference, in each of some dtypes."""
+
     name: str
     call: str
     # By default, the same call on `r`.

@@ -20,6 +20,8 @@ from .protocol import send
 
 
 class ImportTracker:
+    """Hooks into the import system and ctypes, and keeps what they show."""
+
     def __init__(self) -> None:
         # The wheel's installed files, by real path, with their names in the archive.
         self.members: dict[str, str] = {}

@@ -3,26 +3,17 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar, Union
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from . import outcomes
+from .outcomes import Outcome
 
 T = TypeVar("T")
 # For each argument of an op, the index of the value that was guessed for it.
 Choice = tuple[int, ...]
-# What a fault is a fault of. Each has a rule.
-Aspect = Literal["device", "crash", "claim", "out", "result", "mutation", "sharding"]
-Varied = Literal[
-    "plain",
-    "meta",
-    "mutation",
-    "uninitialised",
-    "device",
-    "dtype",
-    "strides",
-    "out",
-    "empty",
-    "sharding",
-]
+Check = Literal["plain", "mutation", "uninitialised", "sharding"]
+Change = Literal["meta", "device", "dtype", "strides", "out", "empty"]
 
 
 def encode(message: object) -> str:
@@ -36,48 +27,12 @@ def decode(line: str | bytes) -> object:
 def _build(fields: dict[str, Any]) -> object:
     if "@" not in fields:
         return fields
-    kind = globals()[fields.pop("@")]
+    kind = {**globals(), **vars(outcomes)}[fields.pop("@")]
     return kind(**{key: _frozen(value) for key, value in fields.items()})
 
 
 def _frozen(value: object) -> object:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
-
-
-@dataclass(frozen=True)
-class Compared:
-    """A result was compared with a reference, and agrees: the only way for a case to pass."""
-
-
-@dataclass(frozen=True)
-class Refused:
-    """The kernel raised a clean exception."""
-
-    reason: str
-
-
-@dataclass(frozen=True)
-class NotExercised:
-    """The case proves nothing. If it `ran`, the kernel accepted the call, but had no reference."""
-
-    reason: str
-    ran: bool = False
-
-
-@dataclass(frozen=True)
-class Fault:
-    """The case went wrong: how, as the rest of a sentence, and the code that shows it."""
-
-    aspect: Aspect
-    text: str
-    code: str
-    # Another answer may be right too; the call fails whatever its input is.
-    doubtful: bool = False
-    any_input: bool = False
-    details: dict[str, Any] = field(default_factory=dict)
-
-
-Outcome = Union[Compared, Refused, NotExercised, Fault]
 
 
 @dataclass(frozen=True)
@@ -189,7 +144,7 @@ class Sample:
 class Variation:
     """The one thing that a case changes in a sample: a kind, an argument, and a value for it."""
 
-    kind: Varied
+    kind: Check | Change
     argument: str = ""
     value: str = ""
     # For a sharding rule: the placements of the inputs and of the outputs.

@@ -5,17 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TextIO, TypeVar
 
-from .messages import (
-    Answer,
-    Aspect,
-    Fault,
-    Journal,
-    Loading,
-    NotExercised,
-    Refused,
-    Request,
-    encode,
-)
+from .messages import Answer, Journal, Loading, Request, encode
+from .outcomes import Aspect, Fault, NotExercised, Refused
 
 T = TypeVar("T")
 Handler = Callable[[Any], T]
@@ -50,16 +41,8 @@ class RefusedError(NotExercisedError):
 class FaultError(Exception):
     """Ends a case that went wrong."""
 
-    def __init__(
-        self,
-        aspect: Aspect,
-        text: str,
-        code: str,
-        doubtful: bool = False,
-        any_input: bool = False,
-        **details: Any,
-    ) -> None:
-        super().__init__(text)
+    def __init__(self, aspect: Aspect, text: str, code: str, **details: Any) -> None:
+        doubtful, any_input = details.pop("doubtful", False), details.pop("any_input", False)
         self.outcome = Fault(aspect, text, code, doubtful, any_input, details)
 
 

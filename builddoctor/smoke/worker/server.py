@@ -68,7 +68,7 @@ def _listen(requests: TextIO, waiting: queue.SimpleQueue[str]) -> None:
 
 
 def _die_quietly() -> None:
-    """No core file and no dialog box."""
+    """Turn off core files and dialog boxes."""
     if sys.platform == "win32":
         import ctypes
 

@@ -8,10 +8,9 @@ from builddoctor.model.english import listing
 from builddoctor.model.options import Options
 from builddoctor.model.unchecked import Omitted
 from builddoctor.platforms.devices import OUT_OF_TREE, kind_of, row_of
-from builddoctor.rules import error_if
+from builddoctor.rules import Finding, Sightings, Subject, error_if
 from builddoctor.rules.fingerprints import released_key
 from builddoctor.rules.smoke.declarations import BY_ASPECT, SMOKE_MISSING_KERNEL
-from builddoctor.rules.smoke.judging.judged import Judged
 from builddoctor.smoke import dispatch, reproducers
 from builddoctor.smoke.observations import CoreFault, Observations, OpFault, Registrations
 from builddoctor.smoke.worker.messages import Op
@@ -23,7 +22,7 @@ MISSPELT_RATIO = 0.8
 MOST_SEPARATE = 5
 
 
-def judge_fault(seen: CoreFault | OpFault) -> Judged:
+def judge_fault(subject: Subject, seen: CoreFault | OpFault) -> Finding:
     fault, device, is_fact = seen.fault, seen.device, True
     if isinstance(seen, CoreFault):
         key = f"{released_key(seen.cause)} {kind_of(device)}"
@@ -47,23 +46,26 @@ def judge_fault(seen: CoreFault | OpFault) -> Judged:
         source = "guessed" if seen.is_guessed else "recorded"
         details = {"op": op.name, "schema": op.schema, **fault.details, "input": source}
     severity = error_if(is_fact and not fault.doubtful)
-    return Judged(
-        BY_ASPECT[fault.aspect], key, severity, message, [seen.member], fault.code, details, device
+    details |= {"reproducer": fault.code, "devices": [device]}
+    rule = BY_ASPECT[fault.aspect]
+    return rule.finding(
+        subject, message, [seen.member], key=key, severity=severity, details=details
     )
 
 
-def judge_registrations(
-    listed: Registrations, options: Options, seen: Observations
-) -> Iterator[Judged]:
+def judge_registrations(subject: Subject, seen: Observations) -> Iterator[Finding]:
+    if (listed := seen.registrations) is None:
+        return
+    options = subject.options
     defined = [op for op in listed.ops if op.schema]
     for stray in (op for op in listed.ops if not op.schema):
         lacking = {op.name: op for op in defined if op.kernels.keys().isdisjoint(stray.kernels)}
         meant = "".join(difflib.get_close_matches(stray.name, lacking, 1, MISSPELT_RATIO))
         defined = [op for op in defined if op.name != meant]
-        yield _stray(stray, meant, listed)
+        yield _stray(subject, stray, meant, listed)
     targets = _targets(options, listed.present)
     bare = [op for op in defined if not dispatch.is_implemented(op)]
-    yield from _lacking(bare, None, bool(targets), listed, seen)
+    yield from _lacking(subject, seen, bare, None, bool(targets))
     others = [op for op in defined if op not in bare and op.takes_tensors]
     for kind in targets:
         ops = [op for op in others if not dispatch.runs_on(op, kind)]
@@ -73,11 +75,11 @@ def judge_registrations(
         in_python = any((op.member or "").endswith(".py") for op in ops)
         is_promised = kind in map(kind_of, options.target_devices) and not in_python
         is_fact = not may_fall_back and (kind in listed.present or is_promised)
-        yield from _lacking(ops, kind, is_fact, listed, seen)
+        yield from _lacking(subject, seen, ops, kind, is_fact)
 
 
 def _targets(options: Options, present: set[str]) -> list[str]:
-    """One configuration serves every platform's wheel, so some targets are not this one's."""
+    """The kinds of device that ops need a kernel for, less those that this system lacks."""
     # An absent --device that torch does not know is more likely misspelt than a backend.
     asked = [
         x for x in map(kind_of, options.devices) if x in present or row_of(x) is not OUT_OF_TREE
@@ -86,7 +88,7 @@ def _targets(options: Options, present: set[str]) -> list[str]:
     return [kind for kind in kinds if HOST in row_of(kind).systems]
 
 
-def _stray(op: Op, meant: str, listed: Registrations) -> Judged:
+def _stray(subject: Subject, op: Op, meant: str, listed: Registrations) -> Finding:
     """A kernel without an op. `meant` is the op that it was meant for, if one is close."""
     message = f"a {listing(op.kernels)} kernel is registered for {op.name}, which nothing defines"
     code = f"assert not torch._C._dispatch_has_kernel({op.name!r})"
@@ -94,36 +96,35 @@ def _stray(op: Op, meant: str, listed: Registrations) -> Judged:
         message += f", while {meant} has none: the name is misspelt"
         code = HAS_KERNEL.format(meant, next(iter(op.kernels), "CPU"))
     details = {"op": meant or op.name, "registered_as": op.name, "kernels": op.kernels}
-    script = reproducers.script(listed.preamble, code)
-    return Judged(
-        SMOKE_MISSING_KERNEL, op.name, error_if(meant), message, [str(op.member)], script, details
+    details["reproducer"] = reproducers.script(listed.preamble, code)
+    return SMOKE_MISSING_KERNEL.finding(
+        subject, message, [str(op.member)], key=op.name, severity=error_if(meant), details=details
     )
 
 
 def _lacking(
-    ops: list[Op], kind: str | None, is_fact: bool, listed: Registrations, seen: Observations
-) -> Iterator[Judged]:
+    subject: Subject, seen: Observations, ops: list[Op], kind: str | None, is_fact: bool
+) -> Iterator[Finding]:
+    assert seen.registrations
     lack = f"no kernel for {kind}" if kind else "no kernel at all"
     key = released_key("no_kernel_for", kind) if kind else released_key("no_kernel")
-    if not listed.all_loaded:
-        for op in ops:
-            seen.omit(
-                Omitted.OP, op.name, f"{lack} here, but a library that may hold one does not load"
-            )
-        return
-    for group in [ops] if len(ops) > MOST_SEPARATE else [[op] for op in ops]:
-        names, is_alone = [op.name for op in group], len(group) == 1
+    found = Sightings[str, Op](subject, SMOKE_MISSING_KERNEL)
+    for op in ops:
+        if seen.registrations.all_loaded:
+            cause = key if len(ops) > MOST_SEPARATE else f"{op.name} {key}"
+            found.add(cause, str(op.member), op, severity=error_if(is_fact))
+        else:
+            reason = f"{lack} here, but a library that may hold one does not load"
+            seen.omit(Omitted.OP, op.name, reason)
+    for group in found:
+        names, is_alone = [op.name for op in group.evidence], len(group.evidence) == 1
         message = f"{listing(names)} {'has' if is_alone else 'have'} {lack}"
-        message += f", only for {listing(group[0].kernels, 6)}" if kind and is_alone else ""
-        code = HAS_KERNEL.format(names[0], row_of(kind or "cpu").dispatch_key)
-        yield Judged(
-            SMOKE_MISSING_KERNEL,
-            f"{names[0]} {key}" if is_alone else key,
-            error_if(is_fact),
-            message,
-            [str(op.member) for op in group],
-            reproducers.script(listed.preamble, code),
-            {"op": names[0]} if is_alone else {"ops": names},
-            kind,
-            items=[f"{name} {kind or ''}".strip() for name in names],
+        message += (
+            f", only for {listing(group.evidence[0].kernels, 6)}" if kind and is_alone else ""
         )
+        code = HAS_KERNEL.format(names[0], row_of(kind or "cpu").dispatch_key)
+        details: dict[str, object] = {"op": names[0]} if is_alone else {"ops": names}
+        details["reproducer"] = reproducers.script(seen.registrations.preamble, code)
+        details |= {"devices": [kind]} if kind else {}
+        items = [f"{name} {kind or ''}".strip() for name in names]
+        yield group.finding(message, key=group.cause, details=details, items=items)

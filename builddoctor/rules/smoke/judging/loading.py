@@ -3,20 +3,18 @@
 import re
 from collections.abc import Iterator
 
-from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.failure import Cause, LoadFailure, Obstacle, RunEvidence
 from builddoctor.binaries.demangling import demangle
 from builddoctor.model.english import files
-from builddoctor.rules import Sightings, Subject
+from builddoctor.rules import Finding, Sightings, Subject
 from builddoctor.rules.fingerprints import released_key
 from builddoctor.rules.loading.failures import judge
 from builddoctor.rules.smoke.declarations import SMOKE_IMPORT, SMOKE_TEST_BINARY
-from builddoctor.rules.smoke.judging.judged import Judged
 from builddoctor.smoke.observations import Observations
 from builddoctor.system.processes import is_crash
 
 
-def judge_loading(subject: Subject, seen: Observations) -> Iterator[Judged]:
+def judge_loading(subject: Subject, seen: Observations) -> Iterator[Finding]:
     """What is not the wheel's fault joins the omissions of `seen`."""
     found = Sightings[tuple[str, str], tuple[LoadFailure, RunEvidence, str]](subject, SMOKE_IMPORT)
     for failure in seen.failures:
@@ -24,11 +22,8 @@ def judge_loading(subject: Subject, seen: Observations) -> Iterator[Judged]:
         assert run
         library = failure.cause.library or ""
         if severity:
-            is_program = failure.entry and failure.entry.role is Role.EXECUTABLE and not run.package
-            cause, rule = (
-                (_key(failure.cause, run), run.package),
-                SMOKE_TEST_BINARY if is_program else None,
-            )
+            rule = SMOKE_TEST_BINARY if failure.is_program else SMOKE_IMPORT
+            cause = _key(failure.cause, run), run.package
             found.add(cause, failure.path, (failure, run, reason), severity=severity, rule=rule)
             continue
         seen.loading.not_exercised += 1
@@ -46,19 +41,9 @@ def judge_loading(subject: Subject, seen: Observations) -> Iterator[Judged]:
         elif run.swallowed:
             message += "; the package hides the error when it is imported"
         message += f"; {doubt}" if doubt else ""
-        paths = [item.path for item, _, _ in group.evidence]
         details, fix = _particulars(failure.cause, run)
-        fix = fix if group.rule is SMOKE_IMPORT else None
-        yield Judged(
-            group.rule,
-            group.cause[0],
-            group.severity,
-            message,
-            paths,
-            run.reproducer,
-            details,
-            fix=fix,
-        )
+        fix, details["reproducer"] = fix if group.rule is SMOKE_IMPORT else None, run.reproducer
+        yield group.finding(message, key=group.cause[0], fix=fix, details=details)
 
 
 def _key(cause: Cause, run: RunEvidence) -> str:

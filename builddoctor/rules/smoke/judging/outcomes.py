@@ -1,16 +1,17 @@
 """Run the smoke stages, and report what they saw: findings, omissions and each device's tally."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from builddoctor.model.english import listing
 from builddoctor.model.errors import CannotCheckError
 from builddoctor.model.findings import SmokeResult
 from builddoctor.model.unchecked import Omitted
 from builddoctor.platforms.devices import kind_of, require_valid
-from builddoctor.rules import Finding, Group, Rule, Severity, Sightings, Subject
+from builddoctor.rules import Finding, Rule, Severity, Subject
 from builddoctor.rules.catalogue import Outcome
 from builddoctor.rules.smoke import declarations as rules
-from builddoctor.rules.smoke.judging.judged import Judged
 from builddoctor.rules.smoke.judging.kernels import judge_fault, judge_registrations
 from builddoctor.rules.smoke.judging.loading import judge_loading
 from builddoctor.smoke.observations import CannotRunError, Observations, SmokePlan
@@ -22,19 +23,17 @@ OP_RULES = {rules.SMOKE_MISSING_KERNEL, *rules.BY_ASPECT.values()} - {rules.SMOK
 
 def run_and_judge(subject: Subject) -> Iterator[Outcome]:
     seen = _observe(subject)
-    judged = [*judge_loading(subject, seen), *map(judge_fault, seen.faults)]
-    if seen.registrations:
-        judged += judge_registrations(seen.registrations, subject.options, seen)
+    judged = [*judge_loading(subject, seen), *(judge_fault(subject, item) for item in seen.faults)]
+    judged += judge_registrations(subject, seen)
     if seen.blocked and any(item.severity is Severity.ERROR for item in judged):
         seen.omit(Omitted.LOAD, "", seen.blocked, "the later stages")
     elif seen.blocked:
         seen.devices.clear()
         seen.omit(Omitted.SMOKE_UNFIT, "", seen.blocked, WHOLE_RUN)
-    found = Sightings[str, Judged](subject, rules.SMOKE_IMPORT)
+    alike = defaultdict(list)
     for item in judged:
-        for path in item.paths:
-            found.add(item.key, path, item, rule=item.rule)
-    yield from map(_finding, found)
+        alike[item.fingerprint].append(item)
+    yield from map(_joined, alike.values())
     results = list(_results(subject, seen, judged))
     for result in results if subject.options.devices else ():
         if not (result.passed or result.failed):
@@ -68,38 +67,40 @@ def _observe(subject: Subject) -> Observations:
     return seen
 
 
-def _finding(group: Group[str, Judged]) -> Finding:
-    worst = max(group.evidence, key=lambda item: item.severity.rank)
-    devices = list(dict.fromkeys(item.device for item in group.evidence if item.device))
-    others = [device for device in devices if device != worst.device]
+def _device(finding: Finding) -> str | None:
+    """Where one observation was made. None for a fault that no device escapes."""
+    return next(iter(finding.details.get("devices", ())), None)
+
+
+def _joined(alike: list[Finding]) -> Finding:
+    """One finding for a cause that several cases show, in the words of the worst."""
+    worst = max(alike, key=lambda item: item.severity.rank)
+    devices = list(dict.fromkeys(filter(None, map(_device, alike))))
+    others = [device for device in devices if device != _device(worst)]
     message = worst.message + (f"; likewise on {listing(others)}" if others else "")
-    if worst.rule is rules.SMOKE_OUT_ARGUMENT:
-        further = {item.message for item in group.evidence if item.device == worst.device}
+    if worst.rule == rules.SMOKE_OUT_ARGUMENT.name:
+        further = {item.message for item in alike if _device(item) == _device(worst)}
         message += "".join(f". Also, {text}" for text in sorted(further - {worst.message}))
-    details = {**worst.details, "reproducer": worst.reproducer}
-    details |= {"devices": devices} if devices else {}
-    return group.finding(
-        message,
-        key=worst.key,
-        severity=worst.severity,
-        fix=worst.fix,
-        details=details,
-        items=worst.items,
-    )
+    places = sorted({place for item in alike for place in item.locations}, key=lambda at: at.path)
+    details = {**worst.details, "devices": devices} if devices else worst.details
+    return replace(worst, message=message, locations=tuple(places), details=details)
 
 
-def _results(subject: Subject, seen: Observations, judged: list[Judged]) -> Iterator[SmokeResult]:
+def _results(subject: Subject, seen: Observations, judged: list[Finding]) -> Iterator[SmokeResult]:
     overrides = subject.options.severities
-    counted = [item for item in judged if item.rule.name in subject.selected]
-    errors = [x for x in counted if overrides.get(x.rule.name, x.severity) is Severity.ERROR]
+    counted = [item for item in judged if item.rule in subject.selected]
+    errors = [x for x in counted if overrides.get(x.rule, x.severity) is Severity.ERROR]
     for name, tally in seen.devices.items():
         # What fails to load counts against the CPU, or against every device if that is not run.
         takes_loading = name == "cpu" or "cpu" not in seen.devices
         names = (name, kind_of(name), *([None] if takes_loading else []))
-        failed, ops = sum(item.device in names for item in errors), dict(sorted(tally.ops.items()))
+        failed, ops = (
+            sum(_device(item) in names for item in errors),
+            dict(sorted(tally.ops.items())),
+        )
         for item in sorted(judged, key=lambda item: item.severity.rank):
             op = item.details.get("op")
-            if op in ops and item.device == name and item.rule is not rules.SMOKE_MISSING_KERNEL:
+            if op in ops and _device(item) == name and "input" in item.details:
                 ops[op] = "failed" if item.severity is Severity.ERROR else "warning"
         counts = tally.passed, failed, tally.not_exercised
         yield SmokeResult(subject.artifact.label, name, *counts, tally.hardware, ops, tally.refused)

@@ -10,10 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..messages import (
-    Choice,
-    Journal,
-)
+from ..messages import Choice, Journal
 from ..protocol import FaultError, NotExercisedError, RefusedError, send, summary
 from . import compare, errors
 from .hardware import synchronise
@@ -59,6 +56,9 @@ def _evaluate(source: str) -> Any:
 
 
 class Result(NamedTuple):
+    """What a call gave, and the code that repeats it."""
+
+    code: str
     # What was returned, then the arguments that the schema lets the op write.
     outputs: list[Any]
     # For each output: what a message calls it, and an expression for it in the reproducer.
@@ -128,7 +128,7 @@ def _paths(result: Any, expression: str) -> list[str]:
 
 
 class Call(NamedTuple):
-    """`arguments` holds every argument that is passed, by name, in the schema's order."""
+    """An op with every argument that is passed to it, by name, in the schema's order."""
 
     name: str
     arguments: dict[str, Any]
@@ -192,7 +192,8 @@ class Call(NamedTuple):
     ) -> Result:
         values = self.build(device) if values is None else values
         positional, named = self._split(values)
-        send(Journal(device=device, code=self.code(device), choice=choice))
+        code = self.code(device)
+        send(Journal(code, device, choice=choice))
         torch.default_generator.manual_seed(0)
         try:
             returned = find_op(self.name)(*positional, **named)
@@ -201,11 +202,11 @@ class Call(NamedTuple):
             if errors.is_device_failure(error):
                 any_input = bool(errors.NO_CODE_FOR_DEVICE.search(str(error)))
                 text = f"fails with {summary(error)}"
-                raise FaultError("crash", text, self.code(device), any_input=any_input) from error
+                raise FaultError("crash", text, code, any_input=any_input) from error
             raise RefusedError(summary(error)) from error
-        return self._result(returned, values)
+        return self._result(code, returned, values)
 
-    def _result(self, returned: Any, values: dict[str, Any]) -> Result:
+    def _result(self, code: str, returned: Any, values: dict[str, Any]) -> Result:
         outputs, labels = [], []
         if self.schema.returns:
             outputs = compare.flatten(returned)
@@ -215,4 +216,4 @@ class Call(NamedTuple):
             outputs += compare.flatten(value)
             paths = _paths(value, variable(argument.name))
             labels += [(f"`{argument.name}`", path) for path in paths]
-        return Result(outputs, labels, values)
+        return Result(code, outputs, labels, values)

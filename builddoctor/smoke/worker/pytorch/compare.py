@@ -6,10 +6,7 @@ from typing import Any
 
 import torch
 
-from ..messages import (
-    Compared,
-    NotExercised,
-)
+from ..outcomes import Compared, NotExercised
 
 # Relative to an element's size plus its tensor's, so that cancellation is no fault.
 TOLERANCES = {
@@ -21,12 +18,7 @@ TOLERANCES = {
     torch.bfloat16: 5e-2,
 }
 COARSEST = 0.25
-NUMBER_DTYPES = {
-    bool: torch.bool,
-    int: torch.int64,
-    float: torch.float64,
-    complex: torch.complex128,
-}
+NUMBER_DTYPES = {bool: torch.bool, int: torch.int64, float: torch.double, complex: torch.cdouble}
 
 
 def flatten(result: Any) -> list[Any]:

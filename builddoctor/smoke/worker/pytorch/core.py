@@ -7,13 +7,8 @@ from typing import Any
 import torch
 
 from ..core_cases import BAD_INDEX, COMPILED, KERNELS, REFUSALS, Kernel, Refusal
-from ..messages import (
-    CoreCase,
-    Journal,
-    NotExercised,
-    Outcome,
-    Refused,
-)
+from ..messages import CoreCase, Journal
+from ..outcomes import NotExercised, Outcome, Refused
 from ..protocol import Channel, FaultError, handles, send, summary
 from . import compare, errors
 from .hardware import synchronise

@@ -21,7 +21,7 @@ WRONG_BACKEND = re.compile(
 
 
 def is_device_failure(error: BaseException) -> bool:
-    """If so the worker is replaced, since such errors stick to the process."""
+    """Whether the device failed. That sticks, so the worker is then replaced."""
     if OUT_OF_MEMORY.search(str(error)) or not DEVICE_FAILURE.search(str(error)):
         return False
     Channel.must_restart = True

@@ -10,11 +10,7 @@ from typing import Any
 
 import torch
 
-from ..messages import (
-    Choice,
-    Guess,
-    Sample,
-)
+from ..messages import Choice, Guess, Sample
 from ..protocol import NotExercisedError, RefusedError, handles
 from .calls import THE_DEVICE, Call, Input, find_op
 

@@ -14,11 +14,7 @@ from typing import Any
 import torch
 
 from ..import_tracker import TRACKER
-from ..messages import (
-    Device,
-    Inventory,
-    ListDevices,
-)
+from ..messages import Device, Inventory, ListDevices
 from ..protocol import handles
 
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

@@ -7,10 +7,7 @@ import re
 import torch
 
 from ..import_tracker import TRACKER
-from ..messages import (
-    ListOps,
-    Op,
-)
+from ..messages import ListOps, Op
 from ..protocol import handles
 from . import sharding_rules
 from .calls import find_op

@@ -8,14 +8,8 @@ from typing import Any
 
 import torch
 
-from ..messages import (
-    Journal,
-    ListOpInfo,
-    NotExercised,
-    OpInfoCase,
-    Outcome,
-    Refused,
-)
+from ..messages import Journal, ListOpInfo, OpInfoCase
+from ..outcomes import NotExercised, Outcome, Refused
 from ..protocol import FaultError, NotExercisedError, handles, send, summary
 from . import compare, errors
 from .hardware import synchronise

@@ -6,12 +6,8 @@ from typing import Any
 
 import torch
 
-from ..messages import (
-    Compared,
-    NotExercised,
-    Outcome,
-    Variation,
-)
+from ..messages import Variation
+from ..outcomes import Compared, NotExercised, Outcome
 from ..protocol import FaultError, RefusedError
 from . import compare
 from .calls import Call, Input, find_op, variable
@@ -45,7 +41,7 @@ def completed(op: str, call: Call, home: str) -> Call:
 
 
 def _follows_convention(call: Call, name: str) -> bool:
-    """Otherwise it may be an accumulator, or a buffer whose size is itself an input."""
+    """Whether it is torch's kind of `out`, and not an accumulator or a buffer."""
     argument = next(item for item in call.schema.arguments if item.name == name)
     return bool(argument.kwarg_only or call.name.endswith(("_out", ".out")))
 
@@ -84,17 +80,16 @@ def check(base: ReferenceResult, name: str, kind: str) -> Outcome:
     call = base.call.changed(lambda _: _replacement(kind, want), name)
     values = call.build(device)
     buffer = values[name]._base
-    got = call.run(device, values).outputs[index]
-    fault = _verdict(base, name, kind, index, got, buffer)
-    if fault:
-        check = close_enough(base.tolerance(want), ", check_dtype=False")
-        raise base.fault("out", fault, index, call, device, check)
+    result = call.run(device, values)
+    if fault := _what_is_wrong(base, name, kind, index, result.outputs[index], buffer):
+        check = close_enough(base.tolerance(want))
+        raise base.fault("out", fault, index, result, check)
     if kind == "contents":
         _require_functional_result(base, name, index)
     return Compared()
 
 
-def _verdict(
+def _what_is_wrong(
     base: ReferenceResult, name: str, kind: str, index: int, got: Any, buffer: Any
 ) -> str | None:
     want = base.outputs[index]
@@ -127,12 +122,7 @@ def _require_functional_result(base: ReferenceResult, name: str, index: int) -> 
     want, tolerance = functional.outputs[position], base.tolerance(base.outputs[index])
     how = compare.difference(base.outputs[index], want, tolerance, dtypes=False)
     if how and functional.stable[position]:
-        lines = [
-            functional.call.code(base.device),
-            f"want = {functional.result.labels[position][1]}",
-            base.call.code(base.device),
-            f"got = {variable(name)}",
-            close_enough(tolerance, ", check_dtype=False"),
-        ]
+        lines = [functional.result.code, f"want = {functional.result.labels[position][1]}"]
+        lines += [base.result.code, f"got = {variable(name)}", close_enough(tolerance)]
         text = f"disagrees with {other}: `{name}` {how}"
         raise FaultError("out", text, "\n".join(lines), output=f"`{name}`")

@@ -17,12 +17,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..import_tracker import TRACKER
-from ..messages import (
-    Journal,
-    ListRecordings,
-    RunScript,
-    Sample,
-)
+from ..messages import Journal, ListRecordings, RunScript, Sample
 from ..protocol import handles, send, summary
 from . import compare
 from .calls import THE_DEVICE, Call, Input, find_op, literal
@@ -83,6 +78,8 @@ def _signature(value: Any) -> Any:
 
 
 class Recorder:
+    """Saves a few distinct calls of each op to files."""
+
     def __init__(self, request: RunScript) -> None:
         self.request = request
         self.seen: dict[str, set[Any]] = collections.defaultdict(set)

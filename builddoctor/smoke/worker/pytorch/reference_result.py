@@ -8,10 +8,7 @@ from typing import Any
 
 import torch
 
-from ..messages import (
-    Aspect,
-    Outcome,
-)
+from ..outcomes import Aspect, Outcome
 from ..protocol import FaultError
 from . import compare
 from .calls import Call, Result
@@ -106,35 +103,22 @@ class ReferenceResult:
         return max(compare.tolerance_for(output, *inputs), LEAST_TOLERANCE)
 
     def fault(
-        self,
-        aspect: Aspect,
-        text: str,
-        index: int,
-        call: Call,
-        device: str,
-        check: str,
-        **more: Any,
+        self, aspect: Aspect, text: str, index: int, got: Result, check: str, **more: Any
     ) -> FaultError:
         """With code that runs both calls, and then `check` on `got` and `want`."""
         label, expression = self.result.labels[index]
-        lines = [self.call.code(self.device), f"want = {expression}", call.code(device)]
+        lines = [self.result.code, f"want = {expression}", got.code]
         lines += [f"got = {expression}"] if expression != "got" else []
         code = "\n".join([*lines, check])
         return FaultError(aspect, text.format(label), code, output=label, **more)
 
     def require_same(
-        self,
-        call: Call,
-        device: str,
-        result: Result,
-        aspect: Aspect,
-        text: str,
-        doubtful: bool = False,
+        self, result: Result, aspect: Aspect, text: str, doubtful: bool = False
     ) -> Outcome:
-        """`text` says what was varied, with a slot for the output and how it differs."""
+        """Compare a result with this one. `text` has a slot for the output that differs."""
         if len(result.outputs) != len(self.outputs):
             counts = f"it gives {len(result.outputs)} outputs, not {len(self.outputs)}"
-            raise FaultError(aspect, text.format(counts), call.code(device))
+            raise FaultError(aspect, text.format(counts), result.code)
         for index, (got, want) in enumerate(zip(result.outputs, self.outputs)):
             tolerance = self.tolerance(want)
             if self.stable[index]:
@@ -144,12 +128,13 @@ class ReferenceResult:
             if how:
                 # A plain integer may describe the input, as a stride or a device index does.
                 doubtful = doubtful or isinstance(want, int)
-                told, check = text.format("{} " + how), close_enough(tolerance)
-                raise self.fault(aspect, told, index, call, device, check, doubtful=doubtful)
+                told, check = text.format("{} " + how), close_enough(tolerance, check_dtype=True)
+                raise self.fault(aspect, told, index, result, check, doubtful=doubtful)
         pairs = zip(self.outputs, self.stable)
         return compare.outcome(*(want for want, is_stable in pairs if is_stable))
 
 
-def close_enough(tolerance: float, more: str = "") -> str:
-    limits = f"rtol={tolerance}, atol=0, equal_nan=True, check_device=False{more}"
+def close_enough(tolerance: float, check_dtype: bool = False) -> str:
+    """The last line of a reproducer."""
+    limits = f"rtol={tolerance}, atol=0, equal_nan=True, check_device=False, {check_dtype=}"
     return f"torch.testing.assert_close(got, want, {limits})"

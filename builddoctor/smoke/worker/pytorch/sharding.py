@@ -11,14 +11,11 @@ from typing import Any
 
 import torch
 
-from ..messages import (
-    Journal,
-    Outcome,
-    Variation,
-)
+from ..messages import Journal, Variation
+from ..outcomes import Outcome
 from ..protocol import FaultError, NotExercisedError, send, summary
 from . import compare, sharding_rules
-from .calls import Call, Input, find_op
+from .calls import Call, Input, Result, find_op
 from .reference_result import ReferenceResult, close_enough
 
 # Each rank's part of `t`, such that neither rank alone holds the answer.
@@ -99,12 +96,13 @@ def _difference(placement: str, join: str, parts: list[Any], want: Any, limit: f
     return next(filter(None, differences), None)
 
 
-def check(base: ReferenceResult, inputs: Sequence[str], outputs: tuple[str, ...]) -> Outcome:
+def check(base: ReferenceResult, rule: Variation) -> Outcome:
+    inputs, outputs = rule.inputs, rule.outputs
     calls = [_local_call(base.call, inputs, rank) for rank in range(sharding_rules.RANKS)]
     shapes = [[item.build("cpu").shape for item in call.inputs] for call in calls]
     if "P(avg)" in outputs and shapes[0] != shapes[1]:
         raise NotExercisedError("an average holds only for shards of equal size")
-    results = [call.run(base.device).outputs for call in calls]
+    results = [call.run(base.device) for call in calls]
     returned = sum(label.startswith("output") for label, _ in base.result.labels)
     wrong, compared = {}, []
     for index, placement in enumerate(outputs * returned if len(outputs) == 1 else outputs):
@@ -113,33 +111,30 @@ def check(base: ReferenceResult, inputs: Sequence[str], outputs: tuple[str, ...]
         if not (join and compare.is_dense(want) and want.numel() and base.stable[index]):
             continue
         compared.append(want)
-        parts = [result[index] for result in results]
+        parts = [result.outputs[index] for result in results]
         if how := _difference(placement, join, parts, want, base.tolerance(want)):
             wrong[index] = how
     if wrong:
-        raise _fault(base, calls, inputs, outputs, wrong)
+        raise _fault(base, results, rule, wrong)
     return compare.outcome(*compared)
 
 
 def _fault(
-    base: ReferenceResult,
-    calls: list[Call],
-    inputs: Sequence[str],
-    outputs: Sequence[str],
-    wrong: dict[int, str],
+    base: ReferenceResult, results: list[Result], rule: Variation, wrong: dict[int, str]
 ) -> FaultError:
+    outputs = rule.outputs
     index, how = next(iter(wrong.items()))
     expression = base.result.labels[index][1]
     placement = outputs[min(index, len(outputs) - 1)]
-    lines = [base.call.code(base.device), f"want, parts = {expression}, []"]
-    for rank, call in enumerate(calls):
-        lines += [f"# rank {rank}", call.code(base.device), f"parts.append({expression})"]
+    lines = [base.result.code, f"want, parts = {expression}, []"]
+    for rank, result in enumerate(results):
+        lines += [f"# rank {rank}", result.code, f"parts.append({expression})"]
     joins = ["parts[0]", "parts[1]"] if placement == "R" else [str(_join(placement))]
-    check = close_enough(base.tolerance(base.outputs[index]), ", check_dtype=False")
+    check = close_enough(base.tolerance(base.outputs[index]))
     lines += [f"got = {join}\n{check}" for join in joins]
     marked = [f"{item} <- wrong" if at in wrong else item for at, item in enumerate(outputs)]
-    rule = spelt(inputs, outputs)
-    text = f"has a wrong sharding rule, {rule}: output {index} {how}"
-    if len(outputs) > 1:
-        text = f"has a wrong sharding rule, {rule}: in ({', '.join(marked)}), output {index} {how}"
-    return FaultError("sharding", text, "\n".join(lines), rule=rule, wrong_outputs=list(wrong))
+    where = f"in ({', '.join(marked)}), " if len(outputs) > 1 else ""
+    text = f"has a wrong sharding rule, {rule.value}: {where}output {index} {how}"
+    return FaultError(
+        "sharding", text, "\n".join(lines), rule=rule.value, wrong_outputs=list(wrong)
+    )

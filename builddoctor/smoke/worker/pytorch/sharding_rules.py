@@ -114,7 +114,7 @@ def _schema(op: Any, args: Any, kwargs: Any, placed: dict[int, Any], wrap: bool)
 
 
 def _starting_points(tensors: list[Any]) -> Iterator[dict[int, Any]]:
-    """A rule may answer according to how its inputs are placed now."""
+    """The placements of its inputs to ask a rule with, as its answer may depend on them."""
     shard = _internals("Shard")
     yield {}
     for dim in range(max((tensor.dim() for tensor in tensors), default=0)):

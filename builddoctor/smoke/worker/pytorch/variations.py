@@ -9,15 +9,8 @@ from typing import Any
 
 import torch
 
-from ..messages import (
-    Aspect,
-    ListVariations,
-    NotExercised,
-    OpCase,
-    Outcome,
-    Sample,
-    Variation,
-)
+from ..messages import ListVariations, OpCase, Sample, Variation
+from ..outcomes import Aspect, NotExercised, Outcome
 from ..protocol import FaultError, RefusedError, handles
 from . import compare, errors, out_arguments, sharding
 from .calls import Call, Input, inputs_in, is_written, variable
@@ -83,7 +76,7 @@ def run(case: OpCase) -> Outcome:
     base = _reference(op, sample, "cpu" if varied.kind == "device" else device)
     checks: dict[str, Callable[[], Outcome]] = {
         "device": lambda: base.require_same(
-            base.call, device, base.call.run(device), "result", "disagrees with cpu: {}"
+            base.call.run(device), "result", "disagrees with cpu: {}"
         ),
         "mutation": lambda: _mutation(base),
         "uninitialised": lambda: _uninitialised(base),
@@ -91,7 +84,7 @@ def run(case: OpCase) -> Outcome:
         "strides": lambda: _strides(base, varied.argument, varied.value),
         "out": lambda: out_arguments.check(base, varied.argument, varied.value),
         "empty": lambda: _empty(base),
-        "sharding": lambda: sharding.check(base, varied.inputs, varied.outputs),
+        "sharding": lambda: sharding.check(base, varied),
     }
     return checks[varied.kind]()
 
@@ -112,7 +105,7 @@ def _plain(call: Call, device: str, universal: bool, *, is_valid: bool = False) 
 
 
 def _meta_without_sample(case: OpCase) -> Outcome:
-    """A kernel that reads a meta tensor's data does so whether or not the data is valid."""
+    """Try guesses on meta: a kernel that reads data does so, valid or not."""
     space, reason = space_of(case.op), "each guess crashed"
     for choice in space.uniform():
         if choice not in case.avoid:
@@ -129,13 +122,13 @@ def _meta(call: Call, sample: Sample, universal: bool) -> Outcome:
     result = _plain(call, "meta", universal, is_valid=True)
     real = _reference(call.name, sample, sample.home)
     if len(result.outputs) != len(real.outputs):
-        real.require_same(call, "meta", result, "result", "is wrong on meta: {}")
+        real.require_same(result, "result", "is wrong on meta: {}")
     for index, (got, want) in enumerate(zip(result.outputs, real.result.outputs)):
         if how := compare.form_difference(got, want) or compare.stride_difference(got, want):
             text = f"disagrees with {real.device}: {{}} {how}"
             check = "assert (got.shape, got.dtype, got.stride()) == "
             check += "(want.shape, want.dtype, want.stride())"
-            raise real.fault("result", text, index, call, "meta", check)
+            raise real.fault("result", text, index, result, check)
     return compare.outcome(*filter(compare.is_dense, result.outputs))
 
 
@@ -170,7 +163,7 @@ def _uninitialised(base: ReferenceResult) -> Outcome:
                 mark = f"({expression} == {top})"
             lines = [
                 "torch.use_deterministic_algorithms(True, warn_only=True)  # marks new memory",
-                base.call.code(base.device),
+                base.result.code,
                 f"assert not {mark}.any()",
             ]
             text = f"leaves {count:,} of the {output.numel():,} elements of {label} uninitialised"
@@ -212,11 +205,9 @@ def _dtype(base: ReferenceResult, name: str, *, on_cpu: bool) -> Outcome:
             how = compare.difference(got, want, tolerance / 2, dtypes=False)
             against = compare.name_of(main) if name in GROSS else "cpu"
             text = f"in {name} disagrees with {against}: {{}} {how}"
-            check = close_enough(tolerance / 2, ", check_dtype=False")
+            check = close_enough(tolerance / 2)
             doubtful = dtype.itemsize < 4
-            raise reference.fault(
-                "result", text, index, call, base.device, check, doubtful=doubtful
-            )
+            raise reference.fault("result", text, index, result, check, doubtful=doubtful)
     return compare.outcome(*compared)
 
 
@@ -255,9 +246,7 @@ def _strides(base: ReferenceResult, name: str, layout: str) -> Outcome:
     # A private op's indices are its own forward pass's, whose layout it may rely on.
     indices = not any(compare.is_inexact(x.value) for x in inputs_in(call.arguments[name]))
     aspect: Aspect = "out" if is_out(argument) else "result"
-    return base.require_same(
-        call, base.device, result, aspect, text, indices and "::_" in call.name
-    )
+    return base.require_same(result, aspect, text, indices and "::_" in call.name)
 
 
 def _empty(base: ReferenceResult) -> Outcome:
