@@ -30,7 +30,7 @@ UNTIMED_SOURCE_BYTES = 64 << 10
 LOADING_WORDS = (b"ctypes", b"_dll_directory", b"load_library", b"dlopen", b"PATH")
 
 
-class Request(NamedTuple):
+class ScanRequest(NamedTuple):
     """One member to scan, and what to look for in it."""
 
     name: str
@@ -62,7 +62,7 @@ def may_run_on_import(name: str) -> bool:
     return name.endswith((".py", ".pth")) and "/tests/" not in name
 
 
-def scan_batch(requests: Sequence[Request]) -> list[Contents]:
+def scan_batch(requests: Sequence[ScanRequest]) -> list[Contents]:
     results = []
     for path, group in itertools.groupby(requests, lambda request: request.storage.path):
         batch = list(group)
@@ -82,7 +82,7 @@ def defined_symbols(storage: stored.Storage, arch: str, wanted: frozenset[str]) 
             return parsing.defined_symbols(stream, arch, wanted)
 
 
-def _scan_or_explain(request: Request, file: BinaryIO) -> Contents:
+def _scan_or_explain(request: ScanRequest, file: BinaryIO) -> Contents:
     try:
         return _scan(request, file)
     except DefectError as error:
@@ -97,7 +97,7 @@ def _scan_or_explain(request: Request, file: BinaryIO) -> Contents:
         return Contents(skipped=f"internal fault: {error!r}")
 
 
-def _scan(request: Request, file: BinaryIO) -> Contents:
+def _scan(request: ScanRequest, file: BinaryIO) -> Contents:
     hasher = hashlib.new(request.algorithm) if request.algorithm else None
 
     def hashed() -> Iterator[bytes]:
@@ -132,7 +132,7 @@ def _scan_binary(
             return Contents(head=head, corrupt=str(error))
 
 
-def _read_other(request: Request, first: bytes, source: Iterable[bytes]) -> Contents:
+def _read_other(request: ScanRequest, first: bytes, source: Iterable[bytes]) -> Contents:
     if request.python and may_run_on_import(request.name):
         found = any(word in chunk for chunk in source for word in LOADING_WORDS)
         return Contents(may_load_libraries=found)
@@ -143,7 +143,7 @@ def _read_other(request: Request, first: bytes, source: Iterable[bytes]) -> Cont
     return Contents()
 
 
-def _scan_source(request: Request, source: Iterable[bytes]) -> Contents:
+def _scan_source(request: ScanRequest, source: Iterable[bytes]) -> Contents:
     try:
         limits.require_within(request.storage.size, limits.TEXT_BYTES, "bytes in a source file")
         data = b"".join(source)

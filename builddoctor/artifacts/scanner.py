@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from builddoctor.artifacts import record
 from builddoctor.artifacts.model import Artifact, Kind, Member
-from builddoctor.artifacts.scan import Contents, Request, defined_symbols, scan_batch
+from builddoctor.artifacts.scan import Contents, ScanRequest, defined_symbols, scan_batch
 from builddoctor.cxx.filenames import is_source
 from builddoctor.model import limits
 from builddoctor.model.unchecked import Omission, Omitted
@@ -19,7 +19,7 @@ MEMBER_OVERHEAD_BYTES = 16 << 10
 
 T = TypeVar("T")
 R = TypeVar("R")
-Job = tuple[Member, Request]
+Job = tuple[Member, ScanRequest]
 Pending = tuple[list[Job], Future[list[Contents]]]
 
 
@@ -79,7 +79,9 @@ class Scanner:
                 record.algorithm_of(entries.get(name)),
                 sources and is_source(name),
             )
-            jobs.append((member, Request(name, member.storage, algorithm, as_source, built, built)))
+            jobs.append(
+                (member, ScanRequest(name, member.storage, algorithm, as_source, built, built))
+            )
         scan = Scan(jobs, self._pool)
 
         def wait(sources_only: bool) -> None:
@@ -97,7 +99,9 @@ class Scanner:
     def scan(self, members: Iterable[Member]) -> None:
         """Scan those that have not been: a companion's are read only as they are needed."""
         if fresh := [member for member in dict.fromkeys(members) if member.contents is None]:
-            Scan(((item, Request(item.name, item.storage)) for item in fresh), self._pool).wait()
+            Scan(
+                ((item, ScanRequest(item.name, item.storage)) for item in fresh), self._pool
+            ).wait()
 
     def defined_symbols(
         self, member: Member, arch: str, wanted: Iterable[str]

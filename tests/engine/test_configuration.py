@@ -91,3 +91,16 @@ def test_the_api_returns_the_commands_report(cc, cli, wheel):
     )
     with pytest.raises(UsageError, match="no such file"):
         builddoctor.check("absent.whl")
+
+
+def test_a_second_missing_header_is_new_unless_the_baseline_has_no_items(cli, wheel, tmp_path):
+    def status(names, option):
+        built = wheel({"pkg/api.h": "".join(f'#include "{name}.h"\n' for name in names)})
+        return cli("headers", "--fail-on=note", built, option, "base.json").returncode
+
+    assert status(["one"], "--write-baseline") == status(["one"], "--baseline") == 0
+    assert status(["one", "two"], "--baseline") == 1
+    stored = json.loads((tmp_path / "base.json").read_bytes())
+    stored["findings"][0]["items"] = []
+    (tmp_path / "base.json").write_text(json.dumps(stored))
+    assert status(["one", "two"], "--baseline") == 0

@@ -1,6 +1,10 @@
 """Damage that no selected rule reports is never a silent pass."""
 
+import tarfile
+
 import builddoctor
+from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.model import limits
 from builddoctor.model.findings import ArtifactSummary, Report, SmokeResult
 from builddoctor.model.unchecked import Omitted, Unchecked
 from fixtures.projects import extension_path, torch_files, with_library
@@ -47,3 +51,22 @@ def test_a_cpu_run_does_not_stand_in_for_smoke_tests_that_were_asked_for():
     )
     assert builddoctor.merge([ran, failed_to]).exit_status == 3
     assert builddoctor.merge([ran, failed_to], ["cpu"]).exit_status == 0
+
+
+def test_a_source_too_large_to_read_is_listed_in_an_sdist(check, tmp_path):
+    header = tmp_path / "big.h"
+    header.write_bytes(b" " * (limits.TEXT_BYTES + 1))
+    with tarfile.open(tmp_path / "pkg-1.0.tar.gz", "w:gz", compresslevel=1) as tar:
+        tar.add(header, "pkg-1.0/big.h")
+    report = check(tmp_path / "pkg-1.0.tar.gz")
+    assert report.exit_status == 3
+    assert (Omitted.UNREADABLE, "pkg-1.0/big.h") in [(u.kind, u.subject) for u in report.unchecked]
+
+
+def test_a_fault_in_the_loader_model_loses_no_other_finding(cc, wheel, check, monkeypatch):
+    monkeypatch.delenv("BUILDDOCTOR_DEBUG")
+    monkeypatch.setattr(Simulation, "__init__", lambda *_: 1 / 0)
+    incomplete = wheel({"pkg/a.py": ""}, tamper=lambda members: members.pop("pkg/a.py"))
+    report = check(wheel(with_library(cc)), incomplete)
+    assert [finding.rule for finding in report.findings] == ["record-mismatch"]
+    assert any(item.kind is Omitted.RULE and item.required for item in report.unchecked)

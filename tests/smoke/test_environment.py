@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from builddoctor.artifacts.wheel import open_wheel
 from builddoctor.model.errors import UsageError
 from builddoctor.model.findings import ExitStatus
+from builddoctor.smoke.environment.unpacking import unpack
 from fixtures.smoke.native import SUFFIX
 
 ROOT = Path(__file__).parents[2]
@@ -220,3 +222,22 @@ def test_no_process_or_file_survives(package, tmp_path, ending):
     assert process.returncode == {None: 0, "SIGKILL": -9}.get(ending, 130)
     assert eventually(lambda: not any(map(is_running, note.read_text().split())))
     assert killed or list(outside.iterdir()) == []
+
+
+def test_console_scripts_are_installed(smoke, package):
+    files = {"pkg/__init__.py": "import shutil\nassert shutil.which('pkg-tool')"}
+    declared = {"pkg-1.0.dist-info/entry_points.txt": "[console_scripts]\npkg-tool = pkg:main"}
+    assert smoke(package(files | declared)).findings == ()
+    assert smoke(package(files)).exit_status is ExitStatus.FAILED
+
+
+@pytest.mark.skipif(os.name == "nt", reason="makes a symbolic link")
+def test_a_script_replaces_a_link_of_its_name_and_not_the_target(package, tmp_path):
+    scripts, real = tmp_path / "bin", tmp_path / "real"
+    scripts.mkdir()
+    real.write_text("the user's")
+    (scripts / "python").symlink_to(real)
+    built = package({"pkg-1.0.data/scripts/python": "the wheel's"})
+    scheme = dict.fromkeys(("platlib", "data"), str(tmp_path / "site")) | {"scripts": str(scripts)}
+    unpack(open_wheel(built, built.name), scheme, sys.executable)
+    assert (real.read_text(), (scripts / "python").read_text()) == ("the user's", "the wheel's")

@@ -180,3 +180,41 @@ def test_a_file_name_stays_text_in_a_reproducer(smoke, package, needing):
     code = compile(finding.details["reproducer"], "reproducer", "exec")
     assert f"/pkg/{name}" in code.co_consts
     assert "exit" not in code.co_names
+
+
+@pytest.mark.parametrize(
+    ("source", "severity"),
+    [
+        ("import pkg.cuda", Severity.ERROR),
+        ("print(gpu)", Severity.ERROR),
+        ("raise RuntimeError('no CUDA device was found')", Severity.WARNING),
+    ],
+)
+def test_only_a_deliberate_refusal_is_put_down_to_the_machine(smoke, package, source, severity):
+    assert verdicts(smoke(package({"pkg/__init__.py": source}))) == [("smoke-import", severity)]
+
+
+def test_names_that_differ_in_a_number_are_not_builds_of_one_library(smoke, package, host):
+    files = {
+        "pkg/__init__.py": "",
+        f"pkg/_sha1{SUFFIX}": host.module("_sha1", "abort()"),
+        f"pkg/_sha256{SUFFIX}": host.module("_sha256"),
+    }
+    assert verdicts(smoke(package(files))) == [("smoke-import", Severity.ERROR)]
+
+
+@pytest.mark.parametrize(
+    ("needed", "is_fault"),
+    [
+        ("libvalidate.so", True),
+        ("libur_rtde.so", True),
+        ("libva.so.99", False),
+        ("libur_loader.so.99", False),
+    ],
+)
+def test_a_name_that_only_starts_like_a_drivers_is_no_driver(
+    smoke, package, host, needed, is_fault
+):
+    module = host.module("ext", links=[host.library(needed)])
+    wheel = package({"pkg/__init__.py": "from . import ext", f"pkg/ext{SUFFIX}": module})
+    assert (smoke(wheel).exit_status is ExitStatus.FAILED) == is_fault

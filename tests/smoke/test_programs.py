@@ -102,3 +102,9 @@ def test_another_architecture_is_started_through_qemu(smoke, wheel, cc, rpath):
     # That proves nothing of the wheel's modules, so it is not a result for `cpu`.
     assert [(item.device, item.passed) for item in report.smoke] == [("qemu-aarch64", len(rpath))]
     assert "its tags do not fit" in report.unchecked[0].reason
+
+
+def test_a_program_is_loaded_though_its_mode_forbids_running_it(smoke, package, host):
+    program = host.program("tool", links=[host.library("libgone.so")]).read_bytes()
+    report = smoke(package({"pkg/test_tool": program}))  # bytes get mode 644
+    assert [finding.details["library"] for finding in report.findings] == ["libgone.so"]

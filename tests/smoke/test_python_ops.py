@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from builddoctor.model.findings import ExitStatus, Severity
-from fixtures.smoke.projects import host_wheel
+from fixtures.smoke.projects import BACKEND, host_wheel
 
 pytestmark = [pytest.mark.usefixtures("needs_torch"), pytest.mark.xdist_group("python-ops")]
 PRELUDE = """
@@ -212,3 +212,27 @@ op("b(Tensor x) -> Tensor")(lambda x: os.abort() if damage and not x.numel() els
     report = smoke(package(defining(source)), devices=("cpu",))
     assert report.findings == ()
     assert "a crash that does not repeat" in [gap.what for gap in report.unchecked]
+
+
+def test_a_python_number_is_compared_like_a_tensor(smoke, package):
+    source = (
+        PRELUDE.format(namespace="pkg")
+        + """
+op("sound(Tensor x) -> float")(lambda x: float(x.flatten()[:3].double().sum()))
+op("striding(Tensor x) -> float")(
+    lambda x: float(x.as_strided([min(x.numel(), 3)], [1]).double().sum())
+)
+"""
+    )
+    ops = smoke(package({"pkg/__init__.py": source})).smoke[0].ops
+    assert (ops["pkg::sound"], ops["pkg::striding"]) == ("passed", "warning")
+
+
+def test_a_backend_without_a_kernel_is_not_proven(smoke, package):
+    files = {
+        "toy/__init__.py": "import torch\n" + BACKEND,
+        "toy-1.0.dist-info/entry_points.txt": "[torch.backends]\ntoy = toy:autoload\n",
+    }
+    report = smoke(package(files, name="toy"), devices=("toy",))
+    assert report.exit_status is ExitStatus.INCOMPLETE
+    assert all(result.passed == 0 for result in report.smoke)

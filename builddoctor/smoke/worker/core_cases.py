@@ -1,7 +1,8 @@
 """torch's core kernels, each written as code so that a case is its own reproducer.
 
 A case starts with `x` on the device `d` in `dtype`, and `r`, the same values in float64 on the
-CPU. `{x}` stands for `x` in the call, and for `r` in the reference.
+CPU. `{x}` stands for `x` in the call, and for `r` in the reference. A case's name is part of its
+fingerprint, so it is as fixed as a rule's.
 """
 
 from __future__ import annotations
