@@ -26,6 +26,14 @@ def tests(session):
     session.run("pytest", "-n", "auto", "--dist", "loadgroup", *session.posargs)
 
 
+@nox.session(reuse_venv=False)
+def lowest(session):
+    """The tests, on the lowest version of each dependency that pyproject.toml allows."""
+    declared = nox.project.load_toml("pyproject.toml")["project"]["dependencies"]
+    session.install("-e", ".[test]", *TORCH, *(item.replace(">=", "==") for item in declared))
+    session.run("pytest", "-n", "auto", "--dist", "loadgroup", *session.posargs)
+
+
 @nox.session
 def corpus(session):
     """Compare the findings on pinned real wheels with those expected. -- --update records them."""
@@ -39,6 +47,13 @@ def benchmark(session):
     session.install(".[compile]")
     session.run("python", "-m", "benchmarks.speed", *session.posargs)
     session.run("python", "-m", "benchmarks.scaling")
+
+
+@nox.session
+def tuning(session):
+    """Measure what each speed tuning is worth."""
+    session.install(".")
+    session.run("python", "-m", "benchmarks.tuning")
 
 
 @nox.session

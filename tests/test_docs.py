@@ -12,6 +12,7 @@ import pytest
 
 import builddoctor
 from builddoctor.engine.config import KEYS
+from builddoctor.model.unchecked import Omitted
 from fixtures.projects import with_library
 from fixtures.reading import on_linux
 from fixtures.wheels import make_tree, make_wheel
@@ -66,6 +67,11 @@ def test_the_configuration_page_is_valid_and_complete(tmp_path):
     assert builddoctor.load_options(tmp_path / "pyproject.toml").target_devices == ("cpu", "cuda")
     assert [key for key in KEYS if f"`{key}`" not in page.read_text("utf-8")] == []
     assert tomllib.loads(blocks(ROOT / "docs" / "ci.md", "toml")[0])["tool"]["cibuildwheel"]
+
+
+def test_every_kind_of_omission_is_described():
+    page = (ROOT / "docs" / "reports.md").read_text("utf-8")
+    assert [kind for kind in Omitted if f"`{kind}`" not in page] == []
 
 
 def test_the_rules_page_is_current(cli):

@@ -25,6 +25,7 @@ from builddoctor.system.pool_worker import deadline
 
 IN_MEMORY_BYTES = 48 * limits.MIB
 HEAD_BYTES = 64
+READ_AHEAD_BYTES = 32 << 10
 UNTIMED_SOURCE_BYTES = 64 << 10
 # Python that may change where libraries are found. It is parsed only if a library goes missing.
 LOADING_WORDS = (b"ctypes", b"_dll_directory", b"load_library", b"dlopen", b"PATH")
@@ -67,7 +68,7 @@ def scan_batch(requests: Sequence[ScanRequest]) -> list[Contents]:
     for path, group in itertools.groupby(requests, lambda request: request.storage.path):
         batch = list(group)
         try:
-            with open(path, "rb") as file:
+            with open(path, "rb", READ_AHEAD_BYTES) as file:
                 results += [_scan_or_explain(request, file) for request in batch]
         except OSError as error:
             results += [Contents(skipped=f"cannot read it: {error.strerror}")] * len(batch)

@@ -7,6 +7,7 @@ from typing import TypeVar
 from builddoctor.artifacts import record
 from builddoctor.artifacts.model import Artifact, Kind, Member
 from builddoctor.artifacts.scan import Contents, ScanRequest, defined_symbols, scan_batch
+from builddoctor.artifacts.storage import CHUNK_BYTES
 from builddoctor.cxx.filenames import is_source
 from builddoctor.model import limits
 from builddoctor.model.unchecked import Omission, Omitted
@@ -28,8 +29,9 @@ class Scan:
 
     def __init__(self, jobs: Iterable[Job], pool: Pool) -> None:
         self._pool = pool
-        # The largest first: one huge library sets the time for the whole wheel.
-        ordered = sorted(jobs, key=lambda job: job[1].storage.size, reverse=True)
+        # The largest first: one huge library sets the time for the whole wheel. Small members keep
+        # the archive's order, so that one read serves several.
+        ordered = sorted(jobs, key=lambda job: job[1].storage.size // CHUNK_BYTES, reverse=True)
         if sum(map(_cost, ordered)) < BATCH_BYTES:  # less than a second worker takes to start
             self._sources, self._others = self._start(ordered), list[Pending]()
             return

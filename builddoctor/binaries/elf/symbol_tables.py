@@ -8,7 +8,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from builddoctor.binaries.elf.image import ElfImage
 from builddoctor.binaries.facts import Imports, Names, TableNames
@@ -22,6 +22,8 @@ STB_LOCAL, STB_GLOBAL = 0, 1
 STV_INTERNAL, STV_HIDDEN = 1, 2
 VERSION_INDEX, NOT_DEFAULT = 0x7FFF, 0x8000
 VER_FLG_WEAK = 2
+# The fields of the version records that are used. pyelftools is slow over thousands.
+VERNEED, VERNAUX, VERDEF, VERDAUX = "4xIII", "4xHHII", "4xH6xII", "I4x"
 # For each value of a byte, whether it passes.
 NONZERO = bytes(value > 0 for value in range(256))
 GLOBAL = bytes(info >> 4 == STB_GLOBAL for info in range(256))
@@ -57,13 +59,11 @@ def versions_needed(image: ElfImage, strings: StringTable) -> dict[int, VersionN
     needs = {}
     seen = itertools.count()
     start = image.offset(image.dynamic[DT_VERNEED], "the version table")
-    for at, need in _chain(image, image.structs.Elf_Verneed, start, "vn_next"):
-        for _, item in _chain(image, image.structs.Elf_Vernaux, at + need.vn_aux, "vna_next"):
+    for at, (library, first) in _chain(image, VERNEED, start):
+        for _, (flags, index, name) in _chain(image, VERNAUX, at + first):
             limits.require_within(next(seen), limits.HEADER_ENTRIES, "symbol versions")
-            weak = bool(item.vna_flags & VER_FLG_WEAK)
-            needs[item.vna_other & VERSION_INDEX] = VersionNeed(
-                strings[need.vn_file], strings[item.vna_name], weak
-            )
+            weak = bool(flags & VER_FLG_WEAK)
+            needs[index & VERSION_INDEX] = VersionNeed(strings[library], strings[name], weak)
     return needs
 
 
@@ -72,22 +72,21 @@ def versions_defined(image: ElfImage, strings: StringTable) -> dict[int, str]:
     if DT_VERDEF not in image.dynamic:
         return {}
     start = image.offset(image.dynamic[DT_VERDEF], "the version table")
-    layout = image.structs.Elf_Verdaux
     return {
-        item.vd_ndx: strings[image.record(layout, at + item.vd_aux, "a version").vda_name]
-        for at, item in _chain(image, image.structs.Elf_Verdef, start, "vd_next")
+        index: strings[image.file.unpack(image.order + VERDAUX, at + first, "a version")[0]]
+        for at, (index, first) in _chain(image, VERDEF, start)
     }
 
 
-def _chain(image: ElfImage, layout: Any, offset: int, link: str) -> Iterator[tuple[int, Any]]:
+def _chain(image: ElfImage, layout: str, offset: int) -> Iterator[tuple[int, list[int]]]:
     """Follow the links, as glibc does: the declared count may be absurd."""
     for seen in itertools.count():
         limits.require_within(seen, limits.HEADER_ENTRIES, "symbol versions")
-        item = image.record(layout, offset, "the version table")
-        yield offset, item
-        if not item[link]:
+        *fields, link = image.file.unpack(image.order + layout, offset, "the version table")
+        yield offset, fields
+        if not link:
             return
-        offset += item[link]
+        offset += link
 
 
 def dynamic_symbols(
