@@ -44,7 +44,7 @@ def archive(data):
         path.write_bytes(data)
         members = open_wheel(path, path.name).members.values()
         for contents in scan.scan_batch(
-            [scan.Request(m.name, m.storage, "sha256") for m in members]
+            [scan.ScanRequest(m.name, m.storage, "sha256") for m in members]
         ):
             assert "internal fault" not in (contents.skipped or "")
 
