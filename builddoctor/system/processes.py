@@ -162,7 +162,9 @@ def threads(jobs: int | None) -> Iterator[ThreadPoolExecutor]:
 
 
 def default_jobs() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = os.cpu_count() or 1
+    if sys.platform == "linux":
+        cores = len(os.sched_getaffinity(0))
     return min(cores, MOST_JOBS_BY_DEFAULT)
 
 
