@@ -9,7 +9,7 @@ import hashlib
 import io
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 from builddoctor.artifacts import storage as stored
 from builddoctor.artifacts.defects import Defect, DefectError
@@ -178,4 +178,4 @@ def _seekable(
                     f"cannot write it to the temporary directory ({error.strerror}); "
                     f"set TMPDIR to one with {storage.size // limits.MIB + 1:,} MB free"
                 ) from error
-            yield copy
+            yield cast(BinaryIO, copy)  # on Windows it is a wrapper
