@@ -224,9 +224,12 @@ class Supervisor:
         return reply
 
     def case(self, request: Request[T], seconds: float | None = None) -> Reply[T]:
-        """Run a case. A death counts only if it happens in a worker that has run nothing else."""
-        alone = self.worker.cases == 0
+        """Run a case. A death or a failed device counts only if the worker ran nothing else."""
+        worker = self.worker
+        alone = worker.cases == 0
         reply = self.ask(request, seconds)
+        if worker.is_stopped and not alone and isinstance(reply.result, Fault | NotExercised):
+            return self.ask(request, seconds)
         if reply.death is None or (alone and not self._just_hung):
             return reply
         # The second will be wanted if the first dies too, and can start meanwhile.

@@ -12,7 +12,7 @@ from .outcomes import Outcome
 T = TypeVar("T")
 # For each argument of an op, the index of the value that was guessed for it.
 Choice = tuple[int, ...]
-Check = Literal["plain", "mutation", "uninitialised", "sharding"]
+Check = Literal["plain", "mutation", "uninitialised", "placement", "sharding"]
 Change = Literal["meta", "device", "dtype", "strides", "out", "empty"]
 
 

@@ -12,8 +12,7 @@ import torch
 
 from ..messages import Choice, Journal
 from ..protocol import FaultError, NotExercisedError, RefusedError, send, summary
-from . import compare, errors
-from .hardware import synchronise
+from . import compare, device_state, errors
 
 # Stands for an argument that names the device under test.
 THE_DEVICE = "<device>"
@@ -127,6 +126,16 @@ def _paths(result: Any, expression: str) -> list[str]:
     return [path for i, item in enumerate(result) for path in _paths(item, f"{expression}[{i}]")]
 
 
+class DeviceFailureError(FaultError):
+    """Ends a case whose call the device failed in."""
+
+    def __init__(self, call: Call, failure: Exception, code: str) -> None:
+        self.call, self.is_assert = call, errors.DEVICE_ASSERT in str(failure)
+        code = "\n".join([code, *device_state.settling_code()])
+        any_input = bool(errors.NO_CODE_FOR_DEVICE.search(str(failure)))
+        super().__init__("crash", f"fails with {summary(failure)}", code, any_input=any_input)
+
+
 class Call(NamedTuple):
     """An op with every argument that is passed to it, by name, in the schema's order."""
 
@@ -194,15 +203,13 @@ class Call(NamedTuple):
         positional, named = self._split(values)
         code = self.code(device)
         send(Journal(code, device, choice=choice))
-        torch.default_generator.manual_seed(0)
+        device_state.seed(device)
         try:
             returned = find_op(self.name)(*positional, **named)
-            synchronise(device)
+            device_state.settle(device)
         except Exception as error:
-            if errors.is_device_failure(error):
-                any_input = bool(errors.NO_CODE_FOR_DEVICE.search(str(error)))
-                text = f"fails with {summary(error)}"
-                raise FaultError("crash", text, code, any_input=any_input) from error
+            if failure := device_state.failure_behind(error, device):
+                raise DeviceFailureError(self, failure, code) from error
             raise RefusedError(summary(error)) from error
         return self._result(code, returned, values)
 

@@ -97,6 +97,16 @@ def difference(got: Any, want: Any, tolerance: float, *, dtypes: bool = True) ->
     return f"differs in {count} ({ours}{where}, expected {theirs})"
 
 
+def is_reordering(got: Any, want: Any, tolerance: float) -> bool:
+    """Whether `got` differs from `want` in the order of its elements alone."""
+    if not (is_dense(got) and is_dense(want) and difference(got, want, tolerance)):
+        return False
+    if got.is_complex():
+        return False
+    ours, theirs = (widen(tensor).flatten().sort().values for tensor in (got, want))
+    return not difference(ours, theirs, tolerance)
+
+
 def outcome(*references: Any) -> Compared | NotExercised:
     """How a case ends that found no difference from these. An object has nothing to compare."""
     if any(is_dense(_boxed(item)) for item in references):

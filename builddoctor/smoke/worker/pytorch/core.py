@@ -10,8 +10,7 @@ from ..core_cases import BAD_INDEX, COMPILED, KERNELS, REFUSALS, Kernel, Refusal
 from ..messages import CoreCase, Journal
 from ..outcomes import NotExercised, Outcome, Refused
 from ..protocol import Channel, FaultError, handles, send, summary
-from . import compare, errors
-from .hardware import synchronise
+from . import compare, device_state
 
 BY_NAME: dict[str, Any] = {case[0]: case for case in (*KERNELS, *COMPILED, *REFUSALS, *BAD_INDEX)}
 
@@ -44,12 +43,12 @@ def _kernel(case: Kernel, dtype: str, device: str, elements: int) -> Outcome:
     scope = {"torch": torch}
     try:
         exec(code, scope)
-        synchronise(device)
+        device_state.settle(device)
         got, want = compare.flatten(scope["got"]), compare.flatten(scope["want"])
         got = [item if item.is_meta else item.cpu() for item in got]
     except Exception as error:
-        if errors.is_device_failure(error):
-            raise FaultError("device", f"fails with {summary(error)}", code) from error
+        if failure := device_state.failure_behind(error, device):
+            raise FaultError("device", f"fails with {summary(failure)}", code) from error
         return Refused(summary(error))
     tolerance = compare.TOLERANCES[getattr(torch, dtype)]
     tolerance = tolerance if case.tolerance is None else case.tolerance
@@ -73,9 +72,9 @@ def _refusal(case: Refusal, device: str, count: int) -> Outcome:
     send(Journal(code=code))
     try:
         exec(code, {"torch": torch})
-        synchronise(device)
+        device_state.settle(device)
     except Exception as error:
-        errors.is_device_failure(error)
+        device_state.pending_failure(device)  # a bad index is a "CUDA error" that does not stick
         return Refused(summary(error))
     if case.must_raise:
         Channel.must_restart = True  # it may have left another device current

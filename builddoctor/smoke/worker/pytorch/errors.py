@@ -8,10 +8,12 @@ from ..protocol import Channel
 
 # The device itself reported a failure.
 DEVICE_FAILURE = re.compile(
-    r"(?:CUDA|HIP|CUDA driver|cuFFT) error|CU(?:BLAS|DNN|SOLVER|SPARSE)_STATUS_(?!NOT_SUPP|BAD_PAR)"
-    r"|HIPBLAS_STATUS_(?!NOT_SUPP)|miopenStatus|(?:UR_RESULT|PI)_ERROR_|device-side assert"
-    r"|command buffer exited with error"
+    r"(?:CUDA|HIP|CUDA driver|cuFFT) error|(?:CU|HIP)(?:BLAS|DNN|SOLVER|SPARSE)_STATUS_"
+    r"|miopenStatus|(?:UR_RESULT|PI)_ERROR_|device-side assert|command buffer exited with error"
 )
+# torch heads these with "CUDA error" too, though the library only declined the arguments.
+DECLINED = re.compile(r"_STATUS_(?:NOT_SUPPORTED|BAD_PARAM)|miopenStatusNotImplemented")
+DEVICE_ASSERT = "device-side assert"
 NO_CODE_FOR_DEVICE = re.compile(r"no kernel image|invalid device function|NoBinaryForGpu")
 OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|OUT_OF_\w+_MEMORY|can't allocate", re.I)
 # A kernel reached for memory that the tensor does not have, or for code that its backend lacks.
@@ -22,7 +24,8 @@ WRONG_BACKEND = re.compile(
 
 def is_device_failure(error: BaseException) -> bool:
     """Whether the device failed. That sticks, so the worker is then replaced."""
-    if OUT_OF_MEMORY.search(str(error)) or not DEVICE_FAILURE.search(str(error)):
+    text = str(error)
+    if OUT_OF_MEMORY.search(text) or DECLINED.search(text) or not DEVICE_FAILURE.search(text):
         return False
     Channel.must_restart = True
     return True

@@ -39,17 +39,6 @@ def inventory(_: ListDevices) -> Inventory:
     return Inventory(version, tuple(devices), absent, backend, TRACKER.backend_member, code)
 
 
-def synchronise(device: str) -> None:
-    """Wait for the device, so that an error surfaces in the case that caused it."""
-    kind = device.partition(":")[0]
-    wait = getattr(getattr(torch, kind, None), "synchronize", None)
-    if kind in ("cuda", "xpu"):
-        getattr(torch, kind).synchronize(device)
-    elif kind not in ("cpu", "meta") and wait:
-        with contextlib.suppress(NotImplementedError):
-            wait()
-
-
 def _maybe(question: Callable[[], Any]) -> Any:
     """The answer, or None from a torch or a driver that has none."""
     try:

@@ -11,8 +11,7 @@ import torch
 from ..messages import Journal, ListOpInfo, OpInfoCase
 from ..outcomes import NotExercised, Outcome, Refused
 from ..protocol import FaultError, NotExercisedError, handles, send, summary
-from . import compare, errors
-from .hardware import synchronise
+from . import compare, device_state
 
 SAMPLES_EACH = 3
 TOLERANCE = 2e-3
@@ -55,7 +54,7 @@ def _run(op: Any, sample: Any, device: str) -> list[Any]:
     )
     keywords = {key: device if key == "device" else value for key, value in keywords.items()}
     result = compare.flatten(op(first, *rest, **keywords))
-    synchronise(device)
+    device_state.settle(device)
     return [item.cpu() if compare.is_dense(item) else item for item in result]
 
 
@@ -82,8 +81,8 @@ def samples(request: OpInfoCase) -> Outcome:
             state = torch.get_rng_state()
             want = got if device == "cpu" else _run(op, sample, "cpu")
         except Exception as error:
-            if errors.is_device_failure(error):
-                raise FaultError("device", f"fails with {summary(error)}", code) from error
+            if failure := device_state.failure_behind(error, device):
+                raise FaultError("device", f"fails with {summary(failure)}", code) from error
             outcome = Refused(summary(error))
             continue
         ran = True

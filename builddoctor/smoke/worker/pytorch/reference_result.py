@@ -10,10 +10,10 @@ import torch
 
 from ..outcomes import Aspect, Outcome
 from ..protocol import FaultError
-from . import compare
+from . import compare, device_state
 from .calls import Call, Result
 
-# Another kernel may sum in another order, or use TF32.
+# Another kernel may sum in another order.
 LEAST_TOLERANCE = 2e-3
 
 
@@ -72,8 +72,9 @@ class ReferenceResult:
                 marked.outputs[index].detach().zero_()
 
     def _drew_random_numbers(self) -> bool:
-        seeded = torch.Generator().manual_seed(0).get_state()
-        return not torch.equal(torch.get_rng_state(), seeded)
+        after = device_state.random_state(self.device)
+        device_state.seed(self.device)
+        return after != device_state.random_state(self.device)
 
     def _after_scrubbing(self) -> list[Any]:
         """Run again on memory that, if the allocator reuses it, holds no marks."""
@@ -132,6 +133,25 @@ class ReferenceResult:
                 raise self.fault(aspect, told, index, result, check, doubtful=doubtful)
         pairs = zip(self.outputs, self.stable)
         return compare.outcome(*(want for want, is_stable in pairs if is_stable))
+
+    def require_same_on(self, device: ReferenceResult) -> Outcome:
+        """Compare another device's result with this one, as far as that device repeats it."""
+        text, outputs = "disagrees with cpu: {}", list(device.result.outputs)
+        is_steady = True
+        for index, (got, want) in enumerate(zip(device.outputs, self.outputs)):
+            if not self.stable[index] or compare.form_difference(got, want):
+                continue
+            # Atomics hand out places in any order. What is unwritten is a fault of its own.
+            may_be_reordered = not (device.stable[index] and compare.is_inexact(got))
+            if any(device.unwritten[index : index + 1]):
+                outputs[index] = want
+            elif may_be_reordered and compare.is_reordering(got, want, self.tolerance(want)):
+                outputs[index] = got if device.stable[index] else want
+                is_steady = False
+            elif not device.stable[index]:
+                is_steady = False
+        result = device.result._replace(outputs=outputs)
+        return self.require_same(result, "result", text, doubtful=not is_steady)
 
 
 def close_enough(tolerance: float, check_dtype: bool = False) -> str:

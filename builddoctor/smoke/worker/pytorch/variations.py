@@ -10,10 +10,10 @@ from typing import Any
 import torch
 
 from ..messages import ListVariations, OpCase, Sample, Variation
-from ..outcomes import Aspect, NotExercised, Outcome
+from ..outcomes import Aspect, NotExercised, Outcome, Refused
 from ..protocol import FaultError, RefusedError, handles
 from . import compare, errors, out_arguments, sharding
-from .calls import Call, Input, inputs_in, is_written, variable
+from .calls import Call, DeviceFailureError, Input, inputs_in, is_written, variable
 from .guessing import is_out, space_of
 from .reference_result import ReferenceResult, close_enough
 
@@ -55,6 +55,10 @@ def plan(request: ListVariations) -> tuple[Variation, ...]:
         return (Variation("plain"),)
     cases = [Variation("plain"), Variation("mutation"), Variation("uninitialised")]
     cases += [Variation("device")] if request.device != "cpu" == request.sample.home else []
+    if request.device != "cpu" and torch._C._dispatch_has_kernel_for_dispatch_key(
+        call.name, "Meta"
+    ):
+        cases.append(Variation("placement"))
     others = (dtype for dtype in DTYPES if getattr(torch, dtype) != _main_dtype(call))
     cases += (Variation("dtype", "", dtype) for dtype in others)
     for name, value in call.arguments.items():
@@ -65,6 +69,27 @@ def plan(request: ListVariations) -> tuple[Variation, ...]:
 
 @handles(OpCase)
 def run(case: OpCase) -> Outcome:
+    try:
+        return _run(case)
+    except DeviceFailureError as failure:
+        # A kernel has no other way to refuse the values that it is given.
+        if failure.is_assert and not _is_valid(failure.call, case):
+            return Refused(f"it {failure.outcome.text}")
+        raise
+
+
+def _is_valid(call: Call, case: OpCase) -> bool:
+    """Whether the call holds the values that were recorded, or the CPU accepts it."""
+    if case.sample and case.sample.file and case.variation.kind not in ("dtype", "empty", "out"):
+        return True
+    try:
+        call.run("cpu")
+    except RefusedError:
+        return False
+    return True
+
+
+def _run(case: OpCase) -> Outcome:
     op, sample, device, varied = case.op, case.sample, case.device, case.variation
     if sample is None:
         return _meta_without_sample(case)
@@ -75,9 +100,8 @@ def run(case: OpCase) -> Outcome:
         return NO_REFERENCE
     base = _reference(op, sample, "cpu" if varied.kind == "device" else device)
     checks: dict[str, Callable[[], Outcome]] = {
-        "device": lambda: base.require_same(
-            base.call.run(device), "result", "disagrees with cpu: {}"
-        ),
+        "device": lambda: base.require_same_on(_reference(op, sample, device)),
+        "placement": lambda: _placement(base),
         "mutation": lambda: _mutation(base),
         "uninitialised": lambda: _uninitialised(base),
         "dtype": lambda: _dtype(base, varied.value, on_cpu=sample.home == "cpu"),
@@ -130,6 +154,23 @@ def _meta(call: Call, sample: Sample, universal: bool) -> Outcome:
             check += "(want.shape, want.dtype, want.stride())"
             raise real.fault("result", text, index, result, check)
     return compare.outcome(*filter(compare.is_dense, result.outputs))
+
+
+def _placement(base: ReferenceResult) -> Outcome:
+    """On meta, an output that is meta too stands for one on its input's device."""
+    promised, kind = base.call.run("meta"), base.device.partition(":")[0]
+    compared = []
+    for index, (got, want) in enumerate(zip(base.result.outputs, promised.outputs)):
+        if not (compare.is_dense(got) and compare.is_dense(want)):
+            continue
+        expected = kind if want.is_meta else want.device.type
+        if got.device.type != expected:
+            label, expression = base.result.labels[index]
+            text = f"puts {label} on {got.device.type}, where its fake kernel says {expected}"
+            code = f"{base.result.code}\nassert {expression}.device.type == {expected!r}"
+            raise FaultError("result", text, code, output=label)
+        compared.append(got)
+    return compare.outcome(*compared)
 
 
 def _mutation(base: ReferenceResult) -> Outcome:
