@@ -35,6 +35,13 @@ def lowest(session):
 
 
 @nox.session
+def gpu(session):
+    """CUDA fixtures: compiled where nvcc is, and run where a GPU is. Downloads torch for CUDA."""
+    session.install("-e", ".[test]", "torch", "numpy")
+    session.run("pytest", "tests/gpu", "-m", "gpu", *session.posargs)
+
+
+@nox.session
 def corpus(session):
     """Compare the findings on pinned real wheels with those expected. -- --update records them."""
     session.install("-e", ".")

@@ -63,6 +63,8 @@ class Result(NamedTuple):
     # For each output: what a message calls it, and an expression for it in the reproducer.
     labels: list[tuple[str, str]]
     arguments: dict[str, Any]
+    call: Call
+    device: str
 
 
 def find_op(name: str) -> Any:
@@ -211,9 +213,9 @@ class Call(NamedTuple):
             if failure := device_state.failure_behind(error, device):
                 raise DeviceFailureError(self, failure, code) from error
             raise RefusedError(summary(error)) from error
-        return self._result(code, returned, values)
+        return self._result(code, returned, values, device)
 
-    def _result(self, code: str, returned: Any, values: dict[str, Any]) -> Result:
+    def _result(self, code: str, returned: Any, values: dict[str, Any], device: str) -> Result:
         outputs, labels = [], []
         if self.schema.returns:
             outputs = compare.flatten(returned)
@@ -223,4 +225,4 @@ class Call(NamedTuple):
             outputs += compare.flatten(value)
             paths = _paths(value, variable(argument.name))
             labels += [(f"`{argument.name}`", path) for path in paths]
-        return Result(code, outputs, labels, values)
+        return Result(code, outputs, labels, values, self, device)

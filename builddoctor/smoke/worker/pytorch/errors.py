@@ -13,7 +13,8 @@ DEVICE_FAILURE = re.compile(
 )
 # torch heads these with "CUDA error" too, though the library only declined the arguments.
 DECLINED = re.compile(r"_STATUS_(?:NOT_SUPPORTED|BAD_PARAM)|miopenStatusNotImplemented")
-DEVICE_ASSERT = "device-side assert"
+# Every CUDA error ends with advice on "device-side assertions".
+DEVICE_ASSERT = "device-side assert triggered"
 NO_CODE_FOR_DEVICE = re.compile(r"no kernel image|invalid device function|NoBinaryForGpu")
 OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|OUT_OF_\w+_MEMORY|can't allocate", re.I)
 # A kernel reached for memory that the tensor does not have, or for code that its backend lacks.

@@ -61,7 +61,10 @@ def _run(op: Any, sample: Any, device: str) -> list[Any]:
 def _is_comparable(op: Any) -> bool:
     """OpInfo marks the ops whose results may rightly differ from device to device."""
     exempt = any(getattr(item, "test_name", "") == "test_compare_cpu" for item in op.decorators)
-    return not (exempt or op.has_nondeterministic_output)
+    # Such a wrapper marks a random op, and hides its draws by restoring the generator.
+    code = getattr(op.op, "__code__", None)
+    exempt = exempt or "wrapper_set_seed" in getattr(code, "co_names", ())
+    return not (exempt or getattr(op, "has_nondeterministic_output", False))
 
 
 @handles(OpInfoCase)

@@ -15,6 +15,7 @@ from .calls import Call, Result
 
 # Another kernel may sum in another order.
 LEAST_TOLERANCE = 2e-3
+REPEATS = 200
 
 
 @contextlib.contextmanager
@@ -126,6 +127,11 @@ class ReferenceResult:
                 how = compare.difference(got, want, tolerance)
             else:
                 how = compare.form_difference(got, want) if self.has_fixed_shapes else None
+            if how and result.device != "cpu" and compare.is_reordering(got, want, tolerance):
+                if _changes_order(result, index) or _changes_order(self.result, index):
+                    continue
+                # Few blocks can take the same turns every time, and other turns after a copy.
+                doubtful = doubtful or (got.dim() == 1 and not compare.is_inexact(got))
             if how:
                 # A plain integer may describe the input, as a stride or a device index does.
                 doubtful = doubtful or isinstance(want, int)
@@ -135,23 +141,30 @@ class ReferenceResult:
         return compare.outcome(*(want for want, is_stable in pairs if is_stable))
 
     def require_same_on(self, device: ReferenceResult) -> Outcome:
-        """Compare another device's result with this one, as far as that device repeats it."""
-        text, outputs = "disagrees with cpu: {}", list(device.result.outputs)
-        is_steady = True
-        for index, (got, want) in enumerate(zip(device.outputs, self.outputs)):
-            if not self.stable[index] or compare.form_difference(got, want):
-                continue
-            # Atomics hand out places in any order. What is unwritten is a fault of its own.
-            may_be_reordered = not (device.stable[index] and compare.is_inexact(got))
-            if any(device.unwritten[index : index + 1]):
+        """Compare another device's result with this one."""
+        outputs = list(device.result.outputs)
+        for index, want in enumerate(self.outputs[: len(device.unwritten)]):
+            if device.unwritten[index]:  # a fault of its own
                 outputs[index] = want
-            elif may_be_reordered and compare.is_reordering(got, want, self.tolerance(want)):
-                outputs[index] = got if device.stable[index] else want
-                is_steady = False
-            elif not device.stable[index]:
-                is_steady = False
+        pairs = zip(self.stable, device.stable, device.unwritten)
+        varies = any(ours and not (theirs or unwritten) for ours, theirs, unwritten in pairs)
         result = device.result._replace(outputs=outputs)
-        return self.require_same(result, "result", text, doubtful=not is_steady)
+        return self.require_same(result, "result", "disagrees with cpu: {}", doubtful=varies)
+
+    @property
+    def does_nothing(self) -> bool:
+        """Whether it returns nothing, and leaves as they were the arguments that it is to write."""
+        if self.call.schema.returns or not self.outputs:
+            return False
+        before = self.call.build(self.device)
+        pairs = zip(*(compare.flatten(list(x.values())) for x in (self.result.arguments, before)))
+        return not any(compare.difference(new, old, 0) for new, old in pairs)
+
+
+def _changes_order(result: Result, index: int) -> bool:
+    """Whether an output differs from run to run, as where atomics hand out its places."""
+    runs = (result.call.run(result.device) for _ in range(REPEATS * (result.device != "cpu")))
+    return any(compare.difference(x.outputs[index], result.outputs[index], 0) for x in runs)
 
 
 def close_enough(tolerance: float, check_dtype: bool = False) -> str:

@@ -99,6 +99,9 @@ def _run(case: OpCase) -> Outcome:
         _plain(call_for(op, sample), device, case.universal, is_valid=sample.home == "cpu")
         return NO_REFERENCE
     base = _reference(op, sample, "cpu" if varied.kind == "device" else device)
+    # A launch that fails in a statically linked runtime shows only so.
+    if base.device != "cpu" and varied.kind != "empty" and base.does_nothing:
+        return NotExercised("it changes none of the arguments that it is to write")
     checks: dict[str, Callable[[], Outcome]] = {
         "device": lambda: base.require_same_on(_reference(op, sample, device)),
         "placement": lambda: _placement(base),
