@@ -92,6 +92,8 @@ class Artifact:
     omissions: list[Omission] = field(default_factory=list)
     # A directory such as dist/, whose wheels are artifacts of their own.
     holds_distributions: bool = False
+    # A conda package, whose requirements install into the same directories.
+    shares_prefix: bool = False
     scan: Callable[[bool], None] | None = None
 
     def wait(self, *, sources_only: bool = False) -> None:
@@ -137,14 +139,6 @@ class Artifact:
         with contextlib.suppress(configparser.Error):
             groups.read_string(member.read_or_empty().decode(errors="replace") if member else "")
         return groups
-
-    @cached_property
-    def commands(self) -> set[str]:
-        """The commands that it installs which are not themselves binaries, in lower case."""
-        places = (self.scheme_path(item) for item in self.members.values() if not item.binaries)
-        groups = filter(self.entry_points.has_section, ("console_scripts", "gui_scripts"))
-        scripts = {name for group in groups for name in self.entry_points[group]}
-        return scripts | {path.lower() for scheme, path in places if scheme == "scripts"}
 
     def scheme_path(self, member: Member) -> tuple[str, str]:
         """Where a member installs: `site`, `scripts`, `data` or `headers`, and its path there."""

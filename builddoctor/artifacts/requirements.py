@@ -33,9 +33,10 @@ def python_version(tags: Tags | None) -> tuple[int, int]:
     return oldest or DEFAULT_PYTHON
 
 
-def marker_environment(tags: Tags | None) -> dict[str, str]:
+def marker_environment(tags: Tags | None, place: tuple[str, str] | None = None) -> dict[str, str]:
+    """The markers on a system and an architecture; by default, the last that the tags name."""
     platform = tags.platforms[-1] if tags and tags.platforms else None
-    os, arch = (platform.os, platform.archs[-1]) if platform else ("linux", "x86_64")
+    os, arch = place or ((platform.os, platform.archs[-1]) if platform else ("linux", "x86_64"))
     version = "{}.{}".format(*python_version(tags))
     row = architectures.named(arch)
     machines = {"macos": row.vendor_name, "windows": row.windows_machine}
@@ -78,13 +79,8 @@ def _holds(requirement: Requirement, environment: dict[str, str]) -> bool:
 
 
 def outstanding(artifact: Artifact, companions: Sequence[Artifact]) -> frozenset[str]:
-    """The distributions that may be installed with it, but that nobody has supplied.
-
-    Its own extras count: a library for an optional feature is expected, not missing.
-    """
-    declared = artifact.metadata.requirements if artifact.metadata else ()
-    wanted = [*applicable(artifact, artifact.tags)]
-    wanted += [item for item in declared if item.marker and "extra" in str(item.marker)]
+    """The distributions that installing it brings, but that nobody has supplied."""
+    wanted = applicable(artifact, artifact.tags)
     for companion in companions:
         asked = [item for item in wanted if canonicalize_name(item.name) == companion.project]
         wanted += applicable(companion, artifact.tags, {x for item in asked for x in item.extras})

@@ -11,6 +11,7 @@ from builddoctor.model.lazy_regex import lazy
 
 # In place of a version: a Mach-O import of a weak definition, which any loaded image may supply.
 ANY_IMAGE = "<weak definition>"
+CREATES_MODULE = frozenset(("PyModule_Create2", "PyModuleDef_Init"))
 INITIALISER = lazy(r"(?s)(?:PyInitU?|PyModExportU?|HPyInit|_cffi_pypyinit)_(.*)")
 
 
@@ -147,10 +148,20 @@ class Binary:
 
     # PE: a .NET assembly, which runs whatever its header's machine.
     managed: bool = False
+    # The LOAD_LIBRARY_SEARCH flags under which its imports are sought, if it sets any.
+    dependent_load_flags: int = 0
 
     @property
     def needed_names(self) -> list[str]:
         return [need.name for need in self.needs]
+
+    @property
+    def is_for_ios(self) -> bool:
+        return self.os_name in ("ios", "ios-simulator")
+
+    @property
+    def creates_module(self) -> bool:
+        return any(not CREATES_MODULE.isdisjoint(group.names.all) for group in self.imports)
 
     @property
     def search_path(self) -> tuple[str, ...]:

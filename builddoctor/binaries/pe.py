@@ -16,7 +16,7 @@ from builddoctor.model.errors import DamagedError
 
 ARCHS = {0x14C: "i686", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C4: "armv7l"}
 IMAGE_FILE_DLL, PE32_PLUS = 0x2000, 0x20B
-EXPORTS, IMPORTS, DELAY_IMPORTS, CLR = 0, 1, 13, 14
+EXPORTS, IMPORTS, LOAD_CONFIGURATION, DELAY_IMPORTS, CLR = 0, 1, 10, 13, 14
 SECTION_BYTES, SYMBOL_BYTES, FILE_ALIGNMENT = 40, 18, 512
 # Names can lie in another section than their table, so every small section is kept too.
 SMALL_SECTION_BYTES = 4 << 20
@@ -124,8 +124,19 @@ def parse(file: BoundedReader) -> tuple[Binary, ...]:
         python_modules=python_modules(exports),
         gpu_code=code_in(layout.contents),
         managed=CLR in layout.directories,
+        dependent_load_flags=_dependent_load_flags(layout),
     )
     return (binary,)
+
+
+def _dependent_load_flags(layout: Layout) -> int:
+    address, what = layout.directories.get(LOAD_CONFIGURATION, 0), "its load configuration"
+    # A packer may leave it in a section that is filled only at run time.
+    if not any(address and 0 <= address - x.address < x.size for x in layout.sections):
+        return 0
+    start, field = layout.offset(address, what), 78 if layout.bits == 64 else 54
+    (size,) = layout.file.unpack("<I", start, what)
+    return int(layout.file.unpack("<H", start + field, what)[0]) if size > field else 0
 
 
 def all_definitions(file: BoundedReader, arch: str) -> Iterator[str]:

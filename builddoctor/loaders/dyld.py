@@ -10,6 +10,8 @@ from builddoctor.loaders.site import File
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms.systems import APPLE_DIRECTORIES
 
+# What is built with it may repeat neither an LC_RPATH nor a library.
+FIRST_STRICT_SDK = (26, 0)
 # An LC_RPATH of /usr/lib reaches these, and not whatever else the binary needs.
 APPLE_LIBRARY = lazy(
     r"@rpath/(?:lib(?:swift|System|objc|c\+\+|z\.|bz2|iconv|xml2|sqlite3|curl|ncurses)|.*\.framework/)"

@@ -1,4 +1,4 @@
-"""glibc's ld.so, which Android's linker resembles closely enough."""
+"""glibc's ld.so."""
 
 from collections.abc import Iterator
 

@@ -113,8 +113,16 @@ class Loader(abc.ABC):
         """Reorder after `added` images have joined the queue. The default is breadth first."""
         return
 
+    def file_name(self, name: str) -> str:
+        """The name of the file that a need is for."""
+        return name.rpartition("/")[2]
+
     def key(self, name: str) -> str:
         return name
+
+    def image_named(self, name: str) -> Image | None:
+        """The image that would meet a later need for `name`, with no search."""
+        return self._names.get(self.key(name))
 
     def answers_to(self, file: File, name: str) -> bool:
         """Whether loading `file` by its path beforehand would meet a need for `name`."""
@@ -147,7 +155,7 @@ class Loader(abc.ABC):
     def _resolve(self, image: Image, need: Need) -> Edge:
         if self.precedes_search(need.name):
             return Edge(image, need, Status.SYSTEM)
-        if loaded := self._names.get(self.key(need.name)):
+        if loaded := self.image_named(need.name):
             return Edge(image, need, Status.FOUND, loaded.file, loaded, reused=True)
         outcome, searched = self._search(image, need)
         if outcome is None:

@@ -22,7 +22,7 @@ class Musl(Loader):
 
     def places(self, image: Image, name: str) -> Iterator[Place]:
         if "/" in name:
-            yield Place(name, name if name.startswith("/") and self.site.is_inside(name) else None)
+            yield Place(name, name if self.site.follows(name) else None)
             return
         for holder in ancestry(image):
             entries = holder.binary.search_path

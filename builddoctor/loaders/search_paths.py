@@ -36,8 +36,7 @@ def directories(site: Site, image: Image, entries: Iterable[str]) -> Iterator[Pl
         if path := expand(entry, image.file, image.binary):
             yield Place(site.show(path), path)
         else:
-            inside = entry.startswith("/") and site.is_inside(entry)
-            yield Place(entry or "the working directory", entry if inside else None)
+            yield Place(entry or "the working directory", entry if site.follows(entry) else None)
 
 
 def below(places: Iterable[Place], name: str) -> Iterator[Place]:

@@ -4,7 +4,7 @@ import itertools
 import os
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from builddoctor.model.lazy_regex import lazy
 PREFIX = "/\0/\0/\0/<prefix>"
 WHEEL_SITE = f"{PREFIX}/lib/python3/site-packages"
 INCLUDE = f"{PREFIX}/include"
+BUILD_SYSTEM_FILES = ("CMakeCache.txt", "build.ninja", "config.status")
 VERSIONED_LIB = lazy(r"(?<=/lib/python3)\.\d+t?(?=/|$)")
 
 
@@ -60,8 +61,9 @@ class Site:
         self._resolved: dict[str, str | None] = {}
         self._shown: dict[str, str] = {}
         self.own = {file.member: file for file in self._place(artifact)}
-        for companion in companions:
-            self._place(companion)
+        self._placed = {artifact: list(self.own.values())}
+        self._placed |= {companion: self._place(companion) for companion in companions}
+        self.build_tree = _build_tree(self.root) if self.on_disk else None
         self._by_real_path = {
             file.member.storage.path: file for file in self.own.values() if self.on_disk
         }
@@ -89,6 +91,18 @@ class Site:
             self._directories.add(directory)
             directory = directory.rpartition("/")[0]
 
+    def files_of(self, artifact: Artifact) -> list[File]:
+        return self._placed[artifact]
+
+    @property
+    def files(self) -> Iterator[File]:
+        return itertools.chain.from_iterable(self._placed.values())
+
+    def below(self, directory: str) -> list[str]:
+        """The paths of the files and directories in a directory, at any depth."""
+        every = itertools.chain(self._files, self._directories)
+        return sorted(path for path in every if path.startswith(f"{directory}/"))
+
     def named(self, name: str) -> list[File]:
         """Every file with this base name in any case, the artifact's own first."""
         return self._named.get(name.rpartition("/")[2].lower(), [])
@@ -103,8 +117,13 @@ class Site:
         self.scanner.scan(file.member for file in files)
 
     def is_inside(self, path: str) -> bool:
-        """Whether an absolute path written in a binary points into the artifact itself."""
-        return self.on_disk and f"{posixpath.normpath(path)}/".startswith(f"{self.root}/")
+        """Whether an absolute path written in a binary points into the artifact or its build."""
+        home = self.build_tree or self.root
+        return self.on_disk and f"{posixpath.normpath(path)}/".startswith(f"{home}/")
+
+    def follows(self, path: str) -> bool:
+        """Whether such a path is looked up. A build tree is for this machine, so all of its are."""
+        return path.startswith("/") and (self.build_tree is not None or self.is_inside(path))
 
     def find(self, path: str, *, fold_case: bool = False) -> File | None:
         parent, _, name = path.rpartition("/")
@@ -194,6 +213,14 @@ def _real(path: str | Path) -> str:
 
 def _root(artifact: Artifact) -> str:
     return _real(artifact.path if artifact.kind is Kind.DIRECTORY else artifact.path.parent)
+
+
+def _build_tree(directory: str) -> str | None:
+    """The directory that a build system has configured, if this one is in it."""
+    for home in (Path(directory), *Path(directory).parents):
+        if any(os.path.exists(home / name) for name in BUILD_SYSTEM_FILES):
+            return home.as_posix()
+    return None
 
 
 def _import_root(artifact: Artifact) -> str:

@@ -14,6 +14,7 @@ class Omitted(enum.StrEnum):
     RULE = "rule"
     PLATFORM = "platform"
     DEPENDENCY = "dependency"
+    DEPENDENCY_FAULT = "dependency-fault"
     DRIVER = "driver"
     EXTERNAL = "external"
     GPU_CODE = "gpu-code"

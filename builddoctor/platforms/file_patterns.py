@@ -14,15 +14,11 @@ EXTENSION_SUFFIX = lazy(
 )
 HASH = "[0-9a-f]{8,32}"
 REPAIR_HASH = lazy(rf"[-.]{HASH}(?=\.|$)")
-# What tells alternative builds of one library apart: a backend and its version.
+# What tells the GPU builds of one library apart: a backend and its version.
 VARIANT = lazy(
     r"(?<![a-z])(?:cpu|cuda|cu|gpu|rocm|hip|xpu|sm|gfx|avx|sse|neon|sve|mpich|openmpi|impi|msmpi"
     r"|generic|no(?:cu|avx|sse)[a-z]*)(?:\d+[a-z]?)?(?![a-z])|(?<=_)\d{2,3}[af](?![a-z])"
 )
-NAMES_A_PLATFORM = lazy(
-    r"(?i)x86|x64|i[36]86|amd64|arm|aarch|ppc|s390|riscv|win|linux|mac|osx|darwin|(?<!\d)(?:32|64)\b"
-)
-PLUGIN_PATH = lazy(r"(?i)plug-?ins?|addons?/|/qml/|providers?[/_]|drivers?/|backends?/")
 TEST_DATA_PATH = lazy(r"(?:^|/)(?:tests?|testdata|test_data|fixtures|samples)/")
 TEST_PROGRAM_PATH = lazy(r"(?i)(?:^|[/_.-])(?:unit)?tests?(?:$|[/_.-])|Test(?:s|\b)")
 
@@ -70,7 +66,8 @@ def extension_name(path: str) -> ExtensionName | None:
 
 
 def is_named_like_binary(name: str) -> bool:
-    return BINARY_SUFFIX.search(name) is not None
+    # macOS leaves a `._` file of attributes beside each file that it copies to another system.
+    return BINARY_SUFFIX.search(name) is not None and "/._" not in f"/{name}"
 
 
 @functools.lru_cache(maxsize=4096)

@@ -7,6 +7,7 @@ from builddoctor.platforms.systems import listed
 from builddoctor.platforms.tags import Tags
 
 PYTHON_DLL = lazy(r"python(?P<major>\d)(?P<minor>\d*)t?(?P<debug>_d)?\.dll|libpypy.*\.dll")
+VERSION_IN_NAME = lazy(r"(?:libpython|/Versions/)(\d)\.(\d+)")
 LIBPYTHON = lazy(r"(?:^|/)libpython\d[\w.]*\.(?:so[.\d]*|dylib)$|/Python3?T?\.framework/")
 PYTHON_SYMBOL = lazy(r"_*(?:Py(?!Init_)[A-Z_]|HPy)")
 
@@ -28,9 +29,18 @@ def ships_with_python(dll: str, tags: Tags | None) -> bool:
     if match := PYTHON_DLL.fullmatch(name):
         named = (int(match["major"]), int(match["minor"])) if match["minor"] else None
         return not match["debug"] and (None in (named, version) or named == version)
+    if name == "python-native.dll":
+        return tags is None or any(item.startswith("graalpy") for item in tags.interpreters)
     if name == "vcruntime140_1.dll":
         return version is None or version >= (3, 9)
     return name == "vcruntime140.dll"
+
+
+def is_of_another_python(libpython: str, tags: Tags | None) -> bool:
+    """Whether some Python that the tags admit is not of the version in a library's name."""
+    named = VERSION_IN_NAME.search(libpython)
+    is_promised = exact_python(tags) or is_stable_abi(tags)
+    return bool(named and is_promised and (int(named[1]), int(named[2])) != exact_python(tags))
 
 
 @functools.cache

@@ -52,6 +52,8 @@ def policies(libc: str) -> tuple[Policy, ...]:
 def policy_for(libc: str, version: tuple[int, ...] | None) -> Policy:
     """A tag's policy; between two, the newer, so that only what is surely absent is refused."""
     known = policies(libc)
+    if libc == "bionic" and version:  # a policy stands for the level that added its libraries
+        return next((item for item in reversed(known) if item.version <= version), known[0])
     return next((item for item in known if version and item.version >= version), known[-1])
 
 

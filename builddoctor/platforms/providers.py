@@ -11,7 +11,8 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from builddoctor.model.lazy_regex import lazy
-from builddoctor.platforms.file_patterns import stem
+from builddoctor.platforms.file_patterns import has_repair_hash, stem
+from builddoctor.platforms.systems import words
 
 
 class Origin(enum.Enum):
@@ -20,7 +21,9 @@ class Origin(enum.Enum):
     # A framework's wheel, and nowhere else. Importing the framework loads them.
     WHEEL = enum.auto()
     DRIVER = enum.auto()
-    # A wheel, or a package that users commonly install.
+    # A vendor's installation or its wheels. It cannot be bundled.
+    TOOLKIT = enum.auto()
+    # It is bundled like any other library, and is here for its symbols or its distributions.
     PACKAGE = enum.auto()
     # Microsoft's Visual C++ Redistributable.
     REDISTRIBUTABLE = enum.auto()
@@ -42,15 +45,12 @@ class Provider:
 
     name: str
     origin: Origin
-    # A pattern for the stems of its libraries, and globs for the distributions that bring them.
+    # The exact stems of its libraries, and globs for the distributions that bring them.
     libraries: str
     distributions: tuple[str, ...] = ()
     # What its own symbols look like. A framework has others besides.
     symbols: str | None = None
-    # It is installed whole, from its vendor, on any operating system.
-    toolkit: bool = False
-    never_bundle: bool = False
-    # A pattern for the stems that only an environment for a GPU has.
+    # A pattern for the stems that only a build for a GPU has.
     gpu_libraries: str = ""
     runtime: GpuRuntime | None = None
     # Where its wheels install, below site-packages.
@@ -74,6 +74,10 @@ class Provider:
     def is_framework(self) -> bool:
         return self.origin is Origin.WHEEL
 
+    @property
+    def can_be_bundled(self) -> bool:
+        return self.origin not in (Origin.WHEEL, Origin.DRIVER, Origin.TOOLKIT)
+
     def brought_by(self, distributions: Iterable[str]) -> list[str]:
         globs = self.distributions
         return sorted(name for name in distributions if any(fnmatchcase(name, g) for g in globs))
@@ -87,15 +91,19 @@ class Provider:
 
 CUDA = Provider(
     "the CUDA libraries",
-    Origin.PACKAGE,
-    r"cu(?:dart|blas|dnn|fft|rand|solver|sparse|pti|file|tensor|dss|dla)\w*|nccl|npp\w*"
-    r"|nv(?:rtc|jpeg|jitlink|toolsext|shmem|vm|fatbin|blas|comp|infer|onnxparser|perf)[\w-]*",
+    Origin.TOOLKIT,
+    """cudart cublas cublaslt cufft cufftw cufftmp curand cusolver cusolvermg cusolvermp cusparse
+    cusparselt cupti cufile cufile_rdma cutensor cutensormg cudss cudla nccl nvblas nvrtc
+    nvrtc-builtins nvjitlink nvfatbin nvvm nvtoolsext nvjpeg nvjpeg2k nvtiff nvimgcodec nvcomp
+    nvperf_host nvperf_target nvshmem_host nvinfer nvinfer_plugin nvinfer_lean nvinfer_dispatch
+    nvonnxparser nvparsers tensorrt_rtx tensorrt_onnxparser_rtx custatevec cutensornet cudensitymat
+    cudnn cudnn_graph cudnn_ops cudnn_cnn cudnn_adv cudnn_heuristic cudnn_engines_precompiled
+    cudnn_engines_runtime_compiled cudnn_ops_infer cudnn_ops_train cudnn_cnn_infer cudnn_cnn_train
+    cudnn_adv_infer cudnn_adv_train nppc nppial nppicc nppidei nppif nppig nppim nppist nppisu
+    nppitc npps""",
     ("nvidia-*", "cuda-*", "tensorrt*", "cutensor*", "torch"),
     r"_*cu(?:da|blas|dnn|fft|rand|solver|sparse|pti|tensor|dss|dla|[A-Z])|p?nccl|npp|_*nv"
     r"|create(?:Infer|Nv)|(?:get|init)\w*Infer|getPlugin|getBuilder|_ZN?K?\d+nv",
-    toolkit=True,
-    never_bundle=True,
-    gpu_libraries=".*",
     runtime=GpuRuntime("CUDA", r"(?:lib)?cudart(?:-\w+)?(?:\.so\.(\d+)|64_(\d\d)\d?[-.])", "cuda"),
     install_directory="nvidia",
     metapackages=("cuda-toolkit",),
@@ -103,22 +111,20 @@ CUDA = Provider(
 )
 ROCM = Provider(
     "the ROCm libraries",
-    Origin.PACKAGE,
-    r"amdhip64\w*|amd_(?:comgr|smi)\w*|hsa[\w-]*|hip(?:blas|rtc|sparse|solver|fft|rand)[\w-]*"
-    r"|roc(?:blas|sparse|solver|fft|rand|m[_-]|tx|tracer|profiler|jpeg|decode)[\w-]*|rccl|miopen"
-    r"|migraphx\w*",
+    Origin.TOOLKIT,
+    """amdhip64 amd_comgr amd_smi hsa-runtime64 hsakmt hiprtc hiprtc-builtins hipblas hipblaslt
+    hipsparse hipsparselt hipsolver hipfft hiprand hiptensor rocblas rocsparse rocsolver rocfft
+    rocrand rocm-core rocm_smi64 roctx64 roctracer64 rocprofiler64 rocprofiler-register
+    rocprofiler-sdk rocprofiler-sdk-roctx rocjpeg rocdecode rccl miopen migraphx migraphx_c""",
     ("rocm*", "torch"),
     r"_*hip|roc|rsmi|hsa_|amd|miopen|migraphx|p?nccl|_ZN?K?\d+(?:hip|roc|migraphx)",
-    toolkit=True,
-    never_bundle=True,
-    gpu_libraries=".*",
     runtime=GpuRuntime("ROCm", r"(?:lib)?amdhip64(?:-\w+)?(?:\.so\.(\d+)|_(\d+)[-.])", "hip"),
     metapackages=("rocm",),
 )
 OPENMP = Provider(
     "an OpenMP runtime",
     Origin.PACKAGE,
-    r"gomp|omp|iomp5(?:md)?",
+    "gomp omp iomp5 iomp5md",
     ("intel-openmp", "torch"),
     r"GOMP_|GOACC_|omp_|acc_|_*kmp",
 )
@@ -141,10 +147,11 @@ TORCH_EXPORT_MACROS = {
 TORCH = Provider(
     "torch",
     Origin.WHEEL,
-    r"(?:torch|c10)(?:_(?:cpu|cuda\w*|hip|xpu|python|global_deps))?|shm|caffe2\w*",
+    """torch torch_cpu torch_cuda torch_cuda_cu torch_cuda_cpp torch_cuda_linalg torch_hip torch_xpu
+    torch_python torch_global_deps torch_nvshmem c10 c10_cuda c10_hip c10_xpu shm caffe2 caffe2_gpu
+    caffe2_nvrtc""",
     ("torch",),
     f"{TORCH_CXX_SYMBOLS}|{TORCH_STABLE_SYMBOLS}",
-    never_bundle=True,
     gpu_libraries=r"(?:torch|c10)_(?:cuda|hip|xpu)\w*",
     install_directory="torch",
     loads_globally=(CUDA, ROCM, OPENMP),
@@ -155,92 +162,78 @@ TORCH = Provider(
 )
 ONEAPI = Provider(
     "Intel's oneAPI libraries",
-    Origin.PACKAGE,
-    r"mkl_\w+(?:\.\d)?|sycl\d*|svml\w*|imf|intlc|irng|mmd|ccl|tbb\w*|pti_view"
-    r"|ur_(?:loader|adapter_\w+|win_proxy_loader)",
+    Origin.TOOLKIT,
+    """sycl svml svml_dispmd imf intlc irng mmd ccl pti_view ur_loader ur_win_proxy_loader
+    ur_adapter_level_zero ur_adapter_opencl umf tbb tbbmalloc mkl_rt mkl_core mkl_sycl
+    mkl_intel_lp64 mkl_intel_ilp64 mkl_intel_thread mkl_gnu_thread mkl_tbb_thread mkl_sequential
+    mkl_sycl_blas mkl_sycl_lapack mkl_sycl_dft mkl_sycl_rng mkl_sycl_sparse mkl_sycl_vm
+    mkl_sycl_stats""",
     ("mkl*", "onemkl-*", "intel-*", "dpcpp-*", "oneccl*", "tbb", "torch"),
-    toolkit=True,
-    gpu_libraries=r"sycl\d*|ur_\w+|svml|imf|intlc|irng",
+)
+CANN = Provider(
+    "Huawei's CANN",
+    Origin.TOOLKIT,
+    """ascendcl acl_op_compiler acl_tdt_channel acl_dvpp ge_runner hccl nnopbase opapi ascendalog
+    ascend_dump ascend_protobuf tiling_api msprofiler atb""",
 )
 MPI = Provider(
-    "MPI", Origin.PACKAGE, r"mpi(?:ch|_\w+|cxx|fort)?|msmpi|impi|pmix?|open-\w+", toolkit=True
+    "MPI",
+    Origin.TOOLKIT,
+    """mpi mpi_abi mpi_cxx mpi_mpifh mpi_usempi mpi_usempif08 mpi_usempi_ignore_tkr mpich mpichcxx
+    mpichfort mpicxx mpifort pmpi msmpi impi pmi pmi2 pmix open-pal open-rte""",
 )
-JAVA = Provider("Java", Origin.PACKAGE, "jvm|jawt", toolkit=True)
-FFMPEG = Provider(
-    "FFmpeg",
-    Origin.PACKAGE,
-    r"(?:av(?:codec|format|util|filter|device)|sw(?:scale|resample))(?:-\d+)?",
-    symbols="av|sw[sr]",
-    toolkit=True,
+DRIVERS = Provider(
+    "a device's driver",
+    Origin.DRIVER,
+    """cuda nvcuda nvidia-ml nvml nvcuvid nvidia-encode nvencodeapi nvidia-opticalflow nvofapi nvapi
+    nvoptix nvidia-ptxjitcompiler nvidia-nvvm ze_loader opencl vulkan vulkan-1 ascend_hal drm
+    drm_amdgpu drm_intel egl opengl glx glesv2 glesv1_cm gbm va va-drm va-x11 vdpau ibverbs rdmacm
+    mlx4 mlx5 efa gdrapi wpcap""",
+    symbols=r"cu[A-Z]|cuvid|nv|Nv|ze[A-Zstl]|cl[A-Z]|vk[A-Z]|drm[A-Z]|amdgpu_|e?gl[A-Z]|gbm_"
+    r"|va[A-Z]|_?ibv_|rdma_|mlx\d|efadv_|gdr_",
 )
-CAPTURE = Provider("pcap", Origin.PACKAGE, "w?pcap|packet", toolkit=True)
 CXX_RUNTIME = Provider(
     "the C++ runtime",
     Origin.PACKAGE,
-    r"(?:std)?c\+\+(?:abi|_shared)?",
+    "stdc++ c++ c++abi c++_shared",
     symbols=r"_Z(?:T[VISTCH]|GV|GTt|T[hv]\w+?_)*(?:N?K?S[tabsiod]|N?K?\d+__(?:gnu|cxx)|n[wa]|d[la]"
     r"|P?K?D?[a-z]$)|__(?:cxa|gxx|dynamic_cast|once)",
 )
 ZLIB_SYMBOLS = r"(?:in|de)flate|gz|(?:un)?compress|crc32|adler32|zlib|zError|get_crc_table"
 PROVIDERS = (
-    TORCH,
-    Provider(
-        "a GPU driver",
-        Origin.DRIVER,
-        r"cuda|nvcuda|nvidia-[\w-]+|nvml|nvcuvid|nvapi(?:64)?|nvencodeapi(?:64)?|nvoptix"
-        r"|ze_loader|opencl|vulkan(?:-1)?|drm(?:_\w+)?",
-        symbols=r"cu[A-Z]|cuvid|nv|Nv|ze[A-Zstl]|cl[A-Z]|vk[A-Z]|drm[A-Z]|amdgpu_",
-    ),
-    CUDA,
-    ROCM,
-    OPENMP,
-    ONEAPI,
-    MPI,
-    JAVA,
-    FFMPEG,
-    CAPTURE,
+    *(TORCH, DRIVERS, CUDA, ROCM, ONEAPI, CANN, MPI, OPENMP, CXX_RUNTIME),
+    Provider("Java", Origin.TOOLKIT, "jvm jawt"),
     Provider(
         "a compiler",
         Origin.COMPILER,
-        r"omp140d?\.\w+|stdc\+\+-6|gcc_s_\w+-1|winpthread-1|gomp-1|gfortran-\d|quadmath-0|ssp-0"
-        r"|cygwin1|msys-2\.0",
+        """omp140.x86_64 omp140.i386 omp140.aarch64 omp140d.x86_64 stdc++-6 gcc_s_seh-1 gcc_s_dw2-1
+        gcc_s_sjlj-1 winpthread-1 gomp-1 gfortran-3 gfortran-5 quadmath-0 ssp-0 cygwin1 msys-2""",
     ),
-    Provider(
-        "the Visual C++ runtime",
-        Origin.REDISTRIBUTABLE,
-        r"(?:msvc[pr]|vcomp|concrt|vccorlib|vcamp|vcruntime|mfcm?)\d{2,3}(?:ud?|d|_\w+|d_\w+)?"
-        r"|ucrtbased",
-    ),
-    CXX_RUNTIME,
-    Provider("the unwinder", Origin.PACKAGE, "gcc_s|unwind", (), "_Unwind|unw_|_U"),
+    Provider("the unwinder", Origin.PACKAGE, "gcc_s unwind", (), "_Unwind|unw_|_U"),
     Provider("zlib", Origin.PACKAGE, "z", (), ZLIB_SYMBOLS),
     Provider("expat", Origin.PACKAGE, "expat", (), "XML_"),
     Provider("libcrypt", Origin.PACKAGE, "crypt", (), "x?crypt|encrypt|setkey"),
-    Provider(
-        "a system package",
-        Origin.PACKAGE,
-        r"ssl|crypto|curl|odbc\w*|iodbc|fabric|efa|uc[mpst]"
-        r"|ibverbs|rdmacm|mlx\d|numa|hwloc|gfortran|quadmath|atomic|openblas|blas|lapack"
-        r"|sox|pq|mysqlclient"
-        r"|mariadb|sqlite3|krb5\w*|gssapi\w*|com_err|k5crypto|sasl2|l(?:dap|ber)\S*|bz2|lzma|zstd"
-        r"|ffi|uuid|tinfo|n?cursesw?|readline|edit|xml2|xslt|iconv|intl|udev|usb-1\.0|systemd|dbus-1"
-        r"|asound|pulse[\w-]*|jack|portaudio|sndfile|x(?:cb|kb)[\w-]*|x11[\w-]*|wayland-\w+|gbm"
-        r"|x(?:i|t|au|dmcp|ss|tst|mu|ft|fixes|randr|cursor|inerama|composite|damage|xf86vm|kbfile)"
-        r"|egl|gl|glu|glx|opengl|glesv\d|glut|osmesa|fontconfig|freetype|harfbuzz|cairo[\w-]*"
-        r"|(?:gtk|gdk|gio|gmodule|glib|gobject|gthread|gst|pango|atk)[\w.-]*|cups|nss\w*|nspr4"
-        r"|smime3|pl[cd]s?4|pcsclite|aio|cap|selinux|speechd|brotli\w+|elf|dw"
-        r"|va(?:-\w+)?|keyutils|heif|t(?:cl|k)\d[\d.t]*",
-    ),
 )
+BY_LIBRARY = {name: provider for provider in PROVIDERS for name in provider.libraries.split()}
+VISUAL_CXX = Provider("the Visual C++ runtime", Origin.REDISTRIBUTABLE, "")
+VISUAL_CXX_DLL = lazy(
+    r"(?:(?:msvc[pr]|vcomp|concrt|vccorlib|vcamp|vcruntime|mfcm?)\d{2,3}(?:ud?|d|_\w+|d_\w+)?"
+    r"|ucrtbased)\.dll"
+)
+# A DLL has its version in its name: cudart64_12, nvinfer_10, sycl8.
+DLL_VERSION = lazy(r"(?:32|64)?(?:_\d+)*$|\d{1,2}$")
+# What is in every Python process on macOS beside libSystem: the Objective-C runtime and frameworks.
+APPLE_PROCESS_SYMBOLS = lazy(r"k?(?:CF|SC)[A-Z]|_*objc_|OBJC_|sel_|class_|_*NS[A-Z]")
 FRAMEWORKS = tuple(provider for provider in PROVIDERS if provider.is_framework)
 GPU_RUNTIMES = tuple(provider.runtime for provider in PROVIDERS if provider.runtime)
 BY_DIRECTORY = {item.install_directory: item for item in PROVIDERS if item.install_directory}
 DEBUG_RUNTIME = lazy(r"[a-z]+\d+(?:_\d|_threads)?u?d(?:_\w+)?|ucrtbased")
-# Loaded by many unrelated packages, which all get whichever copy came first.
+# Loaded by many unrelated packages, which all get whichever copy came first. OpenMP runtimes are
+# not among them: a process must have only one.
 COMMON_RUNTIME = lazy(
-    r"lib(?:stdc\+\+|gcc_s|gomp|omp|iomp5|gfortran|quadmath|openblas|ssl|crypto|z|c\+\+|c\+\+abi)"
+    r"lib(?:stdc\+\+|gcc_s|gfortran|quadmath|openblas|ssl|crypto|z|c\+\+|c\+\+abi)"
     r"(?:\.so(?:\.\d+){0,2}|(?:\.\d+)?\.dylib)"
-    r"|(?:(?:msvcp|vcomp|concrt)140\w*|libiomp5md|libstdc\+\+-6|libgcc_s_\w+-1|libgomp-1)\.dll"
+    r"|(?:(?:msvcp|concrt)140\w*|libstdc\+\+-6|libgcc_s_\w+-1)\.dll"
 )
 # How the headers start that projects often include in quotes, as if their own.
 HEADER_PREFIXES = lazy(
@@ -249,17 +242,20 @@ HEADER_PREFIXES = lazy(
 )
 # The word in a distribution's name, where it is not the library's.
 DISTRIBUTION_WORDS = {"cudart": "runtime", "nvtoolsext": "nvtx", "iomp": "openmp"}
-# Common requirements that install no libraries under any other name than their own.
-KNOWN_LAYOUTS = frozenset(
-    ("numpy", "scipy", "pandas", "torch", "packaging", "setuptools", "typing-extensions", "pytest")
-)
 VAGUE_WORDS = {"python", "lib", "libs", "lib64", "core", "bin", "the", "data", "build", "utils"}
 
 
 @functools.lru_cache(maxsize=4096)
 def provider_of(library: str) -> Provider | None:
-    name = stem(library)
-    return next((item for item in PROVIDERS if re.fullmatch(item.libraries, name)), None)
+    """By its exact name. One that a repair tool has changed is no longer the provider's."""
+    leaf, name = library.rpartition("/")[2].lower(), stem(library)
+    if has_repair_hash(library):
+        return None
+    if VISUAL_CXX_DLL.fullmatch(leaf):
+        return VISUAL_CXX
+    unversioned = (name[: x.start()] for x in [DLL_VERSION.search(name)] if x and ".dll" in leaf)
+    numbered = re.sub(r"_\d+$", "", name) if ".dll" in leaf else name
+    return next(filter(None, map(BY_LIBRARY.get, (name, numbered, *unversioned))), None)
 
 
 def origin_of(library: str) -> Origin | None:
@@ -282,8 +278,15 @@ def is_gpu_library(library: str) -> bool:
     return provider is not None and re.fullmatch(provider.gpu_libraries, stem(library)) is not None
 
 
+@functools.cache
+def plain_modules() -> dict[str, str]:
+    """For distributions that are known to lend others no library, each by its import name."""
+    pairs = (word.partition("=") for word in words("plain_distributions"))
+    return {module or name.replace("-", "_"): name for name, _, module in pairs}
+
+
 def resembles(name: str, distribution: str) -> bool:
-    """Whether a library or directory is named after a distribution: libarrow, pyarrow."""
+    """Whether a library is named after a distribution, and so is the first to download for it."""
     ours = {DISTRIBUTION_WORDS.get(word, word) for word in _words(stem(name))}
     return not ours.isdisjoint(_words(distribution))
 

@@ -14,7 +14,7 @@ DYNAMIC_LINKER = lazy(r"ld-linux[\w-]*\.so\.\d|ld(?:64)?\.so\.\d|linux-(?:vdso|g
 MUSL_ITSELF = lazy(r"lib(?:c|m|pthread|rt|dl|util|xnet)\.|ld-musl-")
 GLIBC_ITSELF = lazy(r"lib(?:c|m)\.so\.6|libpthread\.so\.0|libdl\.so\.2|ld-linux")
 APPLE_DIRECTORIES = ("/usr/lib/", "/System/")
-API_SET = lazy(r"(?:api|ext)-[\w-]+\.dll")
+API_SET = lazy(r"(?:api|ext)-(?:ms|onecore)-[\w-]+-l\d+-\d+(?:-\d+)?(?:\.dll)?")
 ANDROID_PAGE = 16384
 # Programs for the second architecture also run where the first is native.
 EMULATED: dict[Format, dict[str, tuple[str, ...]]] = {
@@ -55,6 +55,13 @@ class System(NamedTuple):
         return name in policy_for(self.libc or "glibc", self.version).libraries
 
     @property
+    def symbols(self) -> frozenset[str]:
+        """What its C library exports. glibc's list, which lacks reserved names, serves bionic."""
+        if self.format is Format.MACHO:
+            return words("libsystem")
+        return words("musl" if self.libc == "musl" else "libc")
+
+    @property
     def largest_page(self) -> int:
         return ANDROID_PAGE if self.libc == "bionic" else named(self.arch).largest_page
 
@@ -79,7 +86,7 @@ def promises_for(binary: Binary, tags: Tags | None) -> list[Platform]:
         platform
         for platform in (tags.platforms if tags else ())
         if platform.format is binary.format and binary.arch in platform.archs
-        if binary.os_name in (None, platform.os)
+        if binary.os_name in (None, platform.os_name)
     )
     return sorted(platforms, key=lambda platform: platform.version or (9999, 0))
 

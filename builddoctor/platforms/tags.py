@@ -32,6 +32,11 @@ class Platform(NamedTuple):
     def format(self) -> Format:
         return FORMATS.get(self.os, Format.ELF)
 
+    @property
+    def os_name(self) -> str:
+        """As a Mach-O file names it: dyld tells a device from its simulator."""
+        return "ios-simulator" if self.tag.endswith("simulator") else self.os
+
 
 def parse_platform(tag: str) -> Platform | None:
     """What a platform tag promises; None for `any`, and for unknown systems."""
@@ -43,7 +48,9 @@ def parse_platform(tag: str) -> Platform | None:
     if family == "linux":
         return Platform(tag, "linux", _archs(rest))
     if family == "android":
-        return Platform(tag, "android", _archs(rest.partition("_")[2]), "bionic")
+        level, _, arch = rest.partition("_")
+        version = (int(level), 0) if re.fullmatch(r"\d{1,4}", level) else None
+        return Platform(tag, "android", _archs(arch), "bionic", version)
     if not (match := re.fullmatch(r"(\d{1,4})_(\d{1,4})_(.+?)(?:_iphone\w+)?", rest)):
         return None
     version, archs = (int(match[1]), int(match[2])), _archs(match[3])

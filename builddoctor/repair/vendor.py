@@ -57,7 +57,7 @@ def plan_vendoring(loaded: Simulation) -> Vendoring | None:
     for _, edge in loaded.links:
         name = edge.need.name.rpartition("/")[2]
         provider = providers.provider_of(name)
-        if edge.status is Status.MISSING and not (provider and provider.never_bundle):
+        if edge.status is Status.MISSING and (provider is None or provider.can_be_bundled):
             bundled.add(name)
         elif edge.status is not Status.SYSTEM and not (
             edge.status in (Status.FOUND, Status.UNREACHABLE)

@@ -9,7 +9,8 @@ from posixpath import basename
 
 from packaging.utils import canonicalize_name
 
-from builddoctor.analysis.loading.simulation import Entry, Simulation
+from builddoctor.analysis.loading.entries import Entry
+from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Format
 from builddoctor.platforms import providers, systems
@@ -25,6 +26,8 @@ REGISTERS = re.compile(
     rb"\bregister_(?:sharding|op_strategy|single_dim_(?:op_)?strategy|prop_rule|fake|kernel)\("
     rb"|\b(?:custom_op|triton_op|impl_abstract|library\.(?:Library|define|impl))\("
 )
+# No wheel can hold these, so users find them as the caller does.
+HOSTS_OWN = (providers.Origin.DRIVER, providers.Origin.TOOLKIT)
 LIBRARY_NAME = re.compile(rb"""["']lib([\w+-]+)""")
 
 
@@ -75,7 +78,7 @@ class WheelIndex:
         is_wanted = library in self._needed or (
             stem(library) in self._named_libraries and not origin
         )
-        is_hosts = library.startswith("libpython") or origin is providers.Origin.DRIVER
+        is_hosts = library.startswith("libpython") or origin in HOSTS_OWN
         return self.model.shipped(library) or (
             is_wanted and not is_hosts and not self.is_promised(library)
         )
@@ -147,7 +150,7 @@ class WheelIndex:
     @cached_property
     def _sources(self) -> dict[str, bytes]:
         return {
-            path: self.model.code.text(item)
+            path: self.model.sources.text(item)
             for path, item in self.site.items()
             if path.endswith(".py")
         }

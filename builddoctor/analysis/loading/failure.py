@@ -4,8 +4,7 @@ import enum
 from collections.abc import Collection
 from typing import NamedTuple
 
-from builddoctor.analysis.loading.entries import Role
-from builddoctor.analysis.loading.simulation import Entry
+from builddoctor.analysis.loading.entries import Entry, Role
 from builddoctor.artifacts.model import Member
 from builddoctor.loaders.loader import Edge, Status
 from builddoctor.system.processes import Death

@@ -1,18 +1,20 @@
-"""Why a library that the loader's search does not find may be there all the same."""
+"""Where a library that the loader's search does not find could come from."""
 
 import functools
+import posixpath
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from builddoctor.analysis.loading.preloading import Preloading
-from builddoctor.analysis.python.loading_calls import Effect
 from builddoctor.binaries.facts import Format, Need
 from builddoctor.loaders.loader import Image, Loader, Resolution, Status
 from builddoctor.loaders.site import File, shared_depth
 from builddoctor.model.english import listing
 from builddoctor.platforms import interpreter, providers
 from builddoctor.platforms.file_patterns import has_repair_hash
-from builddoctor.platforms.providers import Origin, frameworks_of
+from builddoctor.platforms.providers import Origin, Provider, frameworks_of
+
+BY_ITS_HOST = "whatever opens the plug-in may have loaded it"
 
 
 class Fallback:
@@ -24,19 +26,15 @@ class Fallback:
 
     def __call__(self, loader: Loader, image: Image, need: Need) -> Resolution:
         name = need.name
-        if loader.system.format is Format.PE:
-            if interpreter.ships_with_python(name, self._site.artifact.tags):
-                return Resolution(Status.INTERPRETER)
-        elif interpreter.LIBPYTHON.search(name):
+        if self._comes_with_python(loader, name):
             return Resolution(Status.INTERPRETER)
         copies = self._copies(loader, name)
         loadable = [file for file in copies if loader.slice_of(file)]
-        for file in loadable if not loader.root.binary.executable else ():
-            if how := self._preloading.how(loader, file, name):
-                return Resolution(Status.PRELOADED, file, how)
+        if preloaded := self._preloaded(loader, image, name, loadable):
+            return preloaded
         if self.is_external(name):
             return Resolution(Status.EXTERNAL, note="users supply it")
-        if loadable and not self._comes_with_framework(loader, name):
+        if loadable and not self._loaded_by_framework(loader, name):
             closest = max(loadable, key=lambda file: shared_depth(file.path, image.file.path))
             return Resolution(Status.UNREACHABLE, closest)
         for file in copies if not loadable else ():
@@ -48,13 +46,42 @@ class Fallback:
             return Resolution(Status.UNCHECKED, note=source)
         return Resolution(Status.MISSING)
 
-    def _comes_with_framework(self, loader: Loader, name: str) -> bool:
+    def _comes_with_python(self, loader: Loader, name: str) -> bool:
+        if loader.system.format is not Format.PE:
+            return interpreter.LIBPYTHON.search(name) is not None
+        # A program is a process of its own, which does not search Python's directory.
+        tags = self._site.artifact.tags
+        return not loader.root.binary.executable and interpreter.ships_with_python(name, tags)
+
+    def _preloaded(
+        self, loader: Loader, image: Image, name: str, files: list[File]
+    ) -> Resolution | None:
+        root, usage = loader.root, self._preloading.usage
+        if root.binary.executable or not files:
+            return None
+        if not (
+            self._site.on_disk or usage.is_direct(root.file.member, root.binary, loader.system)
+        ):
+            for file in files:
+                if loader.answers_to(file, name) or (
+                    loader.system.libc == "musl" and file.name == name
+                ):
+                    return Resolution(Status.PRELOADED, file, BY_ITS_HOST)
+        for file in files:
+            if how := self._preloading.how(loader, image, file, name):
+                return Resolution(Status.PRELOADED, file, how)
+        return None
+
+    def _loaded_by_framework(self, loader: Loader, name: str) -> bool:
         """Whether importing a framework will have loaded its namesake, from a wheel not given."""
         provider, root = providers.provider_of(name), loader.root.binary
+        linked = frameworks_of(
+            x for image in loader.images.values() for x in image.binary.needed_names
+        )
         return (
             provider is not None
-            and any(provider in item.loads_globally for item in frameworks_of(root.needed_names))
-            and not (root.executable or has_repair_hash(name))
+            and any(provider in item.loads_globally for item in linked)
+            and not root.executable
             and bool(self.dependencies.bringing(provider))
         )
 
@@ -63,7 +90,7 @@ class Fallback:
         return any(fnmatchcase(text, glob.lower()) for glob in self._external for text in spellings)
 
     def _copies(self, loader: Loader, name: str) -> list[File]:
-        leaf = name.rpartition("/")[2]
+        leaf = loader.file_name(name)
         files = [file for file in self._site.named(leaf) if loader.folds_case or file.name == leaf]
         # In a directory, a symlink may give one of these the name that is needed.
         renamed = self._by_own_name.get(name, [])
@@ -79,24 +106,30 @@ class Fallback:
         return files
 
     def _expected_from(self, loader: Loader, image: Image, name: str) -> str | None:
-        provider = providers.provider_of(name)
-        if provider and provider.origin is Origin.DRIVER:
-            return provider.name
+        provider, dependencies = providers.provider_of(name), self.dependencies
+        if provider and provider.is_framework:
+            return listing(dependencies.bringing(provider))
         if provider and provider.origin in (Origin.COMPILER, Origin.REDISTRIBUTABLE):
+            return listing(sorted(dependencies.outstanding), 3) * self._site.artifact.shares_prefix
+        # No installation of a toolkit lies at @loader_path.
+        if provider and not provider.can_be_bundled and not name.startswith("@loader_path"):
+            return self._bringing(provider, name) or provider.name
+        if provider and self._loaded_by_framework(loader, name) and not name.startswith("/"):
+            return self._bringing(provider, name)
+        if name.startswith("/") or interpreter.PYTHON_DLL.fullmatch(name.lower()):
             return None
-        if interpreter.PYTHON_DLL.fullmatch(name.lower()):
-            return None
-        known = self.dependencies.bringing(provider) if provider else []
-        if known or (provider and provider.is_framework):
-            closer = [item for item in known if providers.resembles(name, item)]
-            return listing(closer or known, 3)
-        if name.startswith("/"):
-            return None
-        paths = (place.path for place in loader.places(image, name) if place.path)
-        owners = {d for path in paths for d in self.dependencies.owning(path.rpartition("/")[0])}
-        if loader.system.format is Format.PE and not owners and self.dependencies.outstanding:
-            code = self._preloading.code
-            calls = (*code.calls(Effect.DLL_DIRECTORY), *code.calls(Effect.ENVIRONMENT))
-            words = (word for _, call in calls for word in call.strings | call.names)
-            owners = set(self.dependencies.named_like(w for w in words if w.isidentifier()))
-        return listing(self.dependencies.named_like([name]) or sorted(owners), 3)
+        paths = [place.path for place in loader.places(image, name) if place.path]
+        homes = (posixpath.dirname(posixpath.normpath(path)) for path in paths)
+        if owners := dict.fromkeys(x for home in homes for x in dependencies.owning(home)):
+            return listing(owners, 3)
+        # What another package has loaded answers only to a name that is not private or a path.
+        is_private = has_repair_hash(name) or name.startswith("@loader_path")
+        return (
+            None
+            if is_private or loader.root.binary.executable
+            else self._preloading.lender(loader, name)
+        )
+
+    def _bringing(self, provider: Provider, name: str) -> str:
+        known = self.dependencies.bringing(provider)
+        return listing([item for item in known if providers.resembles(name, item)] or known, 3)

@@ -1,16 +1,18 @@
 """Load every entry point of an artifact, each in a process of its own."""
 
 import functools
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import itertools
+from collections.abc import Collection, Iterator, Sequence
 
 from builddoctor.analysis.loading.dependencies import Dependencies
-from builddoctor.analysis.loading.entries import Role, alternatives, is_plugin, role_of
+from builddoctor.analysis.loading.entries import Entry, Role, role_of
 from builddoctor.analysis.loading.fallback import Fallback
 from builddoctor.analysis.loading.preloading import Preloading
+from builddoctor.analysis.loading.usage import Usage, Use
 from builddoctor.artifacts.model import Kind, Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders import loader as processes
+from builddoctor.loaders.bionic import Bionic
 from builddoctor.loaders.dyld import Dyld
 from builddoctor.loaders.glibc import Glibc
 from builddoctor.loaders.loader import Edge, Loader, Status
@@ -20,21 +22,14 @@ from builddoctor.loaders.windows import Windows
 from builddoctor.platforms import providers
 from builddoctor.platforms.systems import is_foreign, system_of
 
-LOADERS: dict[tuple[Format, bool], type[Loader]] = {
-    (Format.ELF, False): Glibc,
-    (Format.ELF, True): Musl,
-    (Format.MACHO, False): Dyld,
-    (Format.PE, False): Windows,
+LOADERS: dict[str | None, type[Loader]] = {
+    "glibc": Glibc,
+    "musl": Musl,
+    "bionic": Bionic,
+    Format.MACHO: Dyld,
+    Format.PE: Windows,
 }
-INSTALLABLE = (providers.Origin.PACKAGE, providers.Origin.REDISTRIBUTABLE)
-
-
-class Entry(NamedTuple):
-    """A binary that is loaded directly, and the model of that loading."""
-
-    member: Member
-    role: Role
-    loader: Loader
+BROKEN = (Status.MISSING, Status.UNREACHABLE, Status.MISMATCHED, Status.CORRUPT)
 
 
 class Simulation:
@@ -42,10 +37,6 @@ class Simulation:
 
     def __init__(self, site: Site, external: Sequence[str]) -> None:
         self.site, self.artifact = site, site.artifact
-        self.dependencies = Dependencies(self.site)
-        self.preloading = Preloading(site, self.dependencies, functools.cache(self._load_alone))
-        self.code, self.import_order = self.preloading.code, self.preloading.import_order
-        self.fallback = Fallback(self.preloading, external)
         # The artifact's binaries that are built for its own platform.
         self.binaries = [
             (member, binary)
@@ -53,19 +44,17 @@ class Simulation:
             for binary in member.binaries
             if not is_foreign(binary, site.artifact.tags)
         ]
+        self.dependencies, self.usage = Dependencies(site), Usage(site, self.binaries)
+        load_alone = functools.cache(self._load_alone)
+        self.preloading = Preloading(site, self.dependencies, self.usage, load_alone)
+        self.sources, self.fallback = self.usage.sources, Fallback(self.preloading, external)
 
     @functools.cached_property
     def entries(self) -> list[Entry]:
         """Extensions and executables, then the libraries that those do not load."""
-        linked = {
-            need.name.rpartition("/")[2].lower() for _, item in self.binaries for need in item.needs
-        }
 
         def turn(pair: tuple[Member, Binary]) -> int:
-            if role_of(*pair) is not Role.LIBRARY:
-                return 0
-            names = pair[0].basename, (pair[1].own_name or "").rpartition("/")[2]
-            return 1 if linked.isdisjoint(name.lower() for name in names) else 2
+            return 0 if role_of(*pair) is not Role.LIBRARY else 1 + (pair[0] in self.usage.linked)
 
         entries, loaded = [], set[Binary]()
         for member, binary in sorted(self.binaries, key=turn):
@@ -83,10 +72,12 @@ class Simulation:
             for edge in self.own_edges(entry)
             if edge.target and not edge.source.binary.search_path
             if edge.source.binary.format is not Format.PE and edge.source.binary not in roots
-            if not edge.need.name.startswith("@loader_path")
+            if not edge.need.name.startswith("@loader_path") and edge.source.file.artifact
         }
         for binary, file in leaning.items():
-            if self.code.opens(file, by_name=True):
+            graph = self.usage.graph(system_of(binary, self.artifact.tags))
+            # In a loop over a directory, the files before it may have loaded what it needs.
+            if any(not step.is_in_listing for step, _ in graph.uses(file, only_loaders=True)):
                 yield self._enter(file.member, binary)
 
     def entry_for(self, member: Member, binary: Binary) -> Entry:
@@ -103,8 +94,13 @@ class Simulation:
         return [(entry, edge) for entry in self.entries for edge in self.own_edges(entry)]
 
     def own_edges(self, entry: Entry) -> Iterator[Edge]:
-        """The needs of the artifact's own binaries under an entry point, not a companion's."""
-        return (edge for edge in entry.loader.edges if edge.source.file.artifact is self.artifact)
+        """The needs under an entry point, but for a companion's and the machine's own."""
+        return (edge for edge in entry.loader.edges if self._is_own(edge.source.file))
+
+    def _is_own(self, file: File) -> bool:
+        if file.artifact is None:  # it lies beside the artifact, unless a build links it by path
+            return self.site.build_tree is None or self.site.is_inside(file.path)
+        return file.artifact is self.artifact
 
     def shipped(self, library: str) -> bool:
         """Whether the artifact holds a binary with this file name, SONAME or install name."""
@@ -119,59 +115,29 @@ class Simulation:
         """Those that an entry point links, itself or through the artifact's libraries."""
         return providers.frameworks_of(edge.need.name for edge in self.own_edges(entry))
 
-    def why_optional(self, entry: Entry) -> str | None:
-        """Why the package can work although this entry point does not load, if it can."""
-        if entry.role is not Role.LIBRARY:
-            return None
-        if len(self.alternatives[entry.member]) > 1:
-            return "only some of several alternative builds are affected"
-        if is_plugin(entry.member):
-            return "only plug-ins are affected"
-        return None
-
-    def is_extra(self, entry: Entry) -> bool:
-        """Whether it is a library that importing the package does not open, beside sound ones."""
-        return entry.role is Role.LIBRARY and bool(self._sound) and not self.opens_on_import(entry)
-
-    def is_spare_copy(self, entry: Entry) -> bool:
-        """Whether it stands where a symlink did, while the library that it copies loads well."""
-        identity = entry.loader.root.binary.own_name, entry.member.storage.size
-        others = self._sound_libraries.get(identity, set()) - {entry.member}
-        return entry.role is Role.LIBRARY and bool(others) and not self.opens_on_import(entry)
+    def use_of(self, entry: Entry, failing: Collection[Member] = ()) -> Use:
+        """Who uses an entry point. Beside those with a broken link, `failing` are not sound."""
+        loader, broken = entry.loader, self._broken
+        if not self.usage.is_direct(entry.member, loader.root.binary, loader.system):
+            works = (x.member not in broken and x.member not in failing for x in self.entries)
+            return Use.PLUG_IN if self._has_direct_use or any(works) else Use.DIRECT
+        if entry.role is Role.EXECUTABLE:
+            return Use.DIRECT
+        builds = self.usage.other_builds(entry.member, loader.system)
+        is_sound = (
+            loader.slice_of(self.site.own[x]) and x not in broken and x not in failing
+            for x in builds
+        )
+        return Use.ALTERNATIVE if any(is_sound) else Use.DIRECT
 
     @functools.cached_property
-    def _sound_libraries(self) -> dict[tuple[str | None, int], set[Member]]:
-        found: dict[tuple[str | None, int], set[Member]] = {}
-        for member, image in (pair for item in self._sound for pair in item.loader.images.items()):
-            if image.binary.own_name:
-                found.setdefault((image.binary.own_name, member.storage.size), set()).add(member)
-        return found
-
-    def opens_on_import(self, entry: Entry) -> bool:
-        opener = self.code.opens(entry.loader.root.file, by_name=True)
-        return opener is not None and opener.basename == "__init__.py"
+    def _has_direct_use(self) -> bool:
+        uses = ((x.member, x.loader.root.binary, x.loader.system) for x in self.entries)
+        return any(itertools.starmap(self.usage.is_direct, uses))
 
     @functools.cached_property
-    def _sound(self) -> list[Entry]:
-        """Those that load into Python's process with nothing of theirs missing."""
-        broken = {entry.loader for entry, edge in self.links if _breaks(edge)}
-        return [x for x in self.entries if x.role is not Role.EXECUTABLE and x.loader not in broken]
-
-    @functools.cached_property
-    def alternatives(self) -> dict[Member, list[Member]]:
-        return alternatives(self.artifact.native)
-
-    def entries_that_reach(self, library: Member) -> list[Entry]:
-        return self._reaching.get(library, [])
-
-    @functools.cached_property
-    def _reaching(self) -> dict[Member, list[Entry]]:
-        found: dict[Member, list[Entry]] = {}
-        for entry in self._sound:
-            for member in entry.loader.images:
-                if member is not entry.member or entry.role is Role.EXTENSION:
-                    found.setdefault(member, []).append(entry)
-        return found
+    def _broken(self) -> set[Member]:
+        return {entry.member for entry, edge in self.links if _breaks(edge)}
 
     def exporters(self, names: frozenset[str]) -> dict[str, File]:
         """A binary of the artifact that exports each of `names`, where there is one."""
@@ -187,16 +153,14 @@ class Simulation:
         return Entry(member, role_of(member, binary), loader)
 
     def _load_alone(self, file: File) -> list[Loader]:
-        return [self._load(file, binary, processes.give_up) for binary in file.member.binaries]
+        return [self._load(file, binary, processes.give_up) for binary in self.site.binaries(file)]
 
     def _load(self, file: File, binary: Binary, fallback: processes.Fallback) -> Loader:
         system = system_of(binary, self.artifact.tags)
-        loader = LOADERS[system.format, system.libc == "musl"]
+        loader = LOADERS[system.libc or system.format]
         return loader(self.site, system, file, binary, fallback)
 
 
 def _breaks(edge: Edge) -> bool:
-    is_lost = (
-        edge.status is Status.MISSING and providers.origin_of(edge.need.name) not in INSTALLABLE
-    )
-    return is_lost or edge.status is Status.UNREACHABLE
+    is_runtime = providers.provider_of(edge.need.name) is providers.VISUAL_CXX
+    return edge.status in BROKEN and not (edge.need.optional or is_runtime)

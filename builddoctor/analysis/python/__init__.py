@@ -1,1 +1,1 @@
-"""What a package's Python does before its binaries load, read without running it."""
+"""What a package's Python imports and loads, and in which order, read without running it."""

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from builddoctor.analysis.loading.simulation import Entry, Simulation
+from builddoctor.analysis.loading.entries import Entry
+from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.binaries.facts import ANY_IMAGE, Binary, Format, Imports
 from builddoctor.loaders.loader import Edge, Image, Loader, Status
 from builddoctor.loaders.site import File
@@ -29,6 +30,8 @@ class Unbound(NamedTuple):
     # The one library that the import names, in Mach-O's two-level namespace and in PE.
     library: Edge | None = None
     version: str | None = None
+    # They are Mach-O weak definitions, which any image may supply.
+    is_weak: bool = False
 
 
 class MissingVersion(NamedTuple):
@@ -96,7 +99,10 @@ class Bindings:
                 self._seen.add(key)
                 version = group.version if group.version != ANY_IMAGE else None
                 edges = tuple(opaque.values())
-                self.unbound.append(Unbound(entry, image, names, scope, edges, None, version))
+                is_weak = group.version == ANY_IMAGE
+                self.unbound.append(
+                    Unbound(entry, image, names, scope, edges, None, version, is_weak)
+                )
 
     def _search(
         self, names: frozenset[str], scope: Iterable[Image], group: Imports, loader: Loader

@@ -55,6 +55,7 @@ class Diagnostician:
                 self._wanted[image.binary] |= suspects.names
                 self._files[image.binary] = image.file
         self._overloads = functools.cache(lambda binary: Overloads(binary, self._wanted[binary]))
+        self._lender = functools.cache(loaded.preloading.lender)
         self._declarations: dict[tuple[object, str], Declaration | None] = {}
 
     def run(self) -> Iterator[Diagnosis]:
@@ -66,7 +67,7 @@ class Diagnostician:
 
     def _diagnose(self, suspects: Suspects, name: str, exporter: File | None) -> Diagnosis | None:
         unbound = suspects.unbound
-        if exporter and not unbound.library and self._is_global(unbound, exporter):
+        if exporter and not unbound.library and self._is_global(unbound):
             return None
         twins = [
             (twin, image)
@@ -87,27 +88,40 @@ class Diagnostician:
             return Diagnosis(unbound, name, SymbolCause.NOT_LINKED, exporter)
         if twins:
             return Diagnosis(unbound, name, SymbolCause.ABSENT, twins[0][1].file, twins[0][0])
-        if (
-            not unbound.library
-            and not providers.framework_owning(name)
-            and self._loads_globally(unbound)
-        ):
-            self._triage.unchecked["whatever the package loads with RTLD_GLOBAL"].add(name)
+        is_free = not (unbound.library or providers.framework_owning(name))
+        if is_free and (source := self._unseen_source(unbound)):
+            self._triage.unchecked[source].add(name)
             return None
         return Diagnosis(
             unbound, name, SymbolCause.ABSENT, unbound.library.file if unbound.library else None
         )
 
-    def _loads_globally(self, unbound: Unbound) -> bool:
-        return unbound.entry.role is not Role.EXECUTABLE and self._loaded.code.loads_globally
+    def _unseen_source(self, unbound: Unbound) -> str | None:
+        """What may have put symbols into the global scope, and cannot be examined."""
+        if self._loads_globally(unbound):
+            return "whatever the package loads with RTLD_GLOBAL"
+        # On macOS, all that an earlier import has loaded is global.
+        is_global = unbound.image.binary.format is Format.MACHO
+        return (
+            self._lender(unbound.entry.loader, "")
+            if is_global and unbound.entry.role is not Role.EXECUTABLE
+            else None
+        )
 
-    def _is_global(self, unbound: Unbound, exporter: File) -> bool:
+    def _loads_globally(self, unbound: Unbound) -> bool:
+        return unbound.entry.role is not Role.EXECUTABLE and self._loaded.sources.loads_globally
+
+    def _is_global(self, unbound: Unbound) -> bool:
         """Whether the symbols of a file that is not linked are visible all the same."""
         if unbound.entry.role is Role.EXECUTABLE:
             return False
-        is_host = unbound.entry.role is Role.LIBRARY and exporter.member.binaries[0].executable
-        return (
-            is_host or unbound.image.binary.format is Format.MACHO or self._loads_globally(unbound)
+        is_global = unbound.image.binary.format is Format.MACHO or self._loads_globally(unbound)
+        return is_global or self._is_plug_in(unbound)
+
+    def _is_plug_in(self, unbound: Unbound) -> bool:
+        entry = unbound.entry
+        return not self._loaded.usage.is_direct(
+            entry.member, entry.loader.root.binary, entry.loader.system
         )
 
     def _elsewhere(self, suspects: Suspects) -> dict[str, File]:
@@ -152,7 +166,7 @@ class Diagnostician:
 
     def _orphans(self, unbound: Unbound) -> list[Image]:
         """Shipped libraries that nothing links: a linker drops one that exports nothing needed."""
-        if unbound.library or self._loaded.why_optional(unbound.entry):
+        if unbound.library or self._is_plug_in(unbound):
             return []
         return [
             image

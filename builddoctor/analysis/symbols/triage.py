@@ -10,7 +10,7 @@ from builddoctor.analysis.symbols.binding import Bindings, Unbound
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Edge, Status
 from builddoctor.model.lazy_regex import lazy
-from builddoctor.platforms import interpreter, providers, systems
+from builddoctor.platforms import interpreter, providers
 from builddoctor.platforms.providers import Provider
 
 C_LIBRARY = lazy(
@@ -39,15 +39,18 @@ class Triage:
     """The unresolved imports, sorted by what is to be said of them."""
 
     suspects: list[Suspects] = field(default_factory=list)
-    # By where they are expected from.
+    # By where they are expected from; and for each library among those, the link to it.
     unchecked: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    links: dict[str, Edge] = field(default_factory=dict)
     wrong_accessors: list[tuple[Unbound, str]] = field(default_factory=list)
     not_in_python: list[tuple[Unbound, str]] = field(default_factory=list)
 
     def excuse(self, symbol: str, edge: Edge) -> None:
         """List a symbol as not checked, unless its library is missing or is the system's."""
         if edge.status in NOT_EXAMINED:
-            self.unchecked[edge.need.name.rpartition("/")[2]].add(symbol)
+            name = edge.need.name.rpartition("/")[2]
+            self.unchecked[name].add(symbol)
+            self.links[name] = edge
 
 
 def triage(loaded: Simulation, bindings: Bindings) -> Triage:
@@ -67,27 +70,39 @@ def _not_built_in(loaded: Simulation, unbound: Unbound, result: Triage) -> set[s
     """Without what the interpreter and the C library always supply."""
     names = set(unbound.names)
     tags = loaded.artifact.tags
-    pythons = frozenset(name for name in names if interpreter.may_be_pythons(name, tags))
+    system, edges = unbound.entry.loader.system, unbound.entry.loader.edges
+    # On Android the interpreter is a library like any other, whose symbols are not global.
+    has_python = system.libc != "bionic" or any(x.status is Status.INTERPRETER for x in edges)
+    pythons = frozenset(x for x in names if has_python and interpreter.may_be_pythons(x, tags))
     version = interpreter.exact_python(tags)
     if version and tags and not any(abi.endswith(("t", "d")) for abi in tags.abis):
         absent = interpreter.absent_from(pythons, version)
         result.not_in_python += [(unbound, n) for n in absent - loaded.exporters(absent).keys()]
     names -= pythons
     if names:
-        names -= systems.words("libc")
-    return {name for name in names if not RESERVED.match(name)}
+        names -= system.symbols
+    # Only glibc's list leaves the reserved names out.
+    is_listed = system.libc == "musl"
+    return {name for name in names if is_listed or not RESERVED.match(name)}
 
 
 def _sources(unbound: Unbound) -> Unexamined:
     """The libraries not examined that could hold more than the C library does."""
-    # In a flat namespace, even libSystem's symbols are not marked as its own.
-    any_counts = unbound.library or unbound.image.binary.flat_namespace
     return [
         (edge, providers.provider_of(edge.need.name))
         for edge in unbound.opaque
         if unbound.library or edge.status is not Status.INTERPRETER
-        if any_counts or edge.status is not Status.SYSTEM or not C_LIBRARY.match(edge.need.name)
+        if unbound.library or edge.status is not Status.SYSTEM or not _is_spent(unbound, edge)
     ]
+
+
+def _is_spent(unbound: Unbound, edge: Edge) -> bool:
+    """Whether a system library is known not to have what is left over."""
+    # Apple's linker leaves to dynamic lookup only what none of the libraries that it was given has.
+    binary = unbound.image.binary
+    is_two_level = binary.format is Format.MACHO and not binary.flat_namespace
+    was_asked = is_two_level and edge.source is unbound.image and not unbound.is_weak
+    return was_asked or C_LIBRARY.match(edge.need.name) is not None
 
 
 def _sort(
@@ -138,7 +153,9 @@ def _is_examined(loaded: Simulation, unbound: Unbound, framework: Provider) -> b
 def _is_in_process(loaded: Simulation, unbound: Unbound, name: str, result: Triage) -> bool:
     """Whether something that is not linked may put the symbol into the global scope."""
     is_macho = unbound.image.binary.format is Format.MACHO
-    if is_macho and providers.CXX_RUNTIME.owns(name):
+    if is_macho and (
+        providers.CXX_RUNTIME.owns(name) or providers.APPLE_PROCESS_SYMBOLS.match(name)
+    ):
         return True
     if unbound.entry.role is Role.EXECUTABLE:
         return False

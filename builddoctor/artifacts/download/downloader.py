@@ -80,7 +80,8 @@ class Downloader:
                     return True
             elif is_namesake and not (provider and provider.is_framework):
                 return True
-            if is_direct and provider is None and distribution not in providers.KNOWN_LAYOUTS:
+            is_plain = distribution in (*providers.plain_modules().values(), *FRAMEWORK_NAMES)
+            if is_direct and provider is None and not is_plain:
                 return True
         return False
 
@@ -119,7 +120,8 @@ def _wanted_libraries(artifact: Artifact) -> set[str]:
                 name.lower()
             ) or interpreter.LIBPYTHON.search(name)
             if not is_pythons and (
-                provider is None or provider.origin in (Origin.WHEEL, Origin.PACKAGE)
+                provider is None
+                or provider.origin in (Origin.WHEEL, Origin.TOOLKIT, Origin.PACKAGE)
             ):
                 wanted.add(name.rpartition("/")[2].lower())
         flat = [x for group in binary.imports if group.library is None for x in group.names.all]

@@ -21,7 +21,7 @@ lief.logging.disable()
 ARCHS = {0x7: "i686", 0x1000007: "x86_64", 0xC: "armv7l", 0x100000C: "aarch64"}
 MH_EXECUTE, MH_DYLIB, MH_BUNDLE = 2, 6, 8
 MH_TWOLEVEL = 0x80
-OS_NAMES = {1: "macos", 2: "ios", 6: "macos", 7: "ios"}
+OS_NAMES = {1: "macos", 2: "ios", 6: "catalyst", 7: "ios-simulator"}
 Command = lief.MachO.LoadCommand.TYPE
 LOADS = (Command.LOAD_DYLIB, Command.REEXPORT_DYLIB, Command.LOAD_UPWARD_DYLIB)
 OPTIONAL_LOADS = (Command.LOAD_WEAK_DYLIB, Command.LAZY_LOAD_DYLIB)
@@ -103,7 +103,7 @@ def _facts(piece: Slice) -> Binary:
     exported, forwarders = _exports(piece, needs)
     exports = Names(exported)
     two_level = bool(piece.flags & MH_TWOLEVEL)
-    os_name, minimum_os, sdk = _target(parsed)
+    os_name, minimum_os, sdk = _target(parsed, piece.arch)
     return Binary(
         format=Format.MACHO,
         arch=piece.arch,
@@ -134,11 +134,16 @@ def _exports(piece: Slice, needs: tuple[Need, ...]) -> tuple[list[str], dict[str
     return symbol_tables.walk_exports(piece.image.read(offset, size, "the export trie"), needs)
 
 
-def _target(parsed: Any) -> tuple[str | None, tuple[int, int] | None, tuple[int, int] | None]:
-    if build := parsed.build_version:
+def _target(
+    parsed: Any, arch: str
+) -> tuple[str | None, tuple[int, int] | None, tuple[int, int] | None]:
+    # A zippered library is for macOS and for Catalyst.
+    builds = [item for item in parsed.commands if item.command == Command.BUILD_VERSION]
+    if build := min(builds, key=lambda item: _number(item.platform), default=None):
         name, minimum, sdk = OS_NAMES.get(_number(build.platform), "other"), build.minos, build.sdk
     elif old := parsed.version_min:
-        name = "macos" if old.command == Command.VERSION_MIN_MACOSX else "ios"
+        ios = "ios" if arch.startswith(("aarch64", "arm")) else "ios-simulator"
+        name = "macos" if old.command == Command.VERSION_MIN_MACOSX else ios
         minimum, sdk = old.version, old.sdk
     else:
         return None, None, None

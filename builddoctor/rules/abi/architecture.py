@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from builddoctor.analysis.loading.entries import Role, role_of
+from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.analysis.loading.usage import Use, offer_the_same
 from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders.loader import Status
 from builddoctor.model.english import listing
 from builddoctor.platforms.architectures import vendor_name
-from builddoctor.platforms.file_patterns import NAMES_A_PLATFORM
-from builddoctor.platforms.systems import EMULATED
+from builddoctor.platforms.systems import EMULATED, System
 from builddoctor.platforms.tags import Platform
 from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
 
@@ -22,9 +23,9 @@ WRONG_ARCHITECTURE = Rule(
     summary="A binary is not built for the platform in the wheel's tag",
     explanation=(
         "An extension, a library that one needs, or an installed command has no code for a tagged "
-        "architecture; a universal2 wheel promises both slices. A helper, or a file with a "
-        "counterpart for the right platform, is a note. Another library is a warning, or an error "
-        "if the wheel has nothing for its own platform."
+        "architecture; a universal2 wheel promises both slices, and an iOS one a device or its "
+        "simulator. So is a library that Python opens. A helper program, or a file with a "
+        "counterpart for the right platform, is a note, and a plug-in a warning."
     ),
     example="An x86_64 extension in a macosx_11_0_arm64 wheel.",
     cure="Build for the tagged architecture from a clean tree, or correct the tag",
@@ -44,6 +45,13 @@ NATIVE_IN_PURE_WHEEL = Rule(
 )
 
 
+APPLE_PLATFORMS = {
+    "ios": " for iOS",
+    "ios-simulator": " for the iOS simulator",
+    "catalyst": " for Mac Catalyst",
+}
+
+
 def describe(format_: Format, arch: str) -> str:
     return f"{arch if format_ is Format.ELF else vendor_name(arch)} {format_}"
 
@@ -53,12 +61,12 @@ def _built_for(member: Member) -> str:
     archs = sorted(
         describe(binary.format, binary.arch).rpartition(" ")[0] for binary in member.binaries
     )
-    return f"{'+'.join(archs)} {first.format}" + (" for iOS" if first.os_name == "ios" else "")
+    return f"{'+'.join(archs)} {first.format}" + APPLE_PLATFORMS.get(first.os_name or "", "")
 
 
 def _suits(binary: Binary, platform: Platform, arch: str) -> bool:
     same = (binary.format, binary.arch) == (platform.format, arch)
-    return binary.managed or (same and binary.os_name in (None, platform.os))
+    return binary.managed or (same and binary.os_name in (None, platform.os_name))
 
 
 @checks(WRONG_ARCHITECTURE)
@@ -68,15 +76,14 @@ def architectures(subject: Subject) -> Iterator[Finding]:
     platforms = artifact.tags.platforms if artifact.tags else ()
     for arch, platform in {arch: item for item in platforms for arch in item.archs}.items():
         suited = {m for m in artifact.native if any(_suits(b, platform, arch) for b in m.binaries)}
-        stems = {member.basename.partition(".")[0] for member in suited}
         for member in artifact.native:
             if member not in suited:
-                severity = _severity(artifact, member, platform, arch, stems)
+                severity = _severity(loaded, member, System(platform.format, arch), suited)
                 faults[member, describe(platform.format, arch)] = severity
     for entry, edge in loaded.links:
         if edge.status is Status.MISMATCHED and edge.file and not edge.need.optional:
             wanted = describe(entry.loader.system.format, entry.loader.system.arch)
-            is_promised = not (loaded.why_optional(entry) or artifact.is_pure)
+            is_promised = loaded.use_of(entry) is Use.DIRECT and not artifact.is_pure
             if faults.get((edge.file.member, wanted)) is not Severity.ERROR:
                 faults[edge.file.member, wanted] = error_if(is_promised)
     found = Sightings[str, str](subject, WRONG_ARCHITECTURE)
@@ -92,40 +99,31 @@ def architectures(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _severity(
-    artifact: Artifact, member: Member, platform: Platform, arch: str, suited_stems: set[str]
-) -> Severity:
-    binary = member.binaries[0]
+def _severity(loaded: Simulation, member: Member, system: System, suited: set[Member]) -> Severity:
+    artifact, binary, usage = loaded.artifact, member.binaries[0], loaded.usage
     role = role_of(member, binary)
-    is_command = artifact.scheme_path(member)[0] == "scripts"
-    if member.basename.partition(".")[0] in suited_stems and (
-        role is not Role.EXTENSION or _has_counterpart(artifact, member)
-    ):
-        return Severity.NOTE
     if role is Role.EXECUTABLE:
-        emulated = EMULATED.get(platform.format, {}).get(arch, ())
-        if binary.format is platform.format and binary.arch in emulated:
-            return Severity.WARNING if is_command or not suited_stems else Severity.NOTE
-        return Severity.ERROR if is_command or not suited_stems else Severity.NOTE
-    if role is Role.EXTENSION and binary.python_modules:
-        return error_if(not has_python_fallback(artifact, member))
-    if not suited_stems:
+        if any(
+            other.basename.removesuffix(".exe") == member.basename.removesuffix(".exe")
+            for other in suited
+        ):
+            return Severity.NOTE
+        is_promised = artifact.scheme_path(member)[0] == "scripts" or not suited
+        is_emulated = binary.arch in EMULATED.get(system.format, {}).get(system.arch, ())
+        is_fact = not (is_emulated and binary.format is system.format)
+        return error_if(is_fact) if is_promised else Severity.NOTE
+    if not suited.isdisjoint(usage.other_builds(member, system)):
+        return Severity.NOTE
+    package = loaded.site.own[member].directory
+    is_public = role is Role.EXTENSION and loaded.site.find(f"{package}/__init__.py")
+    if is_public or not suited or usage.steps_to(member, system):
         return Severity.ERROR
-    deliberate = role is Role.LIBRARY and NAMES_A_PLATFORM.search(member.name.partition("/")[2])
-    return Severity.NOTE if deliberate else Severity.WARNING
-
-
-def _has_counterpart(artifact: Artifact, member: Member) -> bool:
-    """The same module in the same directory, or in one named for another platform."""
-
-    def identity(item: Member) -> str:
-        return NAMES_A_PLATFORM.sub("", item.name.removesuffix(item.basename)).strip("/_-")
-
-    stem = member.basename.partition(".")[0]
-    twins = (m for m in artifact.native if m is not member and m.basename.startswith(f"{stem}."))
-    return any(identity(twin) == identity(member) for twin in twins) or bool(
-        NAMES_A_PLATFORM.search(member.name.removesuffix(member.basename).partition("/")[2])
+    modules = binary.python_modules
+    has_counterpart = (
+        other.binaries[0].python_modules == modules and offer_the_same(member, other)
+        for other in suited
     )
+    return Severity.NOTE if any(has_counterpart) else error_if(role is Role.EXTENSION)
 
 
 def has_python_fallback(artifact: Artifact, member: Member) -> bool:

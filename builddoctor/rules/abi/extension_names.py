@@ -40,7 +40,8 @@ def extension_names(subject: Subject) -> Iterator[Finding]:
     modules: defaultdict[str, dict[Member, str | None]] = defaultdict(dict)
     for member, binary in subject.loading.binaries:
         name = extension_name(member.name)
-        if name and role_of(member, binary) is Role.EXTENSION:
+        is_named_so = name and name.certain and not binary.executable
+        if name and (is_named_so or role_of(member, binary) is Role.EXTENSION):
             module = member.name.removesuffix(member.basename) + name.module
             modules[module][member] = _fault(member, binary, name, tags)
     found = Sightings[str, None](subject, EXTENSION_NAME)

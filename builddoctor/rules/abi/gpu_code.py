@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
-from builddoctor.analysis.loading.entries import alternatives
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.binaries.facts import GpuCode
 from builddoctor.model.english import files, listing
 from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.platforms import providers
-from builddoctor.platforms.file_patterns import is_named_like_binary
+from builddoctor.platforms.file_patterns import is_named_like_binary, without_variant
 from builddoctor.platforms.gpus import Gpu, gpu_named, vendor_of
 from builddoctor.platforms.providers import Provider
 from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
@@ -50,6 +50,14 @@ GPU_RUNTIME_MISMATCH = Rule(
 def code_of(member: Member) -> list[GpuCode]:
     codes = {code for binary in member.binaries for code in binary.gpu_code}
     return sorted(codes, key=lambda c: (c.kind != "sass", c.kind, len(c.arch.rstrip("af")), c.arch))
+
+
+def alternatives(members: Iterable[Member]) -> dict[Member, list[Member]]:
+    """For each file, all the builds of it for other toolkits: libx_cuda126, libx_rocm64."""
+    families: defaultdict[str, list[Member]] = defaultdict(list)
+    for member in members:
+        families[without_variant(member.name)].append(member)
+    return {member: family for family in families.values() for member in family}
 
 
 @checks(GPU_ARCH_MISSING)

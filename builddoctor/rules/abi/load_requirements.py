@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from builddoctor.analysis.loading.entries import Role
-from builddoctor.model.english import files
+from builddoctor.loaders.dyld import FIRST_STRICT_SDK
+from builddoctor.model.english import files, listing
 from builddoctor.platforms.architectures import SMALLEST_PAGE
 from builddoctor.platforms.file_patterns import extension_name
 from builddoctor.platforms.systems import system_of
@@ -73,17 +74,19 @@ DLOPEN_REFUSED = Rule(
     summary="Python must open a file that the loader will not open",
     explanation=(
         "An extension is linked as an executable, or it or one of its libraries with -z nodlopen. "
+        "dyld refuses a file that names one library twice, if it was built with SDK 26 or later. "
         "Thread-local variables in the initial-exec model are a warning under musl, which refuses "
         "them in a library that is opened late."
     ),
     example="An extension linked with -pie in place of -shared.",
-    cure="Link with -shared, without -z nodlopen or -ftls-model=initial-exec",
+    cure="Link with -shared and each library once, without -z nodlopen or initial-exec TLS",
     needs_platform=True,
 )
 FIRST_LENIENT_GLIBC = (2, 35)
 REFUSALS = {
     "executable": "linked as an executable",
     "nodlopen": "linked with -z nodlopen",
+    "linked_twice": "linked to {} twice",
     "static_tls": "built with initial-exec TLS",
 }
 MISALIGNMENTS = {
@@ -119,18 +122,23 @@ def stacks(subject: Subject) -> Iterator[Finding]:
 
 @checks(DLOPEN_REFUSED)
 def late_loading(subject: Subject) -> Iterator[Finding]:
-    found = Sightings[str, None](subject, DLOPEN_REFUSED)
+    found = Sightings[str, str](subject, DLOPEN_REFUSED)
     for entry in subject.loading.entries:
         name = extension_name(entry.member.name)
         if name and name.certain and entry.role is Role.EXECUTABLE:
             found.add("executable", entry.member.name)
         for member, image in entry.loader.images.items() if entry.role is Role.EXTENSION else ():
-            if image.binary.no_dlopen:
+            names = image.binary.needed_names
+            if (image.binary.sdk or ()) >= FIRST_STRICT_SDK and len(set(names)) < len(names):
+                twice = sorted(name for name in set(names) if names.count(name) > 1)
+                found.add("linked_twice", member.name, *twice)
+            elif image.binary.no_dlopen:
                 found.add("nodlopen", member.name)
             elif image.binary.static_tls and entry.loader.system.libc == "musl":
                 found.add("static_tls", member.name, severity=Severity.WARNING)
     for group in found:
-        what = f"{group.who('is', 'are')} {REFUSALS[group.cause]}"
+        how = REFUSALS[group.cause].format(listing(sorted(set(group.evidence))))
+        what = f"{group.who('is', 'are')} {how}"
         yield group.finding(
             f"{what}, which the loader refuses on import", key=released_key(group.cause)
         )
@@ -162,7 +170,7 @@ def signatures(subject: Subject) -> Iterator[Finding]:
     found = Sightings[str, tuple[str, str]](subject, CODE_SIGNATURE)
     for member, binary in subject.loading.binaries:
         # An iOS library is signed with the app that it goes into.
-        if (fault := binary.signature_fault) and binary.os_name != "ios":
+        if (fault := binary.signature_fault) and not binary.is_for_ios:
             text = SIGNATURE_FAULTS[fault.kind].format(fault.part, fault.total)
             found.add("stale" if fault.part else "absent", member.name, (member.name, text))
     for group in found:

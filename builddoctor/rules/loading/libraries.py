@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import difflib
+import glob
+import json
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from posixpath import basename
 
-from builddoctor.analysis.loading.entries import Role
+from builddoctor.analysis.loading.entries import Entry, Role
 from builddoctor.analysis.loading.failure import LoadFailure
-from builddoctor.analysis.loading.simulation import Entry, Simulation
+from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.analysis.python.steps import Action
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Edge, Status
 from builddoctor.loaders.search_paths import entry_reaching, expand
 from builddoctor.model.english import files, listing
 from builddoctor.model.unchecked import Unchecked
 from builddoctor.platforms import providers
-from builddoctor.platforms.file_patterns import stem
-from builddoctor.platforms.interpreter import PYTHON_DLL
+from builddoctor.platforms.file_patterns import has_repair_hash, stem
+from builddoctor.platforms.interpreter import PYTHON_DLL, ships_with_python
 from builddoctor.platforms.providers import Origin
 from builddoctor.rules import Finding, Group, Rule, Severity, Sightings, Subject, checks, error_if
 from builddoctor.rules.fingerprints import released_key
@@ -31,10 +35,9 @@ LIBRARY_MISSING = Rule(
     summary="A needed library is in no wheel, and the platform does not promise it",
     explanation=(
         "It loads only where the library happens to be installed, such as on the build machine. "
-        "It is a warning where users commonly install the library themselves (OpenMP, MPI, CUDA, "
-        "ODBC, FFmpeg), where only a plug-in, an extra or an alternative build needs it, and "
-        "where it is delay-loaded; a weak library is a note. A library expected from a declared "
-        "requirement or a GPU driver is listed as not checked."
+        "It is a warning where only a plug-in or one of several builds needs it, and where it is "
+        "delay-loaded; a weak library is a note. A driver, a vendor's toolkit and a library of a "
+        "requirement that there is a way to are listed as not checked."
     ),
     example="fbgemm.dll imports libomp140.x86_64.dll, which only Visual Studio installs.",
     cure=(
@@ -51,8 +54,8 @@ LIBRARY_UNREACHABLE = Rule(
     explanation=(
         "Each extension, executable and separately opened library is loaded as the real loader "
         "would, with inherited search paths and with what the package's Python loads first. It is "
-        "a warning where something else may make it work: another module that loads the library, "
-        "or a wrapper that sets the environment for an executable."
+        "a warning for one of several builds, and for an executable whose wrapper may set the "
+        "environment. A plug-in is taken to find all that the wheel ships already loaded."
     ),
     example="torch/bin/test_shim needs torch/lib/libtorch.so, but its RUNPATH is only $ORIGIN.",
     cure="Add the library's directory to the search path, relative to the file that needs it",
@@ -86,7 +89,7 @@ def libraries(subject: Subject) -> Iterator[Finding | Unchecked]:
         provider, shared = providers.provider_of(library), ("", doubt or first_users[library])
         if edge.file:
             shared = loaded.site.show(edge.file.directory), _remedy(edge)[1]
-        elif provider and (provider.origin is not Origin.PACKAGE or provider.toolkit):
+        elif provider and provider.origin is not Origin.PACKAGE:
             shared = "", provider.name
         rule = LIBRARY_UNREACHABLE if edge.file else LIBRARY_MISSING
         found.add(shared, path, (edge, doubt), severity=severity, rule=rule)
@@ -99,7 +102,7 @@ def _judged(loaded: Simulation, entry: Entry, edge: Edge) -> Judgement | None:
     """The judgement of a link, unless it is sound or another rule answers for it."""
     if misspelt := _misspelt_entry(loaded, edge):
         return Judgement(Severity.WARNING, f"{misspelt} misses it, though {edge.note}")
-    is_runtime = providers.origin_of(edge.need.name) is Origin.REDISTRIBUTABLE
+    is_runtime = providers.provider_of(edge.need.name) is providers.VISUAL_CXX
     if edge.status not in NOT_FOUND or (edge.status is Status.MISSING and is_runtime):
         return None
     return judge(loaded, LoadFailure.predicted(entry, edge))
@@ -147,13 +150,15 @@ def _precedes(loaded: Simulation, entry: Entry, framework: providers.Provider) -
         return False
     if any(edge.file and edge.file.artifact is loaded.artifact for edge in links):
         return False
-    # Any other package may import it in its turn, and so may a function that is called.
-    return (
-        entry.role is Role.EXTENSION
-        and loaded.import_order.includes(root.file)
-        and loaded.import_order.packages_before(root.file) <= sys.stdlib_module_names
-        and not loaded.code.mentions(rf"(?m)^[ \t]+(?:import|from) {framework.install_directory}\b")
-    )
+    graph = loaded.usage.graph(entry.loader.system)
+    for step in graph.around(root.file) if entry.role is Role.EXTENSION else ():
+        if root.file in graph.named_by(step):
+            return True
+        # Any other package may import it in its turn.
+        tops = {name.partition(".")[0] for name in step.targets}
+        if step.action is Action.IMPORT_OTHER and not tops <= sys.stdlib_module_names:
+            break
+    return False
 
 
 @checks(LIBRARY_MISSING)
@@ -177,13 +182,16 @@ def _remedy(edge: Edge) -> tuple[str, str]:
     """Why the loader misses a shipped library, with a slot for `its`, and the cure."""
     assert edge.file
     source, binary, name = edge.source.file, edge.source.binary, edge.need.name
-    if edge.file.name.lower() != basename(name).lower():
+    if edge.file.name.lower() not in (basename(name).lower(), f"{name.lower()}.dll"):
         return (
             "under another name",
             f"Ship {edge.file.name} as {basename(name)}: wheels hold no symlinks",
         )
     if binary.format is Format.PE:
         fix = "Put the DLL beside it, or call os.add_dll_directory on its directory before import"
+        if binary.dependent_load_flags:
+            flags = f"{binary.dependent_load_flags:#x}"
+            return f"not sought under DependentLoadFlags {flags}", "Link without /DEPENDENTLOADFLAG"
         if binary.executable:
             fix = "Install the executable and its DLLs in one directory"
         return "not in a directory that Windows searches", fix
@@ -198,6 +206,8 @@ def _remedy(edge: Edge) -> tuple[str, str]:
             "not under that path",
             f"Refer to it in {path} (install_name_tool -change), then sign",
         )
+    if path in (binary.rpath or ()) and binary.runpath is None and binary.format is Format.ELF:
+        return "only on {} RPATH, which this loader ignores", "Link with -Wl,--enable-new-dtags"
     return unlisted, f"Add {path} to its {binary.search_path_tag} (CMake: INSTALL_RPATH)"
 
 
@@ -215,14 +225,14 @@ def _finding(group: Group[Shared, Evidence]) -> Finding:
         problem = f"in {where} but {problem.format(whose)}"
         key, details["found_in"] = f"{directory} {group.severity}", directory
     else:
-        (problem, fix), key = _absence(group.subject, edge), " ".join(map(stem, names))
+        (problem, fix), key = _absence(group.subject, edge, names), " ".join(map(stem, names))
     verb = "is" if len(names) == 1 else "are"
     message = f"{group.who('needs', 'need')} {listing(names)}, which {verb} {problem}"
     message += f"; {doubt}" if doubt else ""
     return group.finding(message, key=key, fix=fix, details=details, items=names)
 
 
-def _absence(subject: Subject, edge: Edge) -> tuple[str, str | None]:
+def _absence(subject: Subject, edge: Edge, names: list[str]) -> tuple[str, str | None]:
     """Why a library is in no wheel, and the cure if it is not the usual one."""
     provider = providers.provider_of(edge.need.name)
     if provider and provider.is_framework:
@@ -230,8 +240,18 @@ def _absence(subject: Subject, edge: Edge) -> tuple[str, str | None]:
         fix = f"Require a build of {provider.name} that has it, or ship a binary that does without"
         return f"not in {listing(given) or 'this build of ' + provider.name}", fix
     if provider and provider.origin is Origin.COMPILER:
-        return "not shipped, and found only in a compiler's installation", None
+        fix = "Bundle it with `delvewheel repair`, or link it statically"
+        return "not shipped, and found only in a compiler's installation", fix
+    if ships_with_python(edge.need.name, subject.artifact.tags):
+        return "in Python's directory", "Start it from a console script that extends PATH"
     if PYTHON_DLL.fullmatch(edge.need.name.lower()):
         fix = "Build with the release build of the Python that the tag names"
         return "not part of the Python that the wheel is tagged for", fix
-    return "neither shipped nor promised by the platform", None
+    if edge.need.name.startswith("@loader_path") or has_repair_hash(edge.need.name):
+        return "not in the wheel, though it was bundled", "Pack the wheel with all its libraries"
+    globs = [re.sub(r"(?<=\.so)[.\d]+$", "*", glob.escape(basename(name))) for name in names]
+    fix = (
+        "Bundle it (`builddoctor fix --vendor`, or delvewheel). If users are to install it, add to "
+        f"[tool.builddoctor]: external = {json.dumps(globs, ensure_ascii=False)}"
+    )
+    return "neither shipped nor promised by the platform", fix

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from builddoctor.analysis.loading.entries import Role
+from builddoctor.analysis.loading.usage import Use
 from builddoctor.artifacts.model import Kind
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Status
 from builddoctor.model.english import listing
 from builddoctor.platforms import interpreter, providers
 from builddoctor.platforms.file_patterns import stem
-from builddoctor.platforms.providers import Origin
 from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
 from builddoctor.rules.fingerprints import released_key
 
@@ -36,7 +36,8 @@ LIBRARY_NAME_CLASH = Rule(
     summary="A common runtime is shipped under its system name",
     explanation=(
         "A process holds one library of each name. Packages imported later get this copy, which "
-        "may be too old for them, and this package gets theirs if they come first."
+        "may be too old for them, and this package gets theirs if they come first. OpenMP runtimes "
+        "are exempt: a second one in a process is the greater harm."
     ),
     example="pyarrow/msvcp140.dll, or a bundled libstdc++.so.6.",
     cure="Give the copy a unique name, as auditwheel and delvewheel do",
@@ -47,12 +48,14 @@ LINKS_LIBPYTHON = Rule(
     severity=Severity.WARNING,
     summary="A binary links to libpython",
     explanation=(
-        "Outside Windows and Android an extension takes Python's symbols from the running "
+        "Outside Windows, Android and iOS an extension takes Python's symbols from the running "
         "interpreter. Many interpreters have no shared libpython, so the import fails, and with "
-        "others a second interpreter is loaded into the process."
+        "others a second interpreter is loaded into the process. It is an error if the library is "
+        "another version's, or is named by its path on the build machine."
     ),
     example="An extension with NEEDED libpython3.12.so.1.0.",
     cure="Do not link it (CMake: Python::Module, not Python::Python)",
+    needs_platform=True,
 )
 
 
@@ -61,7 +64,7 @@ def visual_cxx_runtime(subject: Subject) -> Iterator[Finding]:
     found = Sightings[bool, str](subject, RUNTIME_NOT_BUNDLED)
     for _, edge in subject.loading.links:
         name = edge.need.name.lower()
-        if edge.status is Status.MISSING and providers.origin_of(name) is Origin.REDISTRIBUTABLE:
+        if edge.status is Status.MISSING and providers.provider_of(name) is providers.VISUAL_CXX:
             is_debug = bool(providers.DEBUG_RUNTIME.fullmatch(stem(name)))
             found.add(is_debug, edge.source.file.member.name, name, severity=error_if(is_debug))
     for group in found:
@@ -106,10 +109,17 @@ def libpython(subject: Subject) -> Iterator[Finding]:
         if dll and not (dll["minor"] and any_version and entry.role is Role.LIBRARY):
             continue
         is_own = edge.status is Status.FOUND and entry.role is not Role.EXTENSION
-        is_usual = is_own or entry.loader.system.libc == "bionic"
-        if (dll or interpreter.LIBPYTHON.search(name)) and not is_usual:
-            found.add(None, edge.source.file.member.name, name)
+        is_wrong = name.startswith("/") or interpreter.is_of_another_python(name, tags)
+        is_wrong = is_wrong and edge.status is Status.INTERPRETER and not edge.need.optional
+        is_mobile = entry.loader.system.libc == "bionic" or edge.source.binary.is_for_ios
+        if (dll or interpreter.LIBPYTHON.search(name)) and (is_wrong or not (is_own or is_mobile)):
+            is_fact = is_wrong and subject.loading.use_of(entry) is Use.DIRECT
+            found.add(None, edge.source.file.member.name, name, severity=error_if(is_fact))
     for group in found:
         names = sorted(set(group.evidence))
-        message = f"{group.who('links', 'link')} {listing(names)}, which many Pythons lack"
+        lacking = (
+            "the Python that users have" if group.severity is Severity.ERROR else "many Pythons"
+        )
+        verb = "lacks" if group.severity is Severity.ERROR else "lack"
+        message = f"{group.who('links', 'link')} {listing(names)}, which {lacking} {verb}"
         yield group.finding(message, details={"libraries": names}, items=names)

@@ -6,10 +6,13 @@ import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from packaging.utils import canonicalize_name
+
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders import musl
+from builddoctor.loaders.dyld import FIRST_STRICT_SDK
 from builddoctor.loaders.search_paths import MACHO_PROGRAM, expand
 from builddoctor.loaders.site import PREFIX
 from builddoctor.model.english import listing
@@ -26,7 +29,7 @@ RPATH_ABSOLUTE = Rule(
     explanation=(
         "The directory hides missing libraries from tests on the build machine, and whoever can "
         "create it on a user's machine can have their own library loaded. Apple's system "
-        "directories are exempt."
+        "directories are exempt, and in a build tree, any that exists."
     ),
     example="RUNPATH $ORIGIN:/lib/intel64",
     cure=(
@@ -74,7 +77,6 @@ RPATH_DUPLICATE = Rule(
     cure="Pass each -rpath once, or run `builddoctor fix`",
     needs_platform=True,
 )
-FIRST_STRICT_SDK = (26, 0)
 # For each way in which an entry is wrong: its rule, and its wording, with a slot for the entries.
 FAULTS = {
     "absolute": (RPATH_ABSOLUTE, "{}, outside the installation"),
@@ -150,6 +152,9 @@ def _entry_fault(loaded: Simulation, member: Member, binary: Binary, entry: str)
     is_macho = binary.format is Format.MACHO
     if path := expand(entry, loaded.site.own[member], binary):
         return None if "$" in entry[1:] else _destination_fault(loaded, path)
+    # A build tree is run where it lies, and CMake pads its entries to make room for installing.
+    if loaded.site.build_tree and (not entry or (entry[0] == "/" and loaded.site.directory(entry))):
+        return None
     if entry.startswith("/"):
         return None if is_macho and f"{entry}/".startswith(APPLE_DIRECTORIES) else "absolute"
     if is_macho and (MACHO_PROGRAM.match(entry) or entry.startswith("@rpath")):
@@ -161,7 +166,8 @@ def _entry_fault(loaded: Simulation, member: Member, binary: Binary, entry: str)
 
 def _destination_fault(loaded: Simulation, path: str) -> str | None:
     site, plain = loaded.site, posixpath.normpath(path)
-    if site.directory(path) is not None or loaded.dependencies.owning(plain):
+    is_optional = canonicalize_name(site.top_level(plain) or "") in site.artifact.declared
+    if site.directory(path) is not None or is_optional or loaded.dependencies.owning(plain):
         return None
     inside = site.on_disk or site.top_level(plain) or plain.startswith(f"{PREFIX}/lib64")
     return "dead" if inside or posixpath.dirname(plain) == PREFIX else "escaping"

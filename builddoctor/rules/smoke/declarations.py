@@ -13,12 +13,11 @@ SMOKE_IMPORT = Rule(
     summary="A package cannot be imported, or a native library does not load",
     explanation=(
         "Each package is imported and each library is then loaded directly, so the finding gives "
-        "the loader's own complaint even where the package swallows it. It is a warning where the "
-        "library may be optional. A library that needs a driver, one named with `--external`, or "
-        "an alternative build for other hardware is listed as not checked."
+        "the loader's own complaint even where the package swallows it. Its severity is decided as "
+        "for `library-missing`. What inspection has found too is reported once, under its rule."
     ),
     example="`operator torchvision::nms does not exist`, because _C.so needs libc10_cuda.so.",
-    cure="Ship or require what is missing, and build against the versions that the wheel requires",
+    cure="Run the reproducer in a fresh environment, under a debugger if the process dies",
 )
 SMOKE_TEST_BINARY = Rule(
     name="smoke-test-binary",
@@ -28,8 +27,7 @@ SMOKE_TEST_BINARY = Rule(
     explanation=(
         "A GoogleTest, Catch2 or doctest executable is asked to list its tests. On Linux any "
         "other is loaded and relocated without reaching `main`, through qemu-user if it is for "
-        "another processor. It is a warning where an entry point or the package may set a library "
-        "path first, or where it needs a common system package."
+        "another processor. It is a warning where a wrapper may set a library path first."
     ),
     example="torch/bin/test_shim exits with 127: libtorch.so is not on its RUNPATH.",
     cure="Give it a RUNPATH to the wheel's libraries (CMake: INSTALL_RPATH), or do not ship it",

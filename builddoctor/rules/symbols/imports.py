@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from builddoctor.analysis.headers.lookup import export_macro_of
 from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.analysis.loading.usage import Use
 from builddoctor.analysis.symbols import spelling
-from builddoctor.analysis.symbols.binding import MissingVersion
+from builddoctor.analysis.symbols.binding import MissingVersion, Unbound
 from builddoctor.analysis.symbols.diagnosis import Diagnosis, Diagnostician, SymbolCause
-from builddoctor.analysis.symbols.triage import Triage, triage
+from builddoctor.analysis.symbols.triage import C_LIBRARY, Triage, triage
+from builddoctor.artifacts.model import Member
 from builddoctor.binaries.demangling import qualified_name, readable
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.site import File
@@ -18,8 +21,10 @@ from builddoctor.model.english import count, listing
 from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.platforms import interpreter, providers
 from builddoctor.platforms.file_patterns import extension_name, stem
+from builddoctor.platforms.interpreter import PYTHON_SYMBOL
 from builddoctor.rules import Finding, Group, Rule, Severity, Sightings, Subject, checks, error_if
 from builddoctor.rules.fingerprints import released_key
+from builddoctor.rules.loading.failures import expectation
 
 EXPORT_MISSING = Rule(
     name="export-missing",
@@ -68,10 +73,9 @@ SYMBOL_MISSING = Rule(
     severity=Severity.ERROR,
     summary="An imported symbol is in none of the libraries that the loader will search",
     explanation=(
-        "The import fails with 'undefined symbol'. It is a warning where something unseen may "
-        "supply it: macOS's dynamic lookup, or whoever loads a plug-in or a library. Symbols of "
-        "the system's libraries are trusted, and those of a library that was not supplied are "
-        "listed as not checked."
+        "The import fails with 'undefined symbol'. It is a warning for a plug-in, for one of "
+        "several builds, and where macOS may find it in a system library. Symbols that name a "
+        "system library are trusted, and those of a library that was not supplied are not checked."
     ),
     example="torchtext 0.18.0 needs torch::jit::parseSchemaOrName, which changed in torch 2.4.",
     cure="Link the library that defines it, or build against the version that users will have",
@@ -83,6 +87,11 @@ RULES = {
     SymbolCause.STRING_ABI: CXX11_ABI_MISMATCH,
 }
 MOST_NAMES_SAMPLED = 400
+SETTLED_BY = {
+    Omitted.DEPENDENCY: "pass --with WHEEL or --with-deps newest",
+    Omitted.DRIVER: "a run where that is installed would settle them",
+    Omitted.EXTERNAL: "declared external: users supply them",
+}
 
 
 @checks(EXPORT_MISSING, INT64_SYMBOL_MISMATCH, CXX11_ABI_MISMATCH, SYMBOL_MISSING)
@@ -104,36 +113,49 @@ def imports(subject: Subject) -> Iterator[Finding | Unchecked]:
         source = owner.path.name if owner and whole else item.provider.name if item.provider else ""
         path = item.unbound.image.file.member.name
         found.add((item.cause, source), path, item, rule=RULES.get(item.cause))
-    yield from map(_finding, found)
+    failing = {item.unbound.entry.member for item in diagnoses}
+    yield from (_finding(group, failing) for group in found)
     yield from _missing_versions(subject)
     yield from _not_in_python(subject, sorted_out)
-    if sources := sorted(sorted_out.unchecked):
-        total = count(len(set[str]().union(*sorted_out.unchecked.values())), "symbol")
-        what, reason = (
-            f"{total} from {listing(sources, 8)}",
-            "pass --with WHEEL or --with-deps newest",
-        )
-        yield subject.unchecked(Omitted.DEPENDENCY, sources, what, reason)
+    yield from _unchecked(subject, sorted_out)
 
 
-def _is_certain(loaded: Simulation, item: Diagnosis) -> bool:
-    unbound, entry = item.unbound, item.unbound.entry
-    if loaded.why_optional(entry) and item.cause in (SymbolCause.ABSENT, SymbolCause.NOT_LINKED):
+def _unchecked(subject: Subject, sorted_out: Triage) -> Iterator[Unchecked]:
+    by_kind = defaultdict(list)
+    for source in sorted(sorted_out.unchecked):
+        edge = sorted_out.links.get(source)
+        by_kind[expectation(edge).kind if edge else Omitted.DEPENDENCY].append(source)
+    for kind, sources in by_kind.items():
+        symbols = set[str]().union(*(sorted_out.unchecked[source] for source in sources))
+        what = f"{count(len(symbols), 'symbol')} from {listing(sources, 8)}"
+        yield subject.unchecked(kind, sources, what, SETTLED_BY[kind])
+
+
+def _is_certain(loaded: Simulation, unbound: Unbound, is_known: bool, failing: set[Member]) -> bool:
+    """`is_known` if it is clear which library was to have the symbols."""
+    entry = unbound.entry
+    if loaded.use_of(entry, failing) is not Use.DIRECT:
         return False
     if unbound.library:
         return not unbound.library.need.optional
-    is_known = item.twin or unbound.version or providers.framework_owning(item.symbol)
-    if item.cause in RULES or is_known:
+    if is_known:
         return True
     if unbound.image.binary.format is Format.MACHO:
-        return False
-    if entry.role is Role.LIBRARY:
-        return loaded.code.opens(entry.loader.root.file, by_name=True) is not None
+        # Dynamic lookup sees all that a system library brings with it, on the user's version.
+        return all(
+            C_LIBRARY.match(x.need.name) or providers.provider_of(x.need.name)
+            for x in unbound.opaque
+        )
     # A program binds lazily, so a function that its libraries never call may be absent.
-    return entry.role is Role.EXTENSION or unbound.image is entry.loader.root
+    return entry.role is not Role.EXECUTABLE or unbound.image is entry.loader.root
 
 
-def _finding(group: Group[tuple[SymbolCause, str], Diagnosis]) -> Finding:
+def _is_known(item: Diagnosis) -> bool:
+    has_owner = item.twin or item.unbound.version or providers.framework_owning(item.symbol)
+    return item.cause in RULES or bool(has_owner)
+
+
+def _finding(group: Group[tuple[SymbolCause, str], Diagnosis], failing: set[Member]) -> Finding:
     cause, source = group.cause
     items = sorted(group.evidence, key=lambda x: (not (x.twin or x.declaration), x.symbol))
     symbols = {item.symbol: item for item in reversed(items)}
@@ -146,10 +168,12 @@ def _finding(group: Group[tuple[SymbolCause, str], Diagnosis]) -> Finding:
         "mangled": list(reversed(symbols)),
         "nearest": {readable(s): readable(d.twin.symbol) for s, d in symbols.items() if d.twin},
     }
+    cases = dict.fromkeys((item.unbound, _is_known(item)) for item in items)
+    is_fact = any(_is_certain(group.subject.loading, *case, failing) for case in cases)
     return group.finding(
         f"{group.who('needs', 'need')} {names}, {problem}",
         key=f"{released_key(cause.value)} {source.partition('-')[0]}",
-        severity=error_if(any(_is_certain(group.subject.loading, item) for item in items)),
+        severity=error_if(is_fact),
         fix=fix,
         details=details | more,
         items=spelt,
@@ -189,6 +213,8 @@ def _explain(
         nearest = f"; the nearest is {readable(twin.symbol)}" if twin else ""
         fix = "Build against the version that users will have, or require only versions that fit"
         return f"which {source} does not export{nearest}", fix, {}
+    if PYTHON_SYMBOL.match(first.symbol) and first.unbound.entry.loader.system.libc == "bionic":
+        return "but does not link libpython, as it must on Android", "Link it to libpython", {}
     if providers.CXX_RUNTIME.owns(first.symbol):
         return "but links no C++ runtime", "Link with the C++ compiler, or add -lstdc++", {}
     return "which neither Python nor any library that it links exports", None, {}

@@ -5,27 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from builddoctor.analysis.loading.entries import Role
-from builddoctor.analysis.loading.simulation import Entry, Simulation
-from builddoctor.analysis.python.loading_calls import Effect
-from builddoctor.binaries.facts import Binary
-from builddoctor.platforms import providers
+from builddoctor.analysis.loading.entries import Entry, Role
+from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.platforms.file_patterns import extension_name
+from builddoctor.platforms.interpreter import PYTHON_SYMBOL
 from builddoctor.rules import Finding, Subject, checks
 from builddoctor.rules.symbols.imports import EXPORT_MISSING
-
-CREATES_MODULE = frozenset(("PyModule_Create2", "PyModuleDef_Init"))
-CUSTOM_IMPORT = r"spec_from_file_location|ExtensionFileLoader|load_dynamic|create_dynamic"
 
 
 @checks(EXPORT_MISSING)
 def module_initialisers(subject: Subject) -> Iterator[Finding]:
     loaded, reported = subject.loading, set()
-    linked = {need.name.rpartition("/")[2] for _, item in loaded.binaries for need in item.needs}
     for entry in loaded.entries:
         member, binary = entry.member, entry.loader.root.binary
         name = extension_name(member.name)
-        if name is None or binary.executable or member in reported or member.basename in linked:
+        if name is None or binary.executable or member in reported or member in loaded.usage.linked:
             continue
         module = name.module
         if module in binary.python_modules or f"init{module}" in binary.exports.all:
@@ -46,32 +40,22 @@ def module_initialisers(subject: Subject) -> Iterator[Finding]:
 
 def _problem(loaded: Simulation, entry: Entry, module: str) -> str | None:
     """Why it cannot be imported, unless it is only named like an extension."""
-    binary, code = entry.loader.root.binary, loaded.code
-    wanted = f"PyInit_{module}"
-    if entry.role is Role.LIBRARY and module.startswith("lib") and not _creates_module(binary):
-        return None
+    binary, wanted = entry.loader.root.binary, f"PyInit_{module}"
     mangled = re.compile(rf"_Z\d+{re.escape(wanted)}v|\?{re.escape(wanted)}@@")
+    uses_python = any(PYTHON_SYMBOL.match(x) for group in binary.imports for x in group.names.all)
+    if not (uses_python or entry.role is Role.EXTENSION) and module.startswith("lib"):
+        return None
     if any(map(mangled.match, binary.exports.all)):
         return ", only a C++ function of that name"
-    is_imported = loaded.import_order.includes(entry.loader.root.file)
-    by_path = code.opens(entry.loader.root.file) or providers.frameworks_of(binary.needed_names)
+    is_imported = loaded.usage.is_imported(entry.member, entry.loader.system)
+    is_opened = bool(loaded.usage.steps_to(entry.member, entry.loader.system))
     if binary.python_modules:
-        if not is_imported and (
-            by_path or entry.role is Role.LIBRARY or code.mentions(CUSTOM_IMPORT)
-        ):
-            return None
-        return f", but PyInit_{binary.python_modules[0]}"
-    if by_path and not is_imported and not _creates_module(binary):
+        is_public = entry.role is Role.EXTENSION and not (
+            is_opened or loaded.frameworks_under(entry)
+        )
+        return f", but PyInit_{binary.python_modules[0]}" if is_imported or is_public else None
+    if is_opened and not (is_imported or binary.creates_module):
         return None
     if loaded.site.scanner.defined_symbols(entry.member, binary.arch, [wanted]).result():
         return ": it defines the function, but hides it"
-    if is_imported or (_creates_module(binary) and entry.role is Role.EXTENSION):
-        return ", so it cannot be imported"
-    opens_some = any(code.calls(Effect.LOAD))
-    if entry.role is Role.EXTENSION and not opens_some and not code.names(entry.member):
-        return ", and no Python here opens it by path"
-    return None
-
-
-def _creates_module(binary: Binary) -> bool:
-    return any(not CREATES_MODULE.isdisjoint(group.names.all) for group in binary.imports)
+    return ", so it cannot be imported" if is_imported or entry.role is Role.EXTENSION else None

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
-from builddoctor.analysis.loading.entries import Role
-from builddoctor.analysis.loading.simulation import Entry, Simulation
+from builddoctor.analysis.loading.entries import Entry, Role
+from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.model.english import listing
 from builddoctor.platforms import interpreter

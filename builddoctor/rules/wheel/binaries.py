@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from builddoctor.artifacts.defects import identify
-from builddoctor.artifacts.model import Kind, Member
+from builddoctor.artifacts.model import Artifact, Kind, Member
 from builddoctor.binaries.magic import ELF_MAGIC, has_binary_magic
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms.file_patterns import TEST_DATA_PATH, extension_name, is_named_like_binary
@@ -42,7 +42,7 @@ def whole_binaries(subject: Subject) -> Iterator[Finding]:
             continue
         name = extension_name(member.name)
         loaded = member.basename.lower() in needed or bool(name and name.certain)
-        fault = member.contents.corrupt or _impostor(member, member.contents.head, loaded)
+        fault = member.contents.corrupt or _impostor(artifact, member, member.contents.head, loaded)
         meant_to_load = is_named_like_binary(member.name) or bool(member.mode & 0o111)
         certain = loaded or artifact.kind is Kind.FILE
         certain = certain or (meant_to_load and not _looks_like_test_data(member))
@@ -60,7 +60,7 @@ def _looks_like_test_data(member: Member) -> bool:
     return bool(TEST_DATA_PATH.search(member.name)) and not member.mode & 0o111
 
 
-def _impostor(member: Member, head: bytes, loaded: bool) -> str | None:
+def _impostor(artifact: Artifact, member: Member, head: bytes, loaded: bool) -> str | None:
     """What a file with a binary's name is instead, unless that is in order."""
     if not is_named_like_binary(member.name):
         return None
@@ -74,7 +74,8 @@ def _impostor(member: Member, head: bytes, loaded: bool) -> str | None:
     if kind := identify(head):
         return f"it is {FILE_TYPES[kind]}"
     if head.startswith(b"\0asm"):
-        return None  # an Emscripten extension
+        is_native = artifact.tags and artifact.tags.platforms  # else an Emscripten extension
+        return "it is WebAssembly" if is_native else None
     if member.storage.size == len(head) and is_named_like_binary(head.decode(errors="replace")):
         return "it is a text file that holds a symlink's target" if loaded else None
     return "it is not an ELF, Mach-O or PE file"

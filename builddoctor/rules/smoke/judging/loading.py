@@ -17,8 +17,9 @@ from builddoctor.system.processes import is_crash
 def judge_loading(subject: Subject, seen: Observations) -> Iterator[Finding]:
     """What is not the wheel's fault joins the omissions of `seen`."""
     found = Sightings[tuple[str, str], tuple[LoadFailure, RunEvidence, str]](subject, SMOKE_IMPORT)
+    failing = {failure.entry.member for failure in seen.failures if failure.entry}
     for failure in seen.failures:
-        run, (severity, reason, kind) = failure.run, judge(subject.loading, failure)
+        run, (severity, reason, kind) = failure.run, judge(subject.loading, failure, failing)
         assert run
         library = failure.cause.library or ""
         if severity:
@@ -43,7 +44,16 @@ def judge_loading(subject: Subject, seen: Observations) -> Iterator[Finding]:
         message += f"; {doubt}" if doubt else ""
         details, fix = _particulars(failure.cause, run)
         fix, details["reproducer"] = fix if group.rule is SMOKE_IMPORT else None, run.reproducer
-        yield group.finding(message, key=group.cause[0], fix=fix, details=details)
+        yield group.finding(
+            message, key=group.cause[0], fix=fix, details=details, items=[_item(failure, run)]
+        )
+
+
+def _item(failure: LoadFailure, run: RunEvidence) -> str:
+    """What a baseline tells one way of failing from another by."""
+    if failure.cause.name or not run.errors:
+        return failure.cause.name or failure.cause.obstacle.name
+    return run.absent_module or run.errors[0].partition(":")[0]
 
 
 def _key(cause: Cause, run: RunEvidence) -> str:
@@ -100,4 +110,6 @@ def _particulars(cause: Cause, run: RunEvidence) -> tuple[dict[str, str], str | 
     if cause.obstacle is Obstacle.SYMBOL:
         fix = "Export or link what defines it; `builddoctor exports --with-deps newest` shows why"
         return details | {"symbol": cause.name}, fix
+    if run.absent_module:
+        return details, f"Require the distribution that has {run.absent_module}, or import it later"
     return details, None

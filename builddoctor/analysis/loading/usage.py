@@ -1,0 +1,120 @@
+"""Who uses a file: the first of the two questions that decide a failure's severity."""
+
+import enum
+import functools
+from collections.abc import Iterator
+from functools import cached_property
+
+from builddoctor.analysis.loading.entries import Role, role_of
+from builddoctor.analysis.python.graph import ImportGraph
+from builddoctor.analysis.python.sources import Sources
+from builddoctor.analysis.python.standard_library import Machine
+from builddoctor.analysis.python.steps import Action, Step
+from builddoctor.artifacts import requirements
+from builddoctor.artifacts.model import Artifact, Member
+from builddoctor.binaries.facts import Binary, Format
+from builddoctor.loaders.site import Site
+from builddoctor.platforms import interpreter
+from builddoctor.platforms.systems import System
+
+LINKERS_OWN = {"_init", "_fini", "_end", "_edata", "__bss_start", "__end__", "__bss_end__"}
+SYSTEMS = {Format.ELF: "linux", Format.MACHO: "macos", Format.PE: "windows"}
+
+
+class Use(enum.Enum):
+    # Python imports or opens it, it is a program, or there is no other native code.
+    DIRECT = enum.auto()
+    # The package chooses between it and another build, which is sound.
+    ALTERNATIVE = enum.auto()
+    # Only native code or another package opens it.
+    PLUG_IN = enum.auto()
+
+
+class Usage:
+    """What an artifact's Python does with its `binaries`, those for its own platform."""
+
+    def __init__(self, site: Site, binaries: list[tuple[Member, Binary]]) -> None:
+        self._site, self._binaries = site, binaries
+        self.sources_of = functools.cache(functools.partial(Sources, site))
+        self.sources = self.sources_of(site.artifact)
+        self._graph = functools.cache(self._make_graph)
+        self.steps_to = functools.cache(self._steps_to)
+
+    def graph(self, system: System, artifact: Artifact | None = None) -> ImportGraph:
+        return self._graph(system.format, system.arch, artifact or self._site.artifact)
+
+    def _make_graph(self, format_: Format, arch: str, artifact: Artifact) -> ImportGraph:
+        tags = self._site.artifact.tags
+        named = (item.os for item in (tags.platforms if tags else ()) if item.format is format_)
+        markers = requirements.marker_environment(tags, (next(named, SYSTEMS[format_]), arch))
+        machine = Machine(markers, interpreter.exact_python(tags))
+        return ImportGraph(self.sources_of(artifact), machine)
+
+    def _steps_to(self, member: Member, system: System) -> list[tuple[Step, list[Step]]]:
+        return list(self.graph(system).uses(self._site.own[member]))
+
+    def is_imported(self, member: Member, system: System) -> bool:
+        return any(x.action is Action.IMPORT_EXTENSION for x, _ in self.steps_to(member, system))
+
+    def is_direct(self, member: Member, binary: Binary, system: System) -> bool:
+        """Whether it is loaded for its own sake, with no host around it."""
+        if role_of(member, binary) is not Role.LIBRARY or self._roots <= {member}:
+            return True
+        # What is no wheel and has no Python is for others to link.
+        is_kit = self._site.on_disk and not (self._has_programs or self.sources.modules)
+        return is_kit or bool(self.steps_to(member, system))
+
+    @cached_property
+    def linked(self) -> set[Member]:
+        """Those that another of its binaries names."""
+        needs = (need for _, binary in self._binaries for need in binary.needs)
+        names = {need.name.rpartition("/")[2].lower() for need in needs}
+        names |= {f"{name}.dll" for name in names if "." not in name}
+        return {
+            member
+            for member, binary in self._binaries
+            if {member.basename.lower(), (binary.own_name or "").rpartition("/")[2].lower()} & names
+        }
+
+    @cached_property
+    def _roots(self) -> set[Member]:
+        is_root = (
+            (member, member not in self.linked or role_of(member, binary) is not Role.LIBRARY)
+            for member, binary in self._binaries
+        )
+        return {member for member, holds in is_root if holds}
+
+    @cached_property
+    def _has_programs(self) -> bool:
+        return any(binary.executable for _, binary in self._binaries)
+
+    def other_builds(self, member: Member, system: System) -> Iterator[Member]:
+        """The files that the package may load in its place, and that offer the same."""
+        file, modules = self._site.own[member], member.binaries[0].python_modules
+        # Two files of one module cannot both be imported.
+        for other, binary in self._binaries if modules else ():
+            is_beside = self._site.own[other].directory == file.directory
+            if other is not member and binary.python_modules == modules and is_beside:
+                yield other
+        graph = self.graph(system)
+        for step, steps in self.steps_to(member, system):
+            rivals = (
+                x
+                for item in steps
+                if item is step or item.excludes(step)
+                for x in graph.named_by(item)
+            )
+            for other in dict.fromkeys(
+                item.member for item in rivals if item.artifact is file.artifact
+            ):
+                if other is not member and other.binaries and offer_the_same(member, other):
+                    yield other
+
+
+def offer_the_same(first: Member, second: Member) -> bool:
+    """Whether two binaries are both modules, or share most of the exports of the smaller."""
+    ours, theirs = first.binaries[0], second.binaries[0]
+    if ours.python_modules or theirs.python_modules:
+        return bool(ours.python_modules and theirs.python_modules)
+    few, many = sorted((item.exports.all - LINKERS_OWN for item in (ours, theirs)), key=len)
+    return 2 * len(few & many) > len(few) or not many

@@ -1,0 +1,42 @@
+"""What sets a library path for a program before starting it."""
+
+import re
+from collections.abc import Iterator
+
+from builddoctor.analysis.loading.entries import Entry
+from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.analysis.python.steps import Action
+from builddoctor.binaries.facts import Format
+
+SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
+
+
+def wrappers_of(loaded: Simulation, program: Entry) -> Iterator[str]:
+    """The names of the scripts and modules that may."""
+    site, sources, system = loaded.site, loaded.sources, program.loader.system
+    name = program.member.basename.removesuffix(".exe")
+    named = re.compile(rb"""['"/]%s(?:\.exe)?['"\s]""" % re.escape(name).encode(errors="replace"))
+    variable = b"PATH" if system.format is Format.PE else b"LIBRARY_PATH"
+    namesakes = (
+        x.member for x in site.named(name) if x.member in site.own and not x.member.binaries
+    )
+    shell = (x for path, x in site.artifact.members.items() if path.endswith((".sh", ".bat")))
+    for member in (*namesakes, *shell):
+        if variable in sources.text(member) and named.search(sources.text(member)):
+            yield member.name
+    is_started = bool(sources.quoting(program.loader.root.file))
+    for module in _commands(loaded, name):
+        is_started = True
+        if not site.directory(f"{site.packages}/{module.partition('.')[0]}"):
+            yield module  # another distribution's, which cannot be read here
+    for step in loaded.usage.graph(system).steps_anywhere(Action.SET_PATH) if is_started else ():
+        if variable in sources.text(step.source):
+            yield step.source.name
+
+
+def _commands(loaded: Simulation, name: str) -> Iterator[str]:
+    """The modules behind the console scripts that bear a program's name."""
+    groups = loaded.artifact.entry_points
+    for group in filter(groups.has_section, SCRIPT_GROUPS):
+        if target := groups[group].get(name.lower()):
+            yield target.partition(":")[0].strip()

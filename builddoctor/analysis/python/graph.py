@@ -1,0 +1,161 @@
+"""The package's imports and loading calls, in order, from each place where a user may start."""
+
+import functools
+from collections import deque
+from collections.abc import Iterator
+from functools import cached_property
+
+from builddoctor.analysis.python import paths
+from builddoctor.analysis.python.calls import LOADING_CALLS
+from builddoctor.analysis.python.process import Process
+from builddoctor.analysis.python.sources import Module, Sources
+from builddoctor.analysis.python.standard_library import Machine
+from builddoctor.analysis.python.steps import Action, Step
+from builddoctor.analysis.python.values import ANY, is_exact, pattern
+from builddoctor.loaders.site import File
+from builddoctor.model.lazy_regex import lazy
+from builddoctor.platforms.file_patterns import is_named_like_binary, stem
+
+CLOSING = lazy(rb"\bwith .*add_dll_directory|\.close\(\)")
+LOADS = (Action.IMPORT_EXTENSION, Action.OPEN)
+
+
+class Route:
+    """The steps of importing one module, after its packages'. They are found as they are read."""
+
+    def __init__(self, start: Process, modules: list[Module], parent: "Route | None") -> None:
+        self._start, self._modules, self._parent = start, modules, parent
+
+    @cached_property
+    def _process(self) -> Process:
+        return self._parent.finished().forked() if self._parent else self._start
+
+    @cached_property
+    def _run(self) -> Iterator[None]:
+        return (pause for module in self._modules for pause in self._process.run_module(module))
+
+    def finished(self) -> Process:
+        deque(self._run, 0)
+        return self._process
+
+    def __iter__(self) -> Iterator[Step]:
+        yield from self._parent or ()
+        steps, index = self._process.steps, 0
+        while index < len(steps) or next(self._run, True) is None or index < len(steps):
+            if index < len(steps):
+                yield steps[index]
+                index += 1
+
+    @cached_property
+    def latent(self) -> list[Step]:
+        """The steps in the module's functions, should a user call them."""
+        process = self.finished().forked()
+        for module in self._modules:
+            process.run_functions(module)
+        return process.steps
+
+
+class ImportGraph:
+    """A distribution's Python as it would run on one kind of machine."""
+
+    def __init__(self, sources: Sources, machine: Machine) -> None:
+        self.sources, self.machine = sources, machine
+        self._routes: dict[Module | None, Route] = {}
+        self._survey = functools.cache(self._surveyed)
+        self._matching = functools.cache(self._files_matching)
+
+    def route(self, module: Module | None) -> Route:
+        """Importing a module; without one, only starting the interpreter."""
+        if module not in self._routes:
+            start = Process(self.sources, self.machine, is_eager=True)
+            if module is None:
+                self._routes[module] = Route(start, self.sources.start_up, None)
+            else:
+                parent = self.route(self.sources.parent(module.path))
+                self._routes[module] = Route(start, [module], parent)
+        return self._routes[module]
+
+    def around(self, file: File) -> Route:
+        """Importing the package that holds a file, which every way to that file starts with."""
+        return self.route(self.sources.parent(file.path))
+
+    def further_routes(self, file: File) -> Iterator[list[Step]]:
+        """Importing each module that names a file, and then calling its functions."""
+        for module in self.sources.naming(file):
+            route = self.route(module)
+            yield [*route, *route.latent]
+
+    def uses(self, file: File, *, only_loaders: bool = False) -> Iterator[tuple[Step, list[Step]]]:
+        """Each step that imports or opens a file, with the other steps of the same module.
+
+        With `only_loaders` no module is read that has not a word of loading and the file's name.
+        """
+        word = stem(file.name).partition("-")[0].encode(errors="replace") if only_loaders else b""
+        loaders = (x for x, text in self._loaders if word in text)
+        for module in dict.fromkeys(
+            [*loaders, *(() if only_loaders else self.sources.naming(file))]
+        ):
+            steps = self._survey(module)
+            # Where a path cannot be followed, the file's name in a string says which it is.
+            is_named = not only_loaders and module in self.sources.quoting(file)
+            loaded_by = self.perhaps_loaded_by if is_named else self.named_by
+            yield from ((step, steps) for step in steps if file in loaded_by(step))
+
+    def steps_anywhere(self, action: Action) -> Iterator[Step]:
+        """Those of the modules that have a word of loading, in no order."""
+        surveys = (self._survey(module) for module, _ in self.sources.loaders)
+        return (step for steps in surveys for step in steps if step.action is action)
+
+    @cached_property
+    def _loaders(self) -> list[tuple[Module, bytes]]:
+        texts = ((module, self.sources.text(member)) for module, member in self.sources.loaders)
+        return [
+            (x, text.lower()) for x, text in texts if any(w.encode() in text for w in LOADING_CALLS)
+        ]
+
+    def _surveyed(self, module: Module) -> list[Step]:
+        """A module's steps, its functions' included, without those of what it imports."""
+        process = Process(self.sources, self.machine, is_eager=False)
+        deque(process.run_module(module), 0)
+        process.run_functions(module)
+        return process.steps
+
+    def named_by(self, step: Step) -> list[File]:
+        """The files that a step loads, or chooses among, by a name that says which."""
+        targets = filter(paths.names_something, step.targets if step.action in LOADS else ())
+        return [file for target in targets for file in self._matching(target)]
+
+    def perhaps_loaded_by(self, step: Step) -> list[File]:
+        """Those too that it may load. Of a path that is all unknown, only those named somewhere."""
+        found = []
+        for target in step.targets if step.action in LOADS else ():
+            files = self._matching(target)
+            is_vague = target.startswith(ANY) and not paths.names_something(target)
+            found += [x for x in files if not is_vague or self.sources.quoting(x)]
+        return found
+
+    def _files_matching(self, target: str) -> list[File]:
+        site, is_windows = self.sources.site, self.machine.is_windows
+        if is_windows:  # a bare name is sought in the directories that were added
+            target = target if "/" in target else f"{ANY}/{target}"
+            target += ".dll" if "." not in paths.name(target) and ANY not in target[-1] else ""
+        elif is_exact(target):
+            return list(filter(None, [site.find(target) if "/" in target else None]))
+        matches = pattern(target).fullmatch
+        return [x for x in self._libraries if matches(x.path.lower() if is_windows else x.path)]
+
+    @cached_property
+    def _libraries(self) -> list[File]:
+        files = self.sources.site.files
+        return [x for x in files if x.member.binaries or is_named_like_binary(x.name)]
+
+    def may_end(self, step: Step) -> bool:
+        """Whether what a step does may be over, or not count, by the time of a later load."""
+        if step.action is Action.ADD_DLL_DIRECTORY:
+            return bool(CLOSING.search(self.sources.text(step.source)))
+        return step.action is Action.SET_PATH and not self.machine.searches_path
+
+    def covers(self, step: Step, directory: str) -> bool:
+        """Whether one of a step's directories may be this one."""
+        directory = directory.lower() if self.machine.is_windows else directory
+        return any(pattern(target).fullmatch(directory) for target in step.targets)
