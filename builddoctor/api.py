@@ -7,7 +7,7 @@ from typing import Any
 
 from builddoctor.engine import run
 from builddoctor.engine.run import StrPath
-from builddoctor.model.findings import Report, Severity
+from builddoctor.model.findings import Report
 from builddoctor.model.options import Options
 
 
@@ -29,9 +29,5 @@ def diff(old: StrPath, new: StrPath, options: Options | None = None, **changes: 
 
 def _changed(options: Options | None, changes: dict[str, Any]) -> Options:
     options = options or Options()
-    for name, value in changes.items():
-        if isinstance(getattr(options, name, None), tuple):
-            changes[name] = (value,) if isinstance(value, str | os.PathLike) else tuple(value)
-        elif name == "fail_on":
-            changes[name] = Severity(value)
-    return dataclasses.replace(options, **changes)
+    given = {name for name, value in changes.items() if value not in (None, False, (), [])}
+    return dataclasses.replace(options, **{"asked": options.asked | given, **changes})

@@ -32,6 +32,10 @@ def list_members(artifact: Artifact) -> None:
     _note_unsafe(artifact, entries)
 
 
+def stays_inside(name: str) -> bool:
+    return not ABSOLUTE.match(name) and ".." not in name.replace("\\", "/").split("/")
+
+
 def _entries(artifact: Artifact) -> list[zipfile.ZipInfo]:
     with artifact.path.open("rb") as file:
         head = file.read(512)
@@ -84,9 +88,7 @@ def _note_unsafe(artifact: Artifact, entries: list[zipfile.ZipInfo]) -> None:
             artifact.defects.append(Defect(flaw, values, found))
 
     members = artifact.members
-    note(
-        Flaw.ESCAPING, (name for name in members if ABSOLUTE.match(name) or ".." in name.split("/"))
-    )
+    note(Flaw.ESCAPING, (name for name in members if not stays_inside(name)))
     note(Flaw.CONTROL_CHARACTERS, filter(CONTROL.search, members))
     if len(members) < len(entries):
         counts = Counter(entry.orig_filename.replace("\\", "/") for entry in entries)

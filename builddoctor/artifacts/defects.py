@@ -8,7 +8,7 @@ from builddoctor.model.errors import DamagedError
 Flaw = enum.Enum(
     "Flaw",
     # The archive as a whole, and members that are unsafe to install.
-    "TRUNCATED_ZIP NOT_ZIP OVERLAPPING EMPTY_ZIP ZIP_OF_WHEELS ZIPPED_ARTIFACT CORRUPT_TAR "
+    "TRUNCATED_ZIP NOT_ZIP OVERLAPPING EMPTY_ZIP ZIP_OF_WHEELS CORRUPT_TAR "
     "RARE_COMPRESSION ESCAPING CONTROL_CHARACTERS DUPLICATE SYMLINK "
     # The file name and the .dist-info directory.
     "FILE_NAME FILE_VERSION NO_DIST_INFO SEVERAL_DIST_INFOS MISNAMED_DIST_INFO METADATA_MISSING "

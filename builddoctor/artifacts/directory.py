@@ -32,12 +32,15 @@ def open_directory(path: Path, label: str, *, keep_aliases: bool = False) -> Art
             status = entry.stat()
         except OSError as error:
             # A dangling link holds nothing; a library that needs it is reported as missing.
-            if not isinstance(error, FileNotFoundError):
+            if name.endswith(".whl") or not isinstance(error, FileNotFoundError):
                 reason = f"cannot read it: {error.strerror}"
                 artifact.omissions.append(Omission(Omitted.UNREADABLE, name, reason))
             continue
         real = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
         is_alias = entry.is_symlink() and real.startswith(root + os.sep)
+        if stat.S_ISDIR(status.st_mode) and not (is_alias or real == root or keep_aliases):
+            reason = "a link to another directory is not followed; give it as an input"
+            artifact.omissions.append(Omission(Omitted.LINK, name, reason))
         if stat.S_ISREG(status.st_mode) and (keep_aliases or not is_alias):
             artifact.members[name] = Member(name, OnDisk(real, status.st_size), status.st_mode)
             limits.require_within(len(artifact.members), limits.MEMBERS, "files")

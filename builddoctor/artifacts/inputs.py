@@ -11,7 +11,7 @@ from builddoctor.artifacts.wheel import open_wheel
 from builddoctor.model.errors import CannotCheckError, UsageError
 from builddoctor.model.unchecked import Omission, Omitted
 
-SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
+ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip", ".conda")
 Scratch = Callable[[], Path]
 
 
@@ -41,17 +41,28 @@ def _glob(pattern: str) -> list[str]:
 def open_all(labels: Iterable[str], scratch: Scratch) -> Iterator[Artifact]:
     """The artifacts at these paths. A directory gives its wheels and sdists, then itself."""
     for label in labels:
-        artifact = open_one(label, scratch)
-        if artifact.kind is Kind.DIRECTORY:
-            for name in sorted(filter(_is_distribution, artifact.members)):
-                del artifact.members[name]
-                artifact.holds_distributions = True
-                yield open_one(os.path.join(label, *name.split("/")), scratch)
-        yield artifact
+        yield from _with_distributions(open_one(label, scratch), scratch, is_given=True)
 
 
-def _is_distribution(name: str) -> bool:
-    return name.endswith(".whl") or (name.endswith(".tar.gz") and "/" not in name)
+def _with_distributions(
+    artifact: Artifact, scratch: Scratch, *, is_given: bool
+) -> Iterator[Artifact]:
+    names = sorted(artifact.members) if artifact.kind is Kind.DIRECTORY else []
+    # Beside wheels, or alone in dist/, an archive is a part of the release. Elsewhere it is data.
+    tops = [name for name in names if is_given and "/" not in name and name.endswith(ARCHIVES)]
+    is_release = any(x.endswith((".whl", ".tar.gz")) for x in names) or len(tops) == len(names)
+    for name in (x for x in names if x.endswith(".whl") or (is_release and x in tops)):
+        del artifact.members[name]
+        artifact.holds_distributions = True
+        inner = open_one(str(artifact.path / name), scratch)
+        inner.label = os.path.join(artifact.label, *name.split("/"))
+        yield from _with_distributions(inner, scratch, is_given=False)
+    if artifact.holds_distributions:  # a link may lead to more of them
+        artifact.omissions = [
+            item._replace(kind=Omitted.UNREADABLE) if item.kind is Omitted.LINK else item
+            for item in artifact.omissions
+        ]
+    yield artifact
 
 
 def open_one(label: str, scratch: Scratch, *, keep_aliases: bool = False) -> Artifact:
@@ -64,9 +75,9 @@ def open_one(label: str, scratch: Scratch, *, keep_aliases: bool = False) -> Art
             return open_wheel(path, label)
         if kind is Kind.FILE:
             return open_file(path, label)
-        from builddoctor.artifacts.sdist import open_sdist
+        from builddoctor.artifacts.packed import open_archive
 
-        return open_sdist(path, label, scratch())
+        return open_archive(path, label, scratch())
     except CannotCheckError as error:
         reason = str(error)
     except OSError as error:
@@ -80,4 +91,4 @@ def _kind(path: Path) -> Kind:
     name = path.name.lower()
     if name.endswith(".whl"):
         return Kind.WHEEL
-    return Kind.SDIST if name.endswith(SDIST_SUFFIXES) else Kind.FILE
+    return Kind.SDIST if name.endswith(ARCHIVES) else Kind.FILE

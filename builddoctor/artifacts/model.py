@@ -117,6 +117,11 @@ class Artifact:
         )
 
     @property
+    def lost(self) -> list[str]:
+        """The files that RECORD lists and the archive lacks."""
+        return [x for x in self.record or () if x not in self.members and not x.endswith("/")]
+
+    @property
     def project(self) -> str:
         """A name that stays the same from release to release."""
         return self.metadata.name if self.metadata else ""

@@ -89,8 +89,16 @@ class GpuCode(NamedTuple):
     kind: str
     arch: str
 
+    @property
+    def is_unreadable(self) -> bool:
+        return self in (UNREADABLE_CUDA, UNREADABLE_HIP)
+
     def __str__(self) -> str:
         return self.arch.replace("sm_", "compute_") if self.kind == "ptx" else self.arch
+
+
+# Code in a container of a kind that is not known.
+UNREADABLE_CUDA, UNREADABLE_HIP = GpuCode("sass", "sm_unknown"), GpuCode("hip", "gfx-unknown")
 
 
 class SignatureFault(NamedTuple):

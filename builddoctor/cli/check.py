@@ -21,6 +21,7 @@ def make_command(name: str, summary: str) -> click.Command:
     @parameters.reporting
     @parameters.configuration
     @parameters.selection
+    @parameters.strict
     @parameters.surroundings
     @parameters.gpus
     @parameters.headers

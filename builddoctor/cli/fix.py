@@ -1,11 +1,15 @@
 """`fix`: cure what is mechanical."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from builddoctor.cli import output, parameters
+
+if TYPE_CHECKING:
+    from builddoctor.repair.fixing import Repair
 
 DIRECTORY = click.Path(file_okay=False, path_type=Path)
 WHERE = "Where the cured copies go. The default is wheelhouse."
@@ -16,7 +20,7 @@ WHERE = "Where the cured copies go. The default is wheelhouse."
 @click.option("-w", "--wheel-dir", type=DIRECTORY, default="wheelhouse", metavar="DIR", help=WHERE)
 @click.option("--vendor", is_flag=True, help="Bundle external libraries: auditwheel or delocate.")
 @click.option("--clear-execstack", is_flag=True, help="Mark stacks as not executable.")
-@click.option("--dry-run", is_flag=True, help="Show the plan, and write nothing.")
+@click.option("--dry-run", is_flag=True, help="Show the plan and the input's report.")
 @parameters.reporting
 @parameters.configuration
 @parameters.surroundings
@@ -44,18 +48,20 @@ def command(
         output.say(line, err=destinations.stdout != ["text"])
 
     repairs = []
-    for wheel in expand(wheels):
-        with output.progress() as progress:
-            fixer = Fixer(options, vendor, clear_execstack, dry_run, progress)
-            repairs.append(repair := fixer.fix(Path(wheel), wheel_dir))
-        say(f"Plan for {wheel}:" if dry_run else f"Fixing {wheel}:")
-        for step in repair.steps or ["nothing to change"] * (not repair.refused):
-            say(f"  {step}")
-        for path, reason in repair.refused.items():
-            say(f"  cannot change {path}: {reason}")
-        if repair.output or not dry_run:
-            say(f"  wrote {repair.output or 'nothing'}")
-    if dry_run and destinations.stdout == ["text"] and not any(r.refused for r in repairs):
-        return
+    with output.progress() as progress:
+        fixer = Fixer(options, vendor, clear_execstack, dry_run, progress)
+        for wheel, repair in fixer.fix_all([Path(item) for item in expand(wheels)], wheel_dir):
+            repairs.append(repair)
+            _tell(say, wheel, repair, dry_run)
     say("")
     destinations.finish(merge([repair.report for repair in repairs]))
+
+
+def _tell(say: Callable[[str], None], wheel: Path, repair: "Repair", dry_run: bool) -> None:
+    say(f"Plan for {wheel}:" if dry_run else f"Fixing {wheel}:")
+    for step in repair.steps or ["nothing to change"] * (not repair.refused):
+        say(f"  {step}")
+    for path, reason in repair.refused.items():
+        say(f"  cannot change {path}: {reason}")
+    if repair.output or not dry_run:
+        say(f"  wrote {repair.output or 'nothing'}")

@@ -12,6 +12,7 @@ from builddoctor.cli import output, parameters
 @parameters.reporting
 @parameters.configuration
 @parameters.devices
+@parameters.strict
 def command(reports: tuple[str, ...], **flags: Any) -> None:
     """Make one verdict from the JSON reports of many machines.
 
@@ -30,5 +31,6 @@ def command(reports: tuple[str, ...], **flags: Any) -> None:
         [read_report(path) for path in paths],
         options.devices or options.target_devices,
         options.fail_on if is_chosen else None,
+        options,
     )
     destinations.finish(merged)

@@ -21,7 +21,7 @@ SEVERITY = click.Choice([level.value for level in reversed(Severity)])
 SECONDS = click.FloatRange(0, 1e6, min_open=True)
 # These lists add to the configuration's; every other option replaces its value.
 ADDITIVE = {"external", "enable", "with_paths", "include_dirs", "defines"}
-COMMA_SEPARATED = {"select", "enable", "ignore", "gpu_archs", "targets", "devices"}
+COMMA_SEPARATED = {"select", "enable", "ignore", "targets", "devices"}
 
 
 def _group(*options: Decorator) -> Callable[[F], F]:
@@ -33,8 +33,18 @@ def _group(*options: Decorator) -> Callable[[F], F]:
     return decorate
 
 
+class _Option(click.Option):
+    """An option that refuses an empty value, which is what a variable that is not set leaves."""
+
+    def type_cast_value(self, ctx: click.Context, value: Any) -> Any:
+        given = value if isinstance(value, list | tuple) else [value]
+        if any(isinstance(item, str) and not item.strip(", \t\r\n") for item in given):
+            raise click.BadParameter("it is empty; is its variable set?", ctx, self)
+        return super().type_cast_value(ctx, value)
+
+
 def _one(names: str, metavar: str | None, text: str, kind: Any = None, **more: Any) -> Decorator:
-    return click.option(*names.split(), metavar=metavar, help=text, type=kind, **more)
+    return click.option(*names.split(), cls=_Option, metavar=metavar, help=text, type=kind, **more)
 
 
 def _many(names: str, metavar: str, text: str, kind: Any = None) -> Decorator:
@@ -63,6 +73,7 @@ selection = _group(
     _one("--baseline", "FILE", "Fail only on findings not in FILE.", FILE),
     _one("--write-baseline", "FILE", "Accept today's findings by writing them to FILE.", NEW_FILE),
 )
+strict = _flag("--strict/--no-strict", "Exit with 3 if anything was not checked or not run.")
 surroundings = _group(
     _many(
         "--with with_paths",
@@ -76,7 +87,7 @@ surroundings = _group(
     _many("--external", "GLOB", "A library that users supply."),
     _one("-j --jobs", "N", "Worker processes.", click.IntRange(1, 256)),
 )
-gpus = _many("--gpu-arch gpu_archs", "ARCH", "A GPU to support: sm_90, gfx942.")
+gpus = _many("--gpu-arch gpu_archs", "ARCH", "GPUs to support: sm_90, gfx942, '8.0;9.0+PTX'.")
 headers = _group(
     _many("--target targets", "NAME", "A platform for headers: armv7-linux."),
     _flag("--compile", "Compile headers, each alone, for each target."),
@@ -88,7 +99,7 @@ headers = _group(
 devices = _many("--device devices", "NAME", "A device to prove: cpu, cuda:0, mps.")
 smoke = _group(
     _flag("--smoke/--no-smoke", "With --no-smoke, none of its code is executed."),
-    _one("--python", "EXE", "The interpreter for smoke tests."),
+    _one("--python", "EXE", "The environment to run in, or to take requirements from."),
     devices,
     _many("--examples", "FILE", "A script whose op calls are replayed.", FILE),
     _flag("--fresh", "Install into an empty environment, with all dependencies."),
@@ -111,5 +122,6 @@ def to_options(config: Path | None, **flags: Any) -> Options:
             )
         if name in ADDITIVE:
             value = getattr(options, name) + value
-        changes[name] = Severity(value) if name == "fail_on" else value
-    return dataclasses.replace(options, **changes)
+        changes[name] = value
+    asked = frozenset(name for name, value in changes.items() if value)
+    return dataclasses.replace(options, asked=asked, **changes)

@@ -35,12 +35,15 @@ def command(
     It shows and does not judge: the exit status is 0 unless an input cannot be read.
     """
     options = parameters.to_options(**flags)
-    options = dataclasses.replace(options, select=DAMAGE, enable=(), fail_on=Severity.ERROR)
+    options = dataclasses.replace(
+        options, select=DAMAGE, enable=(), strict=False, fail_on=Severity.ERROR
+    )
     labels, verdict = expand(paths), Verdict(options)
     with Session(options) as session:
         for subject in session.subjects(labels):
             verdict.judge(subject)
             _show(subject.loading, only, broken, verbose)
+        verdict.add(*session.companions.unused())
     if (report := verdict.report()).exit_status is not ExitStatus.PASSED:
         output.Destinations({"verbose": verbose}).finish(report)
 

@@ -1,5 +1,6 @@
 """Read `[tool.builddoctor]` into options."""
 
+import difflib
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -9,7 +10,9 @@ from builddoctor.model.english import listing, nearest
 from builddoctor.model.errors import UsageError
 from builddoctor.model.findings import Severity
 from builddoctor.model.options import Ignore, Options
+from builddoctor.model.unchecked import Omitted
 
+MISSPELT_RATIO = 0.8
 # A value, its key and the file's directory, to the option's value.
 Reader = Callable[[Any, str, Path], Any]
 
@@ -59,8 +62,14 @@ def _own_table(document: dict[str, Any], path: Path, *, required: bool) -> Mappi
     if "builddoctor" in tools:
         return _table(tools["builddoctor"], "tool.builddoctor")
     for name in tools:
-        if name.lower().replace("-", "").replace("_", "") == "builddoctor":
+        if difflib.SequenceMatcher(None, name.lower(), "builddoctor").ratio() >= MISSPELT_RATIO:
             raise UsageError(f"unknown table [tool.{name}]; did you mean [tool.builddoctor]?")
+    for name, table in document.items():
+        if name == "builddoctor" or (
+            isinstance(table, dict) and "builddoctor" in table and name in ("tools", "Tool")
+        ):
+            spelt = name if name == "builddoctor" else f"{name}.builddoctor"
+            raise UsageError(f"unknown table [{spelt}]; did you mean [tool.builddoctor]?")
     if path.name != "pyproject.toml" and "tool" not in document:
         return document
     if required:
@@ -128,19 +137,25 @@ def _severities(value: Any, key: str, base: Path) -> dict[str, Severity]:
 
 
 def _ignores(value: Any, key: str, _: Path) -> tuple[Ignore, ...]:
-    shape = 'each ignore must be a table: { rule = "...", path = "...", reason = "..." }'
+    shape = (
+        'each ignore must be a table: { rule = "...", path = "...", reason = "..." }, or with check'
+    )
     entries = []
     for item in value if isinstance(value, list) else [value]:
         if not isinstance(item, dict):
             raise UsageError(shape)
-        _require_known(item, ("rule", "path", "reason"), "key in an ignore:")
-        if "rule" not in item:
+        _require_known(item, ("rule", "check", "path", "reason"), "key in an ignore:")
+        if ("rule" in item) == ("check" in item):
             raise UsageError(shape)
-        rule = _string(item["rule"], "an ignore's rule")
+        rule = _string(item.get("rule", item.get("check")), "an ignore's rule or check")
+        _require_known([rule] if "check" in item else [], Omitted, "check in an ignore:")
         if "reason" not in item:
             raise UsageError(f"the ignore for {rule} needs a reason")
         path = _string(item["path"], "path").replace("\\", "/") if "path" in item else None
-        entries.append(Ignore(rule, _string(item["reason"], f"the reason to ignore {rule}"), path))
+        reason = _string(item["reason"], f"the reason to ignore {rule}")
+        entries.append(
+            Ignore("", reason, path, rule) if "check" in item else Ignore(rule, reason, path)
+        )
     return tuple(entries)
 
 
@@ -162,6 +177,7 @@ KEYS: dict[str, tuple[str, Reader]] = {
     "select": ("select", _strings),
     "severity": ("severities", _severities),
     "smoke": ("smoke", _flag),
+    "strict": ("strict", _flag),
     "targets": ("targets", _strings),
     "with": ("with_paths", _paths),
     "with-deps": ("with_deps", _dependency_choice),

@@ -1,34 +1,47 @@
 """One verdict from the reports of many machines."""
 
 import dataclasses
+import functools
 import operator
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from builddoctor.engine.requests import applies
+from builddoctor.engine.settling import CONFIRMED, LEFT_OPEN
+from builddoctor.engine.suppression import weighed
 from builddoctor.model import required
-from builddoctor.model.english import leaf
-from builddoctor.model.findings import ArtifactSummary, Report, Severity
+from builddoctor.model.english import leaf, listing
+from builddoctor.model.errors import UsageError
+from builddoctor.model.findings import ArtifactSummary, Report, Severity, severity_named
 from builddoctor.model.options import Options
 from builddoctor.model.unchecked import NO_DEVICE, NO_SMOKE, Omitted, Unchecked
-from builddoctor.platforms.devices import DEVICES, EVERYWHERE, kind_of, row_of
-from builddoctor.platforms.tags import parse_platform
+from builddoctor.platforms.devices import kind_of, require_valid
 from builddoctor.rules.catalogue import all_rules
 
+# What one machine could not load or exercise, and another may have.
+OF_ONE_MACHINE = (Omitted.LOAD, Omitted.CASE, Omitted.OP)
 _identity = operator.attrgetter("artifact", "fingerprint", "severity", "message", "locations")
 
 
 def merge(
-    reports: Sequence[Report], devices: Iterable[str] = (), fail_on: Severity | None = None
+    reports: Sequence[Report],
+    devices: str | Iterable[str] = (),
+    fail_on: Severity | str | None = None,
+    options: Options | None = None,
 ) -> Report:
-    """One report of many, incomplete unless each wheel has passed on each device that applies."""
+    """One report of many, incomplete unless each wheel has passed on each device that applies.
+
+    Of `options`, it reads `strict` and the ignore entries for checks.
+    """
+    if not reports:
+        raise UsageError("there is no report to merge")
     artifacts: dict[str, ArtifactSummary] = {}
     parts = [_relabelled(report, artifacts) for report in reports]
     findings = [finding for part in parts for finding in part.findings]
     # One machine's ignore entry may be in use on another.
     stale = Counter(f.fingerprint for f in findings if f.rule == "stale-ignore")
     findings = [f for f in findings if stale.get(f.fingerprint, len(parts)) >= len(parts)]
-    strictest = min((part.fail_on for part in parts), key=lambda s: s.rank, default=Severity.ERROR)
+    strictest = min((part.fail_on for part in parts), key=lambda level: level.rank)
     suppressed = {_identity(s.finding): s for part in parts for s in part.suppressed}
     distinct = {_identity(finding): finding for finding in findings}.values()
     merged = Report(
@@ -37,17 +50,21 @@ def merge(
         smoke=tuple({repr(item): item for part in parts for item in part.smoke}.values()),
         suppressed=tuple(suppressed.values()),
         rules=tuple({rule.name: rule for part in parts for rule in part.rules}.values()),
-        fail_on=fail_on or strictest,
+        fail_on=severity_named(fail_on) if fail_on else strictest,
     )
-    targets = list(devices)
+    targets = [devices] if isinstance(devices, str) else list(devices)
+    for name in targets:
+        require_valid(name)
     unchecked = [
         item
         for part in parts
         for item in part.unchecked
-        if not (_is_settled(item, merged, targets) or _was_supplied(item, part, parts))
+        if not (_is_settled(item, merged, targets) or _was_done_elsewhere(item, part, parts))
+        if item.kind is not Omitted.FAMILY
     ]
-    unchecked += _unproven(merged, targets)
-    return dataclasses.replace(merged, unchecked=tuple(dict.fromkeys(unchecked)))
+    unchecked += (*_unproven(merged, targets), *_families_not_run(merged, parts))
+    lines = weighed(dict.fromkeys(unchecked), options or Options())
+    return dataclasses.replace(merged, unchecked=lines)
 
 
 def _relabelled(report: Report, known: dict[str, ArtifactSummary]) -> Report:
@@ -74,15 +91,51 @@ def _knowledge(artifact: ArtifactSummary) -> tuple[int, int]:
     return sum(artifact.symbols_checked.values()), len(artifact.links)
 
 
-def _was_supplied(item: Unchecked, part: Report, parts: list[Report]) -> bool:
-    """Whether another machine ran the same rules, and had the dependencies that this one lacked."""
+def _was_done_elsewhere(item: Unchecked, part: Report, parts: list[Report]) -> bool:
+    """Whether another machine ran the same rules on the wheel, and did not leave this out."""
     rules = {rule.name for rule in part.rules}
-    return item.kind is Omitted.DEPENDENCY and any(
+
+    def devices_of(report: Report) -> set[str]:
+        return {x.device for x in report.smoke if x.artifact == item.artifact}
+
+    def left_by(report: Report) -> set[str]:
+        lines = (x for x in report.unchecked if (x.artifact, x.kind) == (item.artifact, item.kind))
+        return {name for line in lines for name in line.subject.split(", ")}
+
+    is_of_a_run = item.kind in OF_ONE_MACHINE
+    return (item.kind in LEFT_OPEN or is_of_a_run) and any(
         any(artifact.path == item.artifact for artifact in other.artifacts)
         and rules <= {rule.name for rule in other.rules}
-        and not any(u.artifact == item.artifact and u.kind is item.kind for u in other.unchecked)
+        and left_by(other).isdisjoint(["", *item.subject.split(", ")])
+        and not (is_of_a_run and not set() < devices_of(other) >= devices_of(part))
         for other in parts
     )
+
+
+def _families_not_run(merged: Report, parts: list[Report]) -> Iterator[Unchecked]:
+    """For each wheel, the families of rules that no report has run on it."""
+    for wheel in (item for item in merged.artifacts if item.kind == "wheel"):
+        ran = set()
+        for part in (x for x in parts if any(a.path == wheel.path for a in x.artifacts)):
+            names = {rule.name for rule in part.rules}
+            lines = (
+                x for x in part.unchecked if (x.artifact, x.kind) == (wheel.path, Omitted.FAMILY)
+            )
+            # A merged report lists the rules of all its wheels.
+            left = {name for line in lines for name in line.subject.split(", ")}
+            ran |= {name for name, own in _own_rules().items() if own & names} - left
+        if "diff" not in ran and (absent := sorted(_own_rules().keys() - ran - {"diff"})):
+            what, reason = f"the rules of {listing(absent, 5)}", "no report has run them on it"
+            yield Unchecked(wheel.path, what, reason, False, Omitted.FAMILY, ", ".join(absent))
+
+
+@functools.cache
+def _own_rules() -> dict[str, set[str]]:
+    """For each command's family, the rules that no other command runs."""
+    own: dict[str, set[str]] = {}
+    for rule in (x for x in all_rules().values() if len(x.families) == 1 and not x.always_runs):
+        own.setdefault(rule.families[0], set()).add(rule.name)
+    return own
 
 
 def _is_settled(item: Unchecked, merged: Report, targets: list[str]) -> bool:
@@ -99,7 +152,9 @@ def _is_proven(merged: Report, label: str, device: str) -> bool:
     findings = [*merged.findings, *(item.finding for item in merged.suppressed)]
     # A failed case counts through its finding, which may have been accepted.
     of_runs = {name for name, rule in all_rules().items() if rule.executes_code}
-    judged = any(f.artifact == label and f.rule in of_runs for f in findings)
+    judged = any(
+        f.artifact == label and (f.rule in of_runs or CONFIRMED in f.details) for f in findings
+    )
     return any(
         result.artifact == label
         and device.lower() in (result.device.lower(), kind_of(result.device))
@@ -133,19 +188,3 @@ def _unproven(merged: Report, devices: list[str]) -> Iterator[Unchecked]:
 
 def _file_stem(wheel: ArtifactSummary) -> str:
     return leaf(wheel.path).partition(".whl")[0]
-
-
-def applies(device: str, wheel: ArtifactSummary) -> bool:
-    """Whether a wheel is meant for a device, by its platform, its version and its GPU code."""
-    row = row_of(device)
-    if row.systems == EVERYWHERE:
-        return True
-    tags = wheel.platforms or _file_stem(wheel).rpartition("-")[2].split(".")
-    platforms = list(filter(None, map(parse_platform, tags)))
-    if platforms and not any(platform.os in row.systems for platform in platforms):
-        return False
-    build = (wheel.version or "").partition("+")[2]
-    if any(other.build_mark and re.search(other.build_mark, build) for other in DEVICES.values()):
-        return bool(re.search(row.build_mark, build))
-    archs = [arch for archs in wheel.gpu_code.values() for arch in archs]
-    return not (archs and row.code_prefixes) or any(x.startswith(row.code_prefixes) for x in archs)

@@ -23,6 +23,7 @@ def run(paths: Iterable[StrPath], options: Options, progress: Progress | None = 
     with Session(options, progress) as session:
         for subject in session.subjects(labels):
             verdict.judge(subject)
+        verdict.add(*session.companions.unused())
     return verdict.report()
 
 
@@ -30,7 +31,7 @@ def compare(
     old: StrPath, new: StrPath, options: Options, progress: Progress | None = None
 ) -> Report:
     labels = [inputs.expand([path]) for path in (old, new)]
-    verdict = Verdict(dataclasses.replace(options, family="diff", select=()))
+    verdict = Verdict(dataclasses.replace(options, family="diff", select=(), enable=()))
     with Session(verdict.options, progress) as session:
         subjects = list(session.subjects([*labels[0], *labels[1]]))
         subjects = [item for item in subjects if not item.artifact.holds_distributions]
@@ -46,4 +47,5 @@ def compare(
         elif after.artifact.members:
             after.previous = before
         verdict.judge(after)
+        verdict.add(*session.companions.unused())
     return verdict.report()

@@ -6,6 +6,7 @@ from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts.model import Artifact
 from builddoctor.loaders.loader import Status
 from builddoctor.model.findings import ArtifactSummary, Link
+from builddoctor.model.unchecked import Unchecked
 from builddoctor.rules.abi.gpu_code import code_of
 from builddoctor.rules.subject import Subject
 
@@ -27,9 +28,17 @@ def summarise(artifact: Artifact) -> ArtifactSummary:
     )
 
 
-def analysed(summary: ArtifactSummary, subject: Subject) -> ArtifactSummary:
+def analysed(
+    summary: ArtifactSummary, subject: Subject, settled: list[Unchecked]
+) -> ArtifactSummary:
     """With its library graph and its resolved symbols, whichever rules have run."""
-    return replace(summary, symbols_checked=subject.bindings.counts, links=_links(subject.loading))
+    supplied = sorted({name for line in settled for name in line.subject.split(", ")})
+    return replace(
+        summary,
+        symbols_checked=subject.bindings.counts,
+        links=_links(subject.loading),
+        supplied_by_run=tuple(supplied),
+    )
 
 
 def _links(loaded: Simulation) -> tuple[Link, ...]:

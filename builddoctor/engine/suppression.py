@@ -1,13 +1,16 @@
-"""Take accepted findings out of the verdict: ignore entries, then the baseline."""
+"""Take what is accepted out of the verdict: by ignore entries, then by the baseline."""
 
 import dataclasses
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from builddoctor.engine.baseline import Baseline
+from builddoctor.engine.settling import CONFIRMED
 from builddoctor.model.findings import Finding, Suppressed
 from builddoctor.model.location import Location
 from builddoctor.model.options import Ignore, Options
+from builddoctor.model.required import LEFT_BY_STRICT
+from builddoctor.model.unchecked import Unchecked
 from builddoctor.rules.catalogue import all_rules
 from builddoctor.rules.configuration.stale_ignores import stale_ignore
 
@@ -22,23 +25,23 @@ class Suppressor:
         self._used: set[Ignore] = set()
         self._suppressed: list[Suppressed] = []
 
-    def apply(self, findings: Iterable[Finding]) -> tuple[list[Finding], list[Suppressed]]:
+    def apply(
+        self, findings: Iterable[Finding], *, has_run: bool
+    ) -> tuple[list[Finding], list[Suppressed]]:
         kept = [left for finding in findings if (left := self._what_is_left(finding))]
         stale = [
             stale_ignore(entry, self._options)
             for entry in self._options.ignores
-            if entry not in self._used and self._ran(entry.rule) and self._ran("stale-ignore")
+            if entry not in self._used and {entry.rule, "stale-ignore"} <= self._selected
+            if has_run or not all_rules()[entry.rule].executes_code
         ]
         return kept + stale, self._suppressed
-
-    def _ran(self, rule: str) -> bool:
-        return rule in self._selected and (
-            self._options.smoke or not all_rules()[rule].executes_code
-        )
 
     def _what_is_left(self, finding: Finding) -> Finding | None:
         left: Finding | None = finding
         for entry in self._options.ignores:
+            if entry.rule == finding.details.get(CONFIRMED):
+                self._used.add(entry)
             if entry.rule == finding.rule and _matches(entry, finding.locations):
                 self._used.add(entry)
                 if left and _matches(entry, left.locations):
@@ -61,6 +64,26 @@ class Suppressor:
             return finding
         message = f"{finding.message} ({len(places):,} of these places accepted, {len(rest):,} not)"
         return dataclasses.replace(finding, locations=rest, message=message)
+
+
+def weighed(lines: Iterable[Unchecked], options: Options) -> tuple[Unchecked, ...]:
+    """The lines, required as `--strict` and the ignore entries for checks have it."""
+    return tuple(_weighed(line, options) for line in lines)
+
+
+def _weighed(line: Unchecked, options: Options) -> Unchecked:
+    entries = [entry for entry in options.ignores if entry.check == line.kind]
+    reasons = [
+        next((entry.reason for entry in entries if _matches(entry, [Location(name)])), "")
+        for name in line.subject.split(", ")
+    ]
+    if all(reasons):
+        accepted = f" (accepted: {'; '.join(dict.fromkeys(reasons))})"
+        return dataclasses.replace(
+            line, required=False, reason=line.reason.removesuffix(accepted) + accepted
+        )
+    is_required = line.required or (options.strict and line.kind not in LEFT_BY_STRICT)
+    return dataclasses.replace(line, required=is_required)
 
 
 def _matches(entry: Ignore, places: Iterable[Location]) -> bool:

@@ -7,16 +7,15 @@ from collections.abc import Iterable, Iterator
 from builddoctor.artifacts.defects import DefectError
 from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.cxx.filenames import is_source
+from builddoctor.engine import requests, settling
 from builddoctor.engine.summary import analysed, summarise
-from builddoctor.engine.suppression import Suppressor
+from builddoctor.engine.suppression import Suppressor, weighed
 from builddoctor.engine.unchecked import damage_beside, unexamined
 from builddoctor.model.english import listing
 from builddoctor.model.errors import CannotCheckError, DamagedError, UsageError, internal_fault
 from builddoctor.model.findings import ArtifactSummary, Finding, Report, RuleSummary, SmokeResult
 from builddoctor.model.options import Options
 from builddoctor.model.unchecked import Omitted, Unchecked
-from builddoctor.platforms.gpus import gpu_named
-from builddoctor.platforms.targets import target_named
 from builddoctor.rules.catalogue import Check, Outcome, all_checks, all_rules, selected_rules
 from builddoctor.rules.subject import Subject
 from builddoctor.rules.wheel.container import describe
@@ -27,13 +26,13 @@ class Verdict:
 
     def __init__(self, options: Options) -> None:
         self.options, self.selected = options, selected_rules(options)
-        _require_known_targets(options)
+        requests.require_effect(options, self.selected)
         self._suppressor = Suppressor(options, self.selected)
         self._summaries: list[ArtifactSummary] = []
         self._outcomes: list[Outcome] = []
 
-    def add(self, outcome: Outcome) -> None:
-        self._outcomes.append(outcome)
+    def add(self, *outcomes: Outcome) -> None:
+        self._outcomes += outcomes
 
     def judge(self, subject: Subject) -> None:
         # The header rules go first: they need not wait until the binaries are scanned.
@@ -41,16 +40,21 @@ class Verdict:
         outcomes = _run_checks(subject, early)
         subject.artifact.wait()
         unchecked = list(unexamined(subject))
-        if not unchecked and not _has_anything_to_check(subject.artifact):
+        is_explained = any(item.required for item in unchecked)
+        if not is_explained and not _has_anything_to_check(subject.artifact):
             if subject.artifact.holds_distributions:
                 return
             reason = "it holds no wheel, no binary and no C or C++ source"
             unchecked.append(subject.unchecked(Omitted.UNREADABLE, [], "everything", reason))
         outcomes = [*unchecked, *outcomes]
-        outcomes += _run_checks(subject, [check for check in all_checks() if check not in early])
         summary = summarise(subject.artifact)
+        subject.options = requests.for_artifact(subject.options, summary)
+        outcomes += _run_checks(subject, [check for check in all_checks() if check not in early])
+        outcomes = settling.without_repeats(outcomes)
         with _guard(subject, ["the library graph"], outcomes):
-            summary = analysed(summary, subject)
+            settled = list(settling.settled_by_run(subject, outcomes))
+            outcomes[:] = [item for item in outcomes if item not in settled]
+            summary = analysed(summary, subject, settled)
         self._summaries.append(summary)
         self._outcomes += sorted(outcomes, key=_order)
         # Companions are read as the checks need them, so their damage shows only now.
@@ -60,31 +64,30 @@ class Verdict:
 
     def report(self) -> Report:
         outcomes = self._outcomes
-        findings, suppressed = self._suppressor.apply(x for x in outcomes if isinstance(x, Finding))
-        return Report(
+        smoke = tuple(x for x in outcomes if isinstance(x, SmokeResult))
+        found = [x for x in outcomes if isinstance(x, Finding)]
+        findings, suppressed = self._suppressor.apply(found, has_run=bool(smoke))
+        report = Report(
             artifacts=tuple(self._summaries),
             findings=tuple(findings),
             unchecked=tuple(dict.fromkeys(x for x in outcomes if isinstance(x, Unchecked))),
-            smoke=tuple(x for x in outcomes if isinstance(x, SmokeResult)),
+            smoke=smoke,
             suppressed=tuple(suppressed),
             rules=rule_summaries(self.selected),
             fail_on=self.options.fail_on,
         )
+        unchecked = (*report.unchecked, *requests.unmet(self.options, report))
+        return dataclasses.replace(report, unchecked=weighed(unchecked, self.options))
 
 
 def rule_summaries(names: Iterable[str]) -> tuple[RuleSummary, ...]:
     rules = (all_rules()[name] for name in sorted(names) if name in all_rules())
     return tuple(
-        RuleSummary(rule.name, rule.severity, rule.summary, rule.explanation, rule.cure)
+        RuleSummary(
+            rule.name, rule.severity, rule.summary, rule.explanation, rule.cure, rule.families
+        )
         for rule in rules
     )
-
-
-def _require_known_targets(options: Options) -> None:
-    for name in options.gpu_archs:
-        gpu_named(name)
-    for name in options.targets:
-        target_named(name)
 
 
 def _has_anything_to_check(artifact: Artifact) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from builddoctor.model.errors import UsageError
 from builddoctor.model.location import Location
 from builddoctor.model.unchecked import Unchecked
 
@@ -21,6 +22,12 @@ class Severity(enum.StrEnum):
     @property
     def rank(self) -> int:
         return list(Severity).index(self)
+
+
+def severity_named(name: str) -> Severity:
+    if name not in list(Severity):
+        raise UsageError(f"there is no severity {name!r}; choose from {', '.join(Severity)}")
+    return Severity(name)
 
 
 def error_if(is_fact: object) -> Severity:
@@ -100,6 +107,8 @@ class ArtifactSummary:
     # For each provider: how many imported symbols were found in it.
     symbols_checked: Mapping[str, int] = field(default_factory=dict)
     links: tuple[Link, ...] = ()
+    # What inspection left open, and the environment of a run has supplied.
+    supplied_by_run: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -111,6 +120,7 @@ class RuleSummary:
     summary: str
     explanation: str
     cure: str
+    families: tuple[str, ...] = ()
 
 
 Labelled = TypeVar("Labelled", Finding, Unchecked, SmokeResult)

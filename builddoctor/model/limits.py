@@ -17,8 +17,9 @@ TABLE_ENTRIES = 4_000_000
 HEADER_ENTRIES = 20_000
 PARSE_SECONDS = 120
 
-# Evaluated for one import of the package's Python, and for each module after it.
-PYTHON_EXPRESSIONS = 2_000_000
+# The package's Python: expressions that are evaluated for one import, and for one outermost call.
+EXPRESSIONS_EACH_IMPORT = 2_000_000
+EXPRESSIONS_EACH_CALL = 20_000
 
 # C and C++ sources. Compilers stop at about 200 nested includes and 256 nested brackets.
 INCLUDE_DEPTH = 200

@@ -1,20 +1,32 @@
 """Everything that a user can choose about a run."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from builddoctor.model.findings import Severity
+from builddoctor.model.findings import Severity, severity_named
+
+PATH_LISTS = ("with_paths", "include_dirs", "examples")
+CONVERSIONS: dict[str, Callable[[Any], object]] = {
+    "baseline": Path,
+    "fail_on": severity_named,
+    "python": os.fspath,
+}
 
 
 @dataclass(frozen=True)
 class Ignore:
-    """Accepts one rule's findings, everywhere or at the paths that match a glob."""
+    """Accepts one rule's findings, or with no rule, one kind of `check` as not made.
+
+    `path` is a glob for the finding's files, or for the subjects of what was not checked.
+    """
 
     rule: str
     reason: str
     path: str | None = None
+    check: str | None = None
 
 
 @dataclass(frozen=True)
@@ -57,3 +69,19 @@ class Options:
     case_timeout: float = 60.0
 
     jobs: int | None = None
+    strict: bool = False
+    # The fields that were given for this one run, and not by a configuration for every command.
+    asked: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        """A program may give a string for a path, a severity or a list of one."""
+        for item in fields(self):
+            value = getattr(self, item.name)
+            if isinstance(item.default, tuple):
+                value = (value,) if isinstance(value, str | os.PathLike) else tuple(value)
+                value = tuple(map(Path, value)) if item.name in PATH_LISTS else value
+            elif item.name == "severities":
+                value = {rule: severity_named(level) for rule, level in value.items()}
+            elif item.name in CONVERSIONS and value is not None:
+                value = CONVERSIONS[item.name](value)
+            object.__setattr__(self, item.name, value)

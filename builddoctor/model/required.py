@@ -12,6 +12,8 @@ REQUIRED_BY: dict[Omitted, Callable[[Options, str], object]] = {
     Omitted.DAMAGE: lambda options, rule: rule not in options.ignore,
     Omitted.DOWNLOAD: lambda options, _: options.with_deps,
     Omitted.RULE: lambda *_: True,
+    Omitted.REQUEST: lambda *_: True,
+    Omitted.GPU_CODE: lambda options, _: options.gpu_archs,
     Omitted.COMPILATION: lambda options, _: options.compile or options.select,
     Omitted.HEADER_REFUSED: lambda options, _: options.headers,
     Omitted.SMOKE_OFF: lambda options, _: options.devices,
@@ -21,7 +23,10 @@ REQUIRED_BY: dict[Omitted, Callable[[Options, str], object]] = {
     Omitted.OPINFO: lambda options, _: options.deep,
     Omitted.DEVICE: lambda options, _: options.devices,
     Omitted.UNPROVEN_DEVICE: lambda options, _: options.target_devices,
+    Omitted.UNTARGETED_DEVICE: lambda options, _: options.target_devices,
 }
+# `--strict` requires the others. A maintainer has declared the first, and cannot mend the second.
+LEFT_BY_STRICT = (Omitted.EXTERNAL, Omitted.DEPENDENCY_FAULT)
 
 
 def unchecked(

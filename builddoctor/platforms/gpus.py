@@ -1,6 +1,7 @@
 """Which GPU code runs on which GPU, by NVIDIA's and AMD's rules."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from builddoctor.binaries.facts import GpuCode
@@ -12,6 +13,17 @@ AMD = lazy(r"gfx\d{1,2}[0-9a-f]{2}(?::(?:xnack|sramecc)[+-])*")
 # Compute capability 10.1, since renamed 11.0, is a family of its own.
 OWN_FAMILY = (10, 1)
 VENDORS = {"sass": "NVIDIA", "ptx": "NVIDIA", "hip": "AMD"}
+WITH_PTX = "+PTX"
+# As torch.utils.cpp_extension reads them.
+GENERATIONS = {
+    "Pascal": "6.0 6.1",
+    "Volta": "7.0",
+    "Turing": "7.5",
+    "Ampere": "8.0 8.6",
+    "Ada": "8.9",
+    "Hopper": "9.0",
+    "Blackwell": "10.0 10.3 12.0 12.1",
+}
 GENERIC = {
     "gfx9-generic": r"gfx90[02469c]",
     "gfx9-4-generic": r"gfx94[0-2]|gfx950",
@@ -33,14 +45,30 @@ class Gpu(NamedTuple):
     def vendor(self) -> str:
         return "AMD" if self.name.startswith("gfx") else "NVIDIA"
 
+    @property
+    def device(self) -> str:
+        return "rocm" if self.vendor == "AMD" else "cuda"
+
     def runs(self, code: GpuCode) -> bool:
         if vendor_of(code) != self.vendor:
             return False
         return (_amd_runs if self.vendor == "AMD" else _nvidia_runs)(self.name, code)
 
 
+def arch_list(texts: Iterable[str]) -> list[str]:
+    """The names in lists that are spelt as TORCH_CUDA_ARCH_LIST or PYTORCH_ROCM_ARCH is."""
+    names: list[str] = []
+    for text in texts:
+        words = re.findall(r"[^\s;,\"']+", text)
+        if not words:
+            raise UsageError("a GPU architecture is empty; is its variable set?")
+        for name, plus, suffix in (word.partition(WITH_PTX) for word in words):
+            names += (item + plus + suffix for item in GENERATIONS.get(name, name).split())
+    return list(dict.fromkeys(names))
+
+
 def gpu_named(name: str) -> Gpu:
-    text = name.strip().lower()
+    text = re.sub(r"(?:\+ptx|-real|-virtual)$", "", name.strip().lower())
     if AMD.fullmatch(text):
         return Gpu(text)
     if match := NVIDIA.fullmatch(text):
@@ -61,6 +89,8 @@ def vendor_of(code: GpuCode) -> str:
 
 def gpus_served_by(code: GpuCode) -> list[Gpu]:
     """The devices that this code was built for, as opposed to those that can also run it."""
+    if code.is_unreadable:
+        return []
     if code.kind != "hip":
         return [Gpu(code.arch)]
     processor, *features = code.arch.split(":")

@@ -24,9 +24,11 @@ def apply(path: Path, edits: Sequence[Edit]) -> None:
 
 def _edit_elf(path: Path, edit: Edit) -> None:
     commands = [["--clear-execstack"]] if edit.clear_execstack else []
-    if edit.search_path != list(edit.binary.search_path):
+    commands += (["--remove-needed", name] for name in edit.unlinked)
+    is_converted = edit.needs_runpath and edit.binary.search_path_tag == "RPATH"
+    if is_converted or edit.search_path != list(edit.binary.search_path):
         # An RPATH stays one, and a new tag becomes one: a RUNPATH would stop inheritance.
-        kind = ["--force-rpath"] if edit.binary.runpath is None else []
+        kind = [] if edit.needs_runpath else ["--force-rpath"]
         setting = [*kind, "--set-rpath", ":".join(edit.search_path)]
         commands.append(setting if edit.search_path else ["--remove-rpath"])
     for options in commands:

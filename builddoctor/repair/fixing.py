@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import shutil
 import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from builddoctor.model.english import listing
 from builddoctor.model.errors import CannotCheckError, UsageError
 from builddoctor.model.findings import Report, Severity
 from builddoctor.model.options import Options
-from builddoctor.model.unchecked import NO_SMOKE
+from builddoctor.model.unchecked import NO_SMOKE, Omitted, Unchecked
 from builddoctor.repair import plan, repack
 from builddoctor.repair.vendor import plan_vendoring
 from builddoctor.system import files
@@ -44,14 +45,32 @@ class Fixer:
     dry_run: bool = False
     progress: Progress | None = None
 
-    def fix(self, wheel: Path, directory: Path) -> Repair:
-        if not wheel.name.endswith(".whl") or not wheel.is_file():
-            raise UsageError(f"{wheel} is not a wheel")
-        _require_other_file(wheel, directory / wheel.name)
+    def fix_all(self, wheels: Sequence[Path], directory: Path) -> Iterator[tuple[Path, Repair]]:
+        """Refuses, before it writes anything, if a copy would replace an input or another copy."""
+        for wheel in wheels:
+            if not wheel.name.endswith(".whl") or not wheel.is_file():
+                raise UsageError(f"{wheel} is not a wheel")
+            _require_new(directory / wheel.name, wheels)
+            if len(alike := [str(x) for x in wheels if x.name.lower() == wheel.name.lower()]) > 1:
+                raise UsageError(
+                    f"{listing(alike)} would have one copy; fix each into its own directory"
+                )
+        kept = list(wheels)
+        for wheel in wheels:
+            yield wheel, (repair := self._fix(wheel, directory, kept))
+            kept += filter(None, [repair.output])
+
+    def _fix(self, wheel: Path, directory: Path, kept: Sequence[Path]) -> Repair:
         examined = self._examine(wheel)
         repair = Repair(examined.report)
-        if examined.damaged:
-            repair.refused[wheel.name] = "it is damaged or could not be read whole"
+        if examined.refusal:
+            repair.refused[wheel.name] = examined.refusal
+            line = Unchecked(
+                str(wheel), "a copy", examined.refusal, True, Omitted.REQUEST, wheel.name
+            )
+            repair.report = dataclasses.replace(
+                repair.report, unchecked=(*repair.report.unchecked, line)
+            )
         elif self.dry_run:
             repair.steps = examined.steps + (
                 [examined.vendoring.describe()] if examined.vendoring else []
@@ -60,7 +79,7 @@ class Fixer:
             with tempfile.TemporaryDirectory(prefix="builddoctor-") as scratch:
                 made = self._cure(wheel, examined, Path(scratch), repair)
                 repair.output = directory / made.name
-                _require_other_file(wheel, repair.output)
+                _require_new(repair.output, kept)  # bundling may have changed its tag
                 with files.replacing(repair.output) as partial:
                     shutil.copyfile(made, partial)
             repair.report = repair.report.relabelled({str(made): str(repair.output)})
@@ -99,7 +118,7 @@ class Fixer:
         return edited, after
 
     def _examine(self, wheel: Path) -> _Examined:
-        options = dataclasses.replace(self.options, smoke=False)
+        options = dataclasses.replace(self.options, smoke=False, strict=False)
         verdict = Verdict(options)
         with Session(options, self.progress) as session:
             (subject,) = session.subjects([str(wheel)])
@@ -118,7 +137,6 @@ class _Examined:
         every = (*report.findings, *(item.finding for item in report.suppressed))
         errors = {finding.rule for finding in every if finding.severity is Severity.ERROR}
         is_whole = members and not any(m.contents and m.contents.skipped for m in members)
-        self.damaged = not (is_whole and errors.isdisjoint(("wheel-unreadable", "unsafe-member")))
         planned = plan.plan_edits(loaded, report.findings, clear_execstack=fixer.clear_execstack)
         self.edits = [edit for edit in planned if any(edit.steps())]
         self.spared = sorted({entry for edit in planned for entry in edit.spared})
@@ -126,11 +144,19 @@ class _Examined:
         if self.edits or any(finding.rule == "record-mismatch" for finding in report.findings):
             self.steps.append("rewrite RECORD")
         self.vendoring = plan_vendoring(loaded) if fixer.vendor else None
+        self.refusal = ""
+        lost = loaded.artifact.lost
+        if not (is_whole and errors.isdisjoint(("wheel-unreadable", "unsafe-member"))):
+            self.refusal = "it is damaged or could not be read whole"
+        elif lost and (self.steps or self.vendoring):
+            self.refusal = (
+                f"a new RECORD would hide that it has lost {listing(lost)}; build it again"
+            )
 
 
-def _require_other_file(wheel: Path, output: Path) -> None:
-    if output.exists() and output.samefile(wheel):
-        raise UsageError(f"{output} is the input, which is never changed; choose another directory")
+def _require_new(output: Path, kept: Iterable[Path]) -> None:
+    if output.exists() and any(map(output.samefile, kept)):
+        raise UsageError(f"{output} is an input or another's copy; choose another directory")
 
 
 def _errors(report: Report) -> set[tuple[str, str]]:

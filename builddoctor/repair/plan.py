@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders.loader import Edge, Status
@@ -32,6 +33,9 @@ class Edit:
     relinked: dict[str, str] = field(default_factory=dict)
     clear_execstack: bool = False
     sign: bool = False
+    # ELF: libraries to link no longer, and whether the loader reads only RUNPATH.
+    unlinked: list[str] = field(default_factory=list)
+    needs_runpath: bool = False
 
     @property
     def search_path(self) -> list[str]:
@@ -48,6 +52,10 @@ class Edit:
         if self.deduplicate:
             yield f"drop repeated entries from the {tag} of"
         yield from (f"refer to {old} as {new} in" for old, new in self.relinked.items())
+        if self.needs_runpath and self.binary.search_path_tag == "RPATH":
+            yield "make a RUNPATH of the RPATH of"
+        if self.unlinked:
+            yield f"unlink {listing(self.unlinked)} from"
         if self.clear_execstack:
             yield "clear the executable stack of"
         if self.sign:
@@ -80,10 +88,17 @@ def plan_edits(
         if (finding.rule, path) in reported
     }
     edges = [edge for _, edge in loaded.links]
-    for edge in edges:
-        edit = edits.get(edge.source.binary)
-        if edit and ("library-unreachable", edit.path) in reported:
+    for start, edge in loaded.links:
+        if (edit := edits.get(edge.source.binary)) is None:
+            continue
+        libc = start.loader.system.libc
+        if ("library-unreachable", edit.path) in reported:
+            edit.needs_runpath = libc == "bionic"
             _reach(edit, edge)
+        is_module = edge.source is start.loader.root and start.role is Role.EXTENSION
+        is_needless = is_module and libc in ("glibc", "musl") and edge.status is Status.INTERPRETER
+        if is_needless and ("links-libpython", edit.path) in reported:
+            edit.unlinked.append(edge.need.name)
     relied_on = {place for edge in edges for place in _may_be_found_in(edge)}
     for member, binary in loaded.binaries:
         edit = edits[binary]
@@ -93,6 +108,7 @@ def plan_edits(
         kept = [entry for entry in binary.search_path if entry not in edit.dropped]
         has_repeats = len(set(kept)) < len(kept)
         edit.deduplicate = has_repeats and ("rpath-duplicate", member.name) in reported
+        edit.needs_runpath |= edit.binary.runpath is not None
         edit.clear_execstack = clear_execstack and binary.executable_stack
         edit.sign = ("code-signature", member.name) in reported and bool(binary.signature_fault)
     return list(edits.values())

@@ -24,11 +24,12 @@ def render(report: Report) -> str:
         heading = escape_controls(f"{leaf(finding.artifact)}: {finding.message}")
         body = "\n".join([heading, *sections.plain_body(finding, MOST_PLACES)])
         lines.append(_command(LEVELS[finding.severity], properties, body))
-    for item in report.unchecked:
+    # GitHub shows only the first ten of each level.
+    for item in sorted(report.unchecked, key=lambda item: not item.required):
         text = escape_controls(f"{leaf(item.artifact)}: {item.what}: {item.reason}")
         title = "could not check" if item.required else "not checked"
         lines.append(_command("error" if item.required else "notice", {"title": title}, text))
-    return "\n".join([*lines, "builddoctor {}: {}".format(*sections.verdict(report)), ""])
+    return "\n".join([*lines, log_safe("builddoctor {}: {}".format(*sections.verdict(report))), ""])
 
 
 def _command(level: str, properties: dict[str, str], message: str) -> str:

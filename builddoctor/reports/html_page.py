@@ -31,7 +31,7 @@ def _page(report: Report) -> Iterator[str]:
     word, counts = sections.verdict(report)
     style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
     yield f"{HEAD}\n<title>builddoctor: {word}</title><style>{style}</style></head><body>"
-    yield f'<h1 class="{word.lower()}">{word}</h1><p>{counts}</p>'
+    yield f'<h1 class="{word.lower()}">{word}</h1><p>{_text(counts)}</p>'
     yield from _table(sections.device_table(report))
     for section in sections.by_artifact(report):
         yield from _section(section)

@@ -13,6 +13,7 @@ from builddoctor.model.findings import Report
 from builddoctor.model.location import Location
 from builddoctor.model.unchecked import Omitted
 from builddoctor.model.version import __version__
+from builddoctor.reports import sections
 
 SCHEMA_VERSION = 1
 REQUIRED_FIELDS = ("artifacts", "findings", "unchecked", "smoke")
@@ -23,6 +24,7 @@ def render(report: Report) -> str:
         "schema": SCHEMA_VERSION,
         "tool": {"name": "builddoctor", "version": __version__},
         "verdict": report.exit_status.name.lower(),
+        "summary": sections.verdict(report)[1],
         **vars(report),
     }
     return json.dumps(document, indent=2, default=_plain) + "\n"

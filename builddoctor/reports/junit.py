@@ -14,6 +14,11 @@ COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 def render(report: Report) -> str:
     root = ElementTree.Element("testsuites", name="builddoctor")
     root.extend([_Suite(report, section).element for section in sections.by_artifact(report)])
+    for suite in root:
+        properties = ElementTree.Element("properties")
+        verdict = "{}: {}".format(*sections.verdict(report))
+        ElementTree.SubElement(properties, "property", name="verdict", value=verdict)
+        suite.insert(0, properties)
     for element in (root, *root):
         element.set("tests", str(len(list(element.iter("testcase")))))
         for attribute, tag in COUNTS.items():

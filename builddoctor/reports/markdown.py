@@ -3,35 +3,49 @@
 import re
 from collections.abc import Iterator
 
+from builddoctor.model.english import count
 from builddoctor.model.findings import Finding, Report
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.reports import sections
 from builddoctor.reports.escaping import escape_controls
 
 MOST_SHOWN = 10
+# GitHub drops a job summary of more than 1 MiB.
+MOST_BYTES = 1_000_000
+CUT = "\0"
 # What starts markup, and what GitHub turns into links, mentions or mathematics.
 MARKUP = lazy(r"[\\`*\[\]<>&|~#$!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.")
 
 
 def render(report: Report) -> str:
     word, counts = sections.verdict(report)
-    lines = [f"## builddoctor: {word}", "", counts, *_table(sections.device_table(report))]
-    for section in sections.by_artifact(report):
-        lines += ["", f"### {_text(section.label)}"]
-        for finding in section.findings:
-            lines += _finding(finding)
-        lines += _table(sections.op_table(section.smoke))
-        notes = [
-            f"{topic}: {text}"
-            for topic, text in (sections.facts(section.summary) if section.summary else ())
-        ]
-        for item in section.unchecked:
-            label = "could not check" if item.required else "not checked:"
-            notes.append(f"{label} {item.what}: {item.reason}")
-        if not section.findings:
-            lines += ["", "No findings."]
-        lines += ["", *(f"- {_text(note)}" for note in notes)] if notes else []
-    return "\n".join(lines) + "\n"
+    head = [f"## builddoctor: {word}", "", _text(counts)]
+    blocks = [(1, _table(sections.device_table(report)))]
+    blocks += (block for section in sections.by_artifact(report) for block in _blocks(section))
+    texts, room = ["".join(f"{line}\n" for line in lines) for _, lines in blocks], MOST_BYTES
+    # What has no room is left out whole, the least important first.
+    for index in sorted(range(len(blocks)), key=lambda index: -blocks[index][0]):
+        size = len(texts[index].encode(errors="backslashreplace"))
+        room, texts[index] = (room - size, texts[index]) if size <= room else (room, CUT)
+    cut = f"\n{count(texts.count(CUT), 'part')} left out for size; the other formats have all.\n"
+    return "\n".join(head) + "\n" + "".join(x for x in texts if x != CUT) + cut * (CUT in texts)
+
+
+def _blocks(section: sections.Section) -> Iterator[tuple[int, list[str]]]:
+    """Its lines in groups, each with its importance."""
+    yield (
+        4,
+        ["", f"### {_text(section.label)}", *([] if section.findings else ["", "No findings."])],
+    )
+    yield from ((item.severity.rank + 1, list(_finding(item))) for item in section.findings)
+    yield 0, _table(sections.op_table(section.smoke))
+    facts = sections.facts(section.summary) if section.summary else ()
+    notes = [(0, f"{topic}: {text}") for topic, text in facts]
+    for item in section.unchecked:
+        label = "could not check" if item.required else "not checked:"
+        notes.append((3 * item.required, f"{label} {item.what}: {item.reason}"))
+    yield 4, [""] * bool(notes)
+    yield from ((importance, [f"- {_text(note)}"]) for importance, note in notes)
 
 
 def _text(text: str) -> str:

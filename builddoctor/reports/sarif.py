@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from builddoctor.model.english import leaf
-from builddoctor.model.findings import ExitStatus, Finding, Report, RuleSummary
+from builddoctor.model.findings import Finding, Report, RuleSummary
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.model.location import Location
 from builddoctor.model.version import __version__
@@ -44,8 +44,10 @@ def render(report: Report) -> str:
         "tool": {"driver": driver},
         "invocations": [
             {
-                "executionSuccessful": report.exit_status is not ExitStatus.INCOMPLETE,
+                # GitHub refuses the whole file otherwise. The exit code tells the outcome.
+                "executionSuccessful": True,
                 "exitCode": report.exit_status,
+                "exitCodeDescription": "{}: {}".format(*sections.verdict(report)),
                 "toolExecutionNotifications": notifications,
             }
         ],

@@ -57,10 +57,10 @@ def tally(findings: Sequence[Finding]) -> str:
 
 
 def verdict(report: Report) -> tuple[str, str]:
-    """PASSED, FAILED or INCOMPLETE, and the counts behind it."""
-    kinds = {artifact.kind for artifact in report.artifacts}
-    noun = "wheel" if kinds == {"wheel"} else "artifact"
-    text = f"{tally(report.findings)} in {count(len(report.artifacts), noun)}"
+    """PASSED, FAILED or INCOMPLETE, and what was proven and found."""
+    text = escape_controls(
+        "; ".join([_extent(report), *_ops_proven(report), tally(report.findings)])
+    )
     if report.suppressed:
         text += f"; {len(report.suppressed):,} accepted"
     if required := sum(item.required for item in report.unchecked):
@@ -68,6 +68,29 @@ def verdict(report: Report) -> tuple[str, str]:
     if optional := len(report.unchecked) - required:
         text += f"; {optional:,} not checked"
     return report.exit_status.name, text
+
+
+def _extent(report: Report) -> str:
+    kinds = {artifact.kind for artifact in report.artifacts}
+    whole = count(len(report.artifacts), "wheel" if kinds == {"wheel"} else "artifact")
+    ran = len({result.artifact for result in report.smoke})
+    families = {family for rule in report.rules for family in rule.families}
+    if "smoke" in families and families <= {"smoke", "wheel", "configuration"}:
+        return f"{ran:,} of {whole} run" if ran else f"{whole} not run"
+    return f"{whole} inspected, {f'{ran:,}' if ran else 'not'} run"
+
+
+def _ops_proven(report: Report) -> Iterator[str]:
+    states: dict[str, dict[tuple[str, str], bool]] = {}
+    for result in (item for item in report.smoke if item.device != "meta"):
+        for op in (op for op, state in result.ops.items() if state != "no kernel"):
+            on_device, key = (
+                states.setdefault(result.device.partition(":")[0], {}),
+                (result.artifact, op),
+            )
+            on_device[key] = on_device.get(key) or result.ops[op] == "passed"
+    for device, ops in states.items():
+        yield f"{sum(ops.values()):,} of {count(len(ops), 'op')} proven on {device}"
 
 
 def facts(summary: ArtifactSummary) -> Iterator[tuple[str, str]]:
@@ -80,6 +103,8 @@ def facts(summary: ArtifactSummary) -> Iterator[tuple[str, str]]:
     if summary.symbols_checked:
         parts = (f"{number:,} in {name}" for name, number in summary.symbols_checked.items())
         yield "symbols", escape_controls(f"resolved {listing(parts, 6)}")
+    if summary.supplied_by_run:
+        yield "the run's environment supplied", escape_controls(listing(summary.supplied_by_run, 8))
 
 
 def smoke_line(result: SmokeResult) -> str:

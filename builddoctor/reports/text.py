@@ -47,7 +47,7 @@ def _lines(report: Report, width: int, verbose: bool) -> Iterator[Line]:
         text = escape_controls(f"{item.finding.rule}: {item.finding.message} ({item.reason})")
         yield [("accepted ", "dim"), (log_safe(text), "")]
     word, counts = sections.verdict(report)
-    yield [(word, STYLES[word]), (f": {counts}", "")]
+    yield [(word, STYLES[word]), (f": {log_safe(counts)}", "")]
 
 
 def _section(section: sections.Section, width: int, most: int) -> Iterator[Line]:

@@ -129,7 +129,7 @@ def rule_named(name: str) -> Rule:
 
 def selected_rules(options: Options) -> frozenset[str]:
     named = [*options.select, *options.enable, *options.ignore, *options.severities]
-    for name in named + [entry.rule for entry in options.ignores]:
+    for name in named + [entry.rule for entry in options.ignores if not entry.check]:
         rule_named(name)
     return frozenset(
         rule.name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from builddoctor.analysis.headers.tree import SourceTree
@@ -35,6 +35,8 @@ class Subject:
     progress: Callable[[str], None]
     # For `diff`: the release before this one.
     previous: Subject | None = None
+    # The members that a run has loaded or started, with all their symbols bound.
+    loaded_in_run: set[str] = field(default_factory=set)
 
     @cached_property
     def loading(self) -> Simulation:

@@ -88,6 +88,8 @@ class Observations:
     """All that one run saw. A fault's `code` is a whole reproducer."""
 
     failures: list[LoadFailure] = field(default_factory=list)
+    # The members that did load or start.
+    loaded: set[str] = field(default_factory=set)
     faults: list[CoreFault | OpFault] = field(default_factory=list)
     registrations: Registrations | None = None
     # The load stage's cases count for the CPU, or for an emulator, if that is among `devices`.

@@ -9,7 +9,7 @@ from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts.model import Kind
 from builddoctor.model.english import listing
 from builddoctor.model.unchecked import Omitted
-from builddoctor.platforms.devices import kind_of
+from builddoctor.platforms.devices import DEVICES, applies, kind_of, row_of
 from builddoctor.smoke import devices, runners
 from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.environment import installation, interpreter, variables
@@ -28,7 +28,7 @@ from builddoctor.smoke.stages.programs import start_programs
 from builddoctor.smoke.stages.torch_kernels import TorchKernels
 from builddoctor.smoke.supervisor import Supervisor
 from builddoctor.smoke.wheel_index import HOST_FORMAT, WheelIndex
-from builddoctor.smoke.worker.messages import Device, Inventory, ListDevices, ListOps, Sample
+from builddoctor.smoke.worker.messages import Device, Inventory, ListDevices, ListOps, Op, Sample
 from builddoctor.system.processes import describe_status
 
 OLDEST_TORCH = (2, 4)
@@ -165,6 +165,22 @@ def _choose(context: SmokeContext, inventory: Inventory) -> list[Device]:
     return chosen
 
 
+def _note_absent_devices(context: SmokeContext, ops: list[Op], inventory: Inventory) -> None:
+    """Name the accelerators that the wheel has kernels for, and that this machine lacks."""
+    keys = {key for op in ops for key in op.kernels} if not context.plan.devices else set()
+    codes = [str(code) for binary in context.index.binaries.values() for code in binary.gpu_code]
+    wheel, seen_keys = context.index.wheel, {row_of(x.name).dispatch_key for x in inventory.devices}
+    tags, version = (
+        wheel.tags.platform_tags if wheel.tags else (),
+        wheel.metadata.version if wheel.metadata else "",
+    )
+    for kind, row in DEVICES.items():
+        if row.dispatch_key in keys - seen_keys and applies(kind, tags, version, codes):
+            seen_keys.add(row.dispatch_key)  # cuda and rocm have one key
+            reason = devices.why_absent(inventory, kind)
+            context.seen.omit(Omitted.DEVICE, kind, reason, f"the wheel's kernels for {kind}")
+
+
 def _run_ops(
     context: SmokeContext, calls: Sequence[Sample], chosen: list[Device], inventory: Inventory
 ) -> None:
@@ -178,6 +194,7 @@ def _run_ops(
     own, preamble = [op for op in ops if op.member], ["import torch", *context.preamble]
     all_loaded = all(failure.is_program or not failure.entry for failure in context.seen.failures)
     context.seen.registrations = Registrations(own, present, all_loaded, fallback, preamble)
+    _note_absent_devices(context, own, inventory)
     on_host = all(device.name in ("cpu", "meta") for device in inventory.devices)
     supervisor.may_fork = on_host and sys.platform == "linux"
     samples: dict[str | None, list[Sample]] = {}

@@ -3,7 +3,6 @@
 import contextlib
 import queue
 import re
-import tempfile
 import threading
 import time
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -69,7 +68,7 @@ class Worker:
         self.forks = Fork() in setup
         self.is_stopped = False
         self.unanswered = len(setup)
-        self._log = tempfile.TemporaryFile(dir=environment.scratch)  # noqa: SIM115
+        self._log = processes.output_file(environment.scratch)
         self._messages: queue.SimpleQueue[Answer | Journal | Loading | None] = queue.SimpleQueue()
         bytecode = str(environment.scratch / "bytecode")
         self._child = processes.Contained(
@@ -103,6 +102,7 @@ class Worker:
         journal, loading, logged = Journal(), None, self._log.seek(0, 2)
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
+            processes.trim_output(self._log)
             try:
                 message = self._messages.get(timeout=min(left, limits.POLL_SECONDS))
             except queue.Empty:

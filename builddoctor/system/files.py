@@ -2,10 +2,13 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from builddoctor.model.errors import CannotCheckError
+
+STREAMS = {"/dev/stdout": "/dev/fd/1", "/dev/stderr": "/dev/fd/2"}
 
 
 @contextlib.contextmanager
@@ -25,9 +28,12 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     data = text.encode(errors="backslashreplace")
-    if path.exists() and not path.is_file():  # a pipe, or /dev/stdout
+    # A descriptor that a shell has redirected to a file is written where it stands.
+    named = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", STREAMS.get(str(path), str(path)))
+    if named or (path.exists() and not path.is_file()):
         try:
-            path.write_bytes(data)
+            with open(int(named[1]) if named else path, "wb", closefd=not named) as file:
+                file.write(data)
         except OSError as error:
             raise CannotCheckError(f"cannot write {path}: {error.strerror}") from error
         return

@@ -27,6 +27,8 @@ WINDOWS_STATUSES = {
     0xC0000409: "an abort",
 }
 KILL_ON_JOB_CLOSE, EXTENDED_LIMITS = 0x2000, 9
+# Linux keeps this limit, and has not enforced it since 2.4.
+RLIMIT_LOCKS = 10
 MOST_JOBS_BY_DEFAULT = 8
 
 _thread = threading.local()
@@ -59,6 +61,7 @@ class Contained:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self._job = _confine(self.process.pid)
+        self._limit = _mark(self.process.pid)
 
     def wait(self, seconds: float) -> int | None:
         """Its exit status, or None if it is still running after so long."""
@@ -83,12 +86,25 @@ class Contained:
         return self.process.wait()
 
     def _end_daemons(self) -> None:
-        """Kill the children that have left the group, by the marker in their environment."""
-        if sys.platform == "linux":
-            for environ in Path("/proc").glob("[0-9]*/environ"):
+        """Kill the children that have left the group, by either of the marks that they inherit."""
+        marks = {"environ": self._token, "limits": self._limit}
+        for process in Path("/proc").glob("[0-9]*") if sys.platform == "linux" else ():
+            for name, mark in marks.items():
                 with contextlib.suppress(OSError):
-                    if self._token.encode() in environ.read_bytes():
-                        os.kill(int(environ.parent.name), signal.SIGKILL)
+                    if mark and mark.encode() in (process / name).read_bytes():
+                        os.kill(int(process.name), signal.SIGKILL)
+
+
+def _mark(pid: int) -> str:
+    """On Linux, a number that all descendants show, even those with variables of their own."""
+    if sys.platform == "linux":
+        import resource
+
+        number = 10**17 + int.from_bytes(os.urandom(7))
+        with contextlib.suppress(OSError, ValueError):
+            resource.prlimit(pid, RLIMIT_LOCKS, (number, resource.RLIM_INFINITY))
+            return str(number)
+    return ""
 
 
 def _confine(pid: int) -> int | None:
@@ -137,11 +153,13 @@ def run(
     """Run a program to its end. Raises OSError if it cannot be started."""
     deadline, status = time.monotonic() + seconds, None
     stopping = getattr(_thread, "stopping", threading.Event())
-    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+    with output_file() as stdout, output_file() as stderr:
         child = Contained(command, cwd, variables, stderr, stdout)
         try:
             while status is None and time.monotonic() < deadline and not stopping.is_set():
                 status = child.wait(limits.POLL_SECONDS)
+                for file in (stdout, stderr):
+                    trim_output(file)
         finally:
             child.end()
         return Finished(status, read_output(stdout), read_output(stderr))
@@ -168,10 +186,30 @@ def default_jobs() -> int:
     return min(cores, MOST_JOBS_BY_DEFAULT)
 
 
+def output_file(directory: Path | None = None) -> IO[bytes]:
+    """A file for a program's output. It appends, so that it can be read and cut meanwhile."""
+    file = tempfile.TemporaryFile("a+b", buffering=0, dir=directory)  # noqa: SIM115
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)  # tempfile opens it without
+    return file
+
+
+def trim_output(file: IO[bytes]) -> None:
+    """Cut the middle out of a flood, which would fill the disk."""
+    end, half = os.fstat(file.fileno()).st_size, limits.OUTPUT_BYTES // 2
+    if end > 4 * limits.OUTPUT_BYTES:
+        file.seek(end - half)
+        tail = file.read(half)
+        file.truncate(half)
+        file.write(tail)
+
+
 def read_output(file: IO[bytes], start: int = 0) -> str:
     """What was written from `start` on. Of a flood, only the two ends, where errors are."""
     end, half = file.seek(0, os.SEEK_END), limits.OUTPUT_BYTES // 2
-    file.seek(start)
+    file.seek(start if start <= end else half)  # it may have been trimmed since
     head = file.read(half)
     file.seek(max(file.tell(), end - half))
     return (head + file.read(half)).decode(errors="replace").replace("\r\n", "\n")

@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 from typing import Any, Self
 
 from builddoctor.analysis.python import paths, standard_library
-from builddoctor.analysis.python.calls import Named
+from builddoctor.analysis.python.calls import ADDING, LOADING_CALLS, SEARCH_VARIABLES, Named
 from builddoctor.analysis.python.sources import Module, Sources
 from builddoctor.analysis.python.standard_library import Machine
 from builddoctor.analysis.python.statements import Run, Statements
@@ -29,6 +29,8 @@ from builddoctor.analysis.python.values import (
 )
 from builddoctor.model import limits
 
+# A function, and the instance to call it on if it is a method.
+Callee = tuple[Namespace | None, Function]
 MOST_CALL_DEPTH, MOST_CALLS_EACH = 10, 300
 
 
@@ -37,7 +39,7 @@ class Process(Statements):
 
     def __init__(self, sources: Sources, machine: Machine, *, is_eager: bool) -> None:
         super().__init__(sources, machine)
-        self.is_eager, self.is_latent, self.fuel = is_eager, False, limits.PYTHON_EXPRESSIONS
+        self.is_eager, self.is_latent, self.fuel = is_eager, False, limits.EXPRESSIONS_EACH_IMPORT
         self.steps: list[Step] = []
         self.returned, self._exits = [], {}
         self._modules: dict[Module, Namespace] = {}
@@ -76,21 +78,40 @@ class Process(Statements):
             yield from self.block(tree.body if tree else (), scope)
         except RecursionError:
             tree = None
-        if (tree is None or self.fuel <= 0) and self.sources.may_load(module.file.member):
-            for action in (Action.ADD_DLL_DIRECTORY, Action.OPEN):  # it may do anything
-                self.record(action, UNKNOWN)
+        if tree is None or self.fuel <= 0:
+            self._give_up(module)
         del self._running[depth:]
         self.branches = branches
         return True
 
+    def _give_up(self, module: Module) -> None:
+        """What cannot be followed may do anything that its text has words for."""
+        text = self.sources.text(module.file.member) if module.file else b""
+        for action, names in ((Action.ADD_DLL_DIRECTORY, ADDING), (Action.OPEN, LOADING_CALLS)):
+            if any(name.encode() in text for name in names):
+                self.record(action, UNKNOWN)
+
     def run_functions(self, module: Module) -> None:
-        """Call each function and method of a module that has run, as a user might."""
+        """Call those of a module's functions and methods that bear on loading, as a user might."""
         self.is_latent, scope = True, self._modules[module]
-        for owner, function in list(_functions_in(scope)):
+        for owner, function in self._relevant(list(_functions_in(scope))):
             with contextlib.suppress(RecursionError):
                 for bound in self._bound((function,), owner, on_access=False):
                     self._stack.clear()
                     self._enter(bound, [], {}, is_guessed=True)
+
+    def _relevant(self, functions: list[Callee]) -> list[Callee]:
+        """Those that name a call that loads, a binary, or another such function."""
+        words = [self.sources.words_in(x.scope.module, x.node) for _, x in functions]
+        marks, chosen = {*LOADING_CALLS, *SEARCH_VARIABLES, *self.sources.binary_names}, set[int]()
+        while fresh := {
+            i for i, x in enumerate(words) if i not in chosen and not marks.isdisjoint(x)
+        }:
+            chosen |= fresh
+            marks = {getattr(functions[index][1].node, "name", "") for index in fresh} - {
+                "__init__"
+            }
+        return [functions[index] for index in sorted(chosen)]
 
     def _own_names(self, module: Module) -> dict[str, Values]:
         name = self.sources.name_of(module)
@@ -247,12 +268,18 @@ class Process(Statements):
         scope = Namespace(module, "call", parents=[function.scope])
         scope.variables = self._arguments(function, [*function.bound, *given], named, is_guessed)
         outer, self.returned, self._exits = (self.returned, self._exits, self.branches), [], {}
+        # An outermost call has an allowance of its own, so that it cannot starve the rest.
+        spare = 0 if self._stack else max(0, self.fuel - limits.EXPRESSIONS_EACH_CALL)
+        self.fuel -= spare
         self._stack.append(node)
         self._running.append(module)
         first = len(self.steps)
         body: list[ast.stmt] = node.body if isinstance(node.body, list) else [ast.Return(node.body)]
         deque(self._to_its_end(body, scope), 0)
         result = union(self.returned) or UNKNOWN
+        if spare and self.fuel <= 0:
+            self._give_up(module)
+        self.fuel += spare
         self._stack.pop()
         self._running.pop()
         self.returned, self._exits, self.branches = outer
@@ -287,7 +314,7 @@ class Process(Statements):
         return found
 
 
-def _functions_in(scope: Namespace) -> Iterator[tuple[Namespace | None, Function]]:
+def _functions_in(scope: Namespace) -> Iterator[Callee]:
     """A module's own functions, and its classes' methods, each with an instance to call it on."""
     for value in (value for values in scope.variables.values() for value in values):
         if isinstance(value, Function) and value.scope.module is scope.module:

@@ -1,6 +1,8 @@
 """A distribution's modules as they are installed, and their text."""
 
 import ast
+import functools
+import itertools
 import re
 import warnings
 from dataclasses import dataclass
@@ -12,6 +14,10 @@ from builddoctor.loaders.site import File, Site
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms.file_patterns import extension_name
 
+WORD = lazy(r"\w+")
+IMPORT_UP_TO_A_NAME = r"(?m)(?:^[ \t]*(?:from|import)\b.{0,200}|import(?:_module)? ?\([^)]{0,2000})"
+# The nearest to the top are read.
+MOST_MODULES_EACH_NAME = 16
 GLOBAL_MODE = lazy(rb"RTLD_GLOBAL|(?:mode *= *|setdlopenflags\([^\n]{0,60})(?:0x10[0-2]|25[6-8])\b")
 
 
@@ -40,6 +46,7 @@ class Sources:
         self.site, self.artifact = site, artifact
         self._texts: dict[Member, bytes] = {}
         self._trees: dict[Member, ast.Module | None] = {}
+        self._lines = functools.cache(self._split)
         self._matches: dict[str, list[Module]] = {}
 
     def text(self, member: Member) -> bytes:
@@ -144,25 +151,43 @@ class Sources:
     def loads_globally(self) -> bool:
         return any(GLOBAL_MODE.search(self.text(member)) for _, member in self.loaders)
 
-    def matching(self, word: str, before: str = r"\b", after: str = r"\b") -> list[Module]:
-        """The modules whose text has a word, between two patterns."""
-        whole = before + re.escape(word) + after
-        if whole not in self._matches:
-            plain, search = (
+    def words_in(self, module: Module, node: ast.FunctionDef | ast.Lambda) -> set[str]:
+        lines = self._lines(module.file.member) if module.file else []
+        return set(WORD.findall(" ".join(lines[node.lineno - 1 : node.end_lineno])))
+
+    def _split(self, member: Member) -> list[str]:
+        return self.text(member).decode(errors="replace").split("\n")
+
+    @cached_property
+    def binary_names(self) -> set[str]:
+        """The words by which Python may name one of the distribution's binaries."""
+        files = (x for x in self.site.files_of(self.artifact) if x.member.binaries)
+        names = {word for file in files for word in WORD.findall(file.name)[:1]}
+        return names | {name.removeprefix("lib") for name in names}
+
+    def _matching(self, word: str, expression: str) -> list[Module]:
+        if expression not in self._matches:
+            plain, whole = (
                 word.encode(errors="replace"),
-                re.compile(whole.encode(errors="replace")),
+                re.compile(expression.encode(errors="replace")),
             )
             texts = ((module, self.text(member)) for module, member in self._scripts)
-            self._matches[whole] = [x for x, text in texts if plain in text and search.search(text)]
-        return self._matches[whole]
+            found = (module for module, text in texts if plain in text and whole.search(text))
+            self._matches[expression] = list(itertools.islice(found, MOST_MODULES_EACH_NAME))
+        return self._matches[expression]
 
     def quoting(self, file: File) -> list[Module]:
         """The modules that have a file's name in a string, whole or without `lib` and suffix."""
         name = file.name.partition(".")[0]
-        return self.matching(name.removeprefix("lib") or name, r"""['"/\\](?:lib)?""", r"""['".]""")
+        bare = name.removeprefix("lib") or name
+        whole = (
+            rf"""['"/\\](?:lib)?{re.escape(bare)}(?:['"]|\.(?:so|dylib|dll|pyd|exe|[\d*{{%'"]))"""
+        )
+        return self._matching(bare, whole)
 
     def naming(self, file: File) -> list[Module]:
-        """Those too that have it as a word, as an import does."""
-        return list(
-            dict.fromkeys([*self.matching(file.name.partition(".")[0]), *self.quoting(file)])
-        )
+        """Those too that import a module of its name."""
+        name = file.name.partition(".")[0]
+        statement = rf"{IMPORT_UP_TO_A_NAME}\b{re.escape(name)}\b"
+        importing = self._matching(name, statement) if extension_name(file.name) else []
+        return list(dict.fromkeys([*importing, *self.quoting(file)]))

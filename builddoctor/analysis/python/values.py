@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 # Any text at all; and text from the user's machine, which names nothing in a wheel.
 ANY, OUTSIDE = "\1", "\2"
-MOST_VALUES, MOST_ITEMS, LONGEST_TEXT = 64, 512, 4096
+MOST_VALUES, MOST_ITEMS, LONGEST_TEXT = 32, 512, 4096
 
 # All that one expression may be: constants, and the classes below.
 Values = tuple[Any, ...]
@@ -79,8 +79,12 @@ class DllDirectory:
 
 
 def union(groups: Iterable[Values]) -> Values:
-    found = tuple(dict.fromkeys(value for group in groups for value in group))
-    return found if len(found) <= MOST_VALUES else (*found[:MOST_VALUES], ANY)
+    found: dict[Any, None] = {}
+    for group in groups:
+        found |= dict.fromkeys(group)
+        if len(found) > MOST_VALUES:
+            return (*list(found)[:MOST_VALUES], ANY)
+    return tuple(found)
 
 
 def text(value: Any) -> str:
@@ -108,7 +112,8 @@ def is_exact(value: Any) -> bool:
     if isinstance(value, str):
         return ANY not in value and OUTSIDE not in value
     if isinstance(value, Items):
-        return value.is_exact and all(len(x) == 1 and _is_scalar(x[0]) for x in value.items)
+        is_short = value.is_exact and len(value.items) <= MOST_VALUES
+        return is_short and all(len(x) == 1 and _is_scalar(x[0]) for x in value.items)
     return value is None or isinstance(value, int | float)
 
 
@@ -145,7 +150,7 @@ def elements(values: Values) -> Items:
 
 
 def any_element(values: Values) -> Values:
-    return union(elements(values).items) or UNKNOWN
+    return union(elements(values).items[: 2 * MOST_VALUES]) or UNKNOWN
 
 
 def pattern(path: str) -> re.Pattern[str]:

@@ -152,7 +152,9 @@ class Diagnostician:
         unbound = suspects.unbound
         images = _providers(unbound)
         for image in [*images, *self._orphans(unbound)]:
-            if name in self._definitions[image.binary]:
+            if name in self._definitions[image.binary] and (
+                image in images or not self._is_plug_in(unbound)
+            ):
                 declaration = self._declaration(image.file, name)
                 return Diagnosis(unbound, name, SymbolCause.HIDDEN, image.file, None, declaration)
         # A stripped library shows nothing, but its header does.
@@ -166,7 +168,7 @@ class Diagnostician:
 
     def _orphans(self, unbound: Unbound) -> list[Image]:
         """Shipped libraries that nothing links: a linker drops one that exports nothing needed."""
-        if unbound.library or self._is_plug_in(unbound):
+        if unbound.library:
             return []
         return [
             image

@@ -57,6 +57,9 @@ class Downloader:
                 queue += (
                     (item, False) for item in self._requirements(have[name], requirement.extras)
                 )
+        if queue and self._wanted:
+            reason = f"the search stopped at the limit of {MOST_DOWNLOADS} downloads"
+            self.omissions.append(Omission(Omitted.DOWNLOAD, "", reason, "further requirements"))
         return fetched
 
     def _requirements(self, artifact: Artifact, extras: set[str]) -> list[Requirement]:

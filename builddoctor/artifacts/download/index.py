@@ -1,11 +1,14 @@
 """Ask pip for one wheel, for another platform than the host's if need be, and keep it."""
 
+import contextlib
+import filecmp
 import hashlib
 import importlib.util
 import os
 import re
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import platformdirs
@@ -59,10 +62,20 @@ class Index:
         target = hashlib.sha256(" ".join(self._target).encode()).hexdigest()[:12]
         home = cache_directory() / "wheels" / f"{name}-{target}"
         home.mkdir(parents=True, exist_ok=True)
-        said = self._pip("download", "--no-deps", "--dest", str(home), f"{name}{wanted}")
-        if saved := re.search(r"(?m)(?:Saved|already downloaded) .*[/\\](.+\.whl)$", said):
-            return home / saved[1]
-        raise CannotCheckError(f"pip saved no wheel of {name}")
+        # Runs share the cache, so a wheel appears in it whole. Links show pip what is there.
+        with tempfile.TemporaryDirectory(dir=home) as own:
+            for wheel in home.glob("*.whl"):
+                with contextlib.suppress(OSError):
+                    os.link(wheel, Path(own, wheel.name))
+            said = self._pip("download", "--no-deps", "--dest", own, f"{name}{wanted}")
+            saved = re.search(r"(?m)(?:Saved|already downloaded) .*[/\\](.+\.whl)$", said)
+            if saved is None:
+                raise CannotCheckError(f"pip saved no wheel of {name}")
+            fresh, kept = Path(own, saved[1]), home / saved[1]
+            # Another run may be reading the copy that is there.
+            if not (kept.exists() and filecmp.cmp(fresh, kept)):
+                fresh.replace(kept)
+        return kept
 
     def _lowest_version(self, name: str, requirement: Requirement) -> Version:
         listed = re.search(

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from builddoctor.binaries.facts import GpuCode
+from builddoctor.binaries.facts import UNREADABLE_CUDA, GpuCode
 from builddoctor.binaries.reader import BoundedReader
 from builddoctor.model import limits
 from builddoctor.model.errors import DamagedError
@@ -12,6 +12,8 @@ MAGIC = b"\x50\xed\x55\xba"
 CONTAINER_BYTES, ENTRY_BYTES = 16, 48
 # Other kinds, such as link-time IR, cannot be launched as they are.
 KINDS = {1: "ptx", 2: "sass"}
+# `nvcc --concat` compresses many entries into one of this kind.
+CONCATENATED = 256
 SUFFIXES = {0x100000: "a", 0x200000: "f"}
 
 
@@ -20,7 +22,9 @@ def list_code(section: BoundedReader) -> list[GpuCode]:
     entries = itertools.chain.from_iterable(map(_entries, _containers(section)))
     for seen, (kind, number, flags) in enumerate(entries):
         limits.require_within(seen, limits.TABLE_ENTRIES, "entries in a CUDA fat binary")
-        if kind in KINDS:
+        if kind == CONCATENATED:
+            found.add((False, 0, UNREADABLE_CUDA))
+        elif kind in KINDS:
             suffix = next((letter for flag, letter in SUFFIXES.items() if flags & flag), "")
             found.add((KINDS[kind] == "ptx", number, GpuCode(KINDS[kind], f"sm_{number}{suffix}")))
     return [code for _, _, code in sorted(found)]

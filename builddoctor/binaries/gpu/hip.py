@@ -3,7 +3,7 @@
 import io
 import zlib
 
-from builddoctor.binaries.facts import GpuCode
+from builddoctor.binaries.facts import UNREADABLE_HIP, GpuCode
 from builddoctor.binaries.reader import BoundedReader, decode_name
 from builddoctor.model import limits
 from builddoctor.model.errors import DamagedError
@@ -59,7 +59,7 @@ def _read_list(bundle: BoundedReader) -> tuple[list[str], int | None]:
 def _read_compressed(bundle: BoundedReader) -> tuple[list[str], int | None]:
     version, method = bundle.unpack("<HH", 4, WHAT)
     if version not in SIZE_FIELDS or method not in (ZLIB, ZSTD):
-        return [], None
+        return [f"hip-amdgcn-amd-amdhsa--{UNREADABLE_HIP}"], None
     layout, header_bytes = SIZE_FIELDS[version]
     size = bundle.unpack(layout, 8, WHAT)[0] if layout else None
     if size is not None and size <= header_bytes:

@@ -13,7 +13,7 @@ from builddoctor.model.english import files, listing
 from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.platforms import providers
 from builddoctor.platforms.file_patterns import is_named_like_binary, without_variant
-from builddoctor.platforms.gpus import Gpu, gpu_named, vendor_of
+from builddoctor.platforms.gpus import WITH_PTX, Gpu, gpu_named, vendor_of
 from builddoctor.platforms.providers import Provider
 from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
 
@@ -26,8 +26,8 @@ GPU_ARCH_MISSING = Rule(
         "Its kernels fail there with 'no kernel image is available'. SASS runs on later minor "
         "versions of its major one, PTX on anything later, `a` code only on its own GPU and `f` "
         "code within its family. AMD code needs the same processor or a generic target, and "
-        "agreeing features. Of alternative builds (libx_cuda118, libx_cuda130), one is enough. A "
-        "wheel with code only for the other vendor gets a warning."
+        "agreeing features. Of alternative builds (libx_cuda118, libx_cuda130), one is enough. "
+        "PTX that `+PTX` asks for, and that is absent, is a warning."
     ),
     example="A Blackwell kernel built only for sm_80 and sm_86, checked with --gpu-arch sm_100.",
     cure="Add the architecture to TORCH_CUDA_ARCH_LIST, PYTORCH_ROCM_ARCH or the compiler's flags",
@@ -63,26 +63,34 @@ def alternatives(members: Iterable[Member]) -> dict[Member, list[Member]]:
 @checks(GPU_ARCH_MISSING)
 def architectures(subject: Subject) -> Iterator[Finding | Unchecked]:
     codes = {member: code for member in subject.artifact.native if (code := code_of(member))}
-    for gpu in dict.fromkeys(map(gpu_named, subject.options.gpu_archs)):
-        ours = [m for m, code in codes.items() if gpu.vendor in map(vendor_of, code)]
-        if not codes and subject.artifact.native:
-            what, reason = f"code for {gpu.name}", "no binary holds CUDA or HIP code"
+    for name in subject.options.gpu_archs:
+        gpu = gpu_named(name)
+        what = f"code for {gpu.name}"
+        if not (ours := [m for m, code in codes.items() if gpu.vendor in map(vendor_of, code)]):
+            reason = f"no binary holds code for {gpu.vendor} GPUs; was it built for the CPU alone?"
             yield subject.unchecked(Omitted.GPU_CODE, [gpu.name], what, reason)
-        elif codes and not ours:
-            yield _missing(subject, gpu, list(codes), Severity.WARNING)
         served = {member for member in ours if any(map(gpu.runs, codes[member]))}
-        if lacking := [m for m, family in alternatives(ours).items() if served.isdisjoint(family)]:
-            yield _missing(subject, gpu, sorted(lacking, key=ours.index), Severity.ERROR)
+        lacking = [m for m, family in alternatives(ours).items() if served.isdisjoint(family)]
+        if unread := [m for m in lacking if any(code.is_unreadable for code in codes[m])]:
+            reason = f"{files((m.name for m in unread), 'has', 'have')} code in an unknown format"
+            yield subject.unchecked(Omitted.GPU_CODE, [gpu.name], what, reason)
+        if lacking := [member for member in ours if member in lacking and member not in unread]:
+            yield _missing(subject, gpu, lacking, gpu.name)
+        portable = {m for m in served if any(x.kind == "ptx" and gpu.runs(x) for x in codes[m])}
+        if name.endswith(WITH_PTX) and (fixed := [m for m in ours if m in served - portable]):
+            yield _missing(subject, gpu, fixed, f"{gpu.name} as PTX", Severity.WARNING)
 
 
-def _missing(subject: Subject, gpu: Gpu, members: list[Member], severity: Severity) -> Finding:
+def _missing(
+    subject: Subject, gpu: Gpu, members: list[Member], wanted: str, severity: Severity | None = None
+) -> Finding:
     built = {member.name: list(map(str, code_of(member))) for member in members}
     present = dict.fromkeys(arch for archs in built.values() for arch in archs)
     return GPU_ARCH_MISSING.finding(
         subject,
-        f"{files(built, 'has', 'have')} no code for {gpu.name}, only {listing(present, 8)}",
+        f"{files(built, 'has', 'have')} no code for {wanted}, only {listing(present, 8)}",
         built,
-        key=gpu.name,
+        key=wanted,
         severity=severity,
         details={"target": gpu.name, "built_for": built},
     )

@@ -85,7 +85,6 @@ WORDING: dict[Rule, dict[Flaw | FileType, str]] = {
         Flaw.OVERLAPPING: "its members overlap or claim more bytes than the archive has",
         Flaw.EMPTY_ZIP: "the file is an empty zip archive",
         Flaw.ZIP_OF_WHEELS: "the file is a zip of wheels ({}), such as a CI artifact: unzip it",
-        Flaw.ZIPPED_ARTIFACT: "the file is a zip of wheels, such as a CI artifact: unzip it",
         Flaw.CORRUPT_TAR: "the file is a truncated or corrupt tar archive ({})",
         Flaw.RARE_COMPRESSION: "members are compressed with {}, which PyPI rejects",
         Flaw.OVERLONG: "it inflates past its declared size of {:,} bytes",
@@ -174,12 +173,14 @@ def recorded_files(subject: Subject) -> Iterator[Finding]:
     for name, member in artifact.members.items():
         if name not in unhashed and (mismatch := _mismatch(member, artifact.record.get(name))):
             found.add(mismatch, name)
-    for name in artifact.record:
-        if name not in artifact.members and not name.endswith("/"):
-            found.add("record_surplus", name)
+    for name in artifact.lost:
+        found.add("record_surplus", name)
     for group in found:
+        is_lost = group.cause == "record_surplus"
         yield group.finding(
-            MISMATCHES[group.cause].format(group.who()), key=released_key(group.cause)
+            MISMATCHES[group.cause].format(group.who()),
+            key=released_key(group.cause),
+            fix="Find the step that removed it, and build the wheel again" if is_lost else None,
         )
 
 

@@ -29,8 +29,8 @@ def record(context: SmokeContext) -> tuple[Sample, ...]:
             reason = context.environment.tidy(failure)
             seen.omit(Omitted.EXAMPLES, str(script), reason, f"the rest of {script}")
         elif len(os.listdir(directory)) == before:
-            reason = "it makes no new call to the wheel's ops that can be replayed"
-            seen.omit(Omitted.CASE, str(script), reason)
+            reason = "it makes no call to the wheel's ops that can be replayed"
+            seen.omit(Omitted.EXAMPLES, str(script), reason)
     if not context.index.is_torch:
         import_for_ops(context, modules, quietly=True)
     return context.supervisor.ask(ListRecordings(str(directory))).value

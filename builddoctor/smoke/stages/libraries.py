@@ -66,6 +66,7 @@ class Libraries:
                 tally.not_exercised += 1
             else:
                 tally.passed += 1
+        self.context.seen.loaded |= {member.name for member in working}
         self._record(working)
         if self.failures and not working:
             self.context.seen.blocked = "none of its libraries loads here"

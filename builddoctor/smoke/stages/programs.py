@@ -115,6 +115,7 @@ def _record(context: SmokeContext, member: Member, attempt: Attempt, done: Finis
         cause = _cause(context, member, done, lists_tests=bool(attempt.arguments))
     if cause is None:
         context.seen.loading.passed += 1
+        context.seen.loaded.add(member.name)
         return
     code = context.reproducer(
         _code(context.path_code(member.name), attempt), torch=False, wheel=False

@@ -65,14 +65,15 @@ class TorchKernels:
                 failed.add(cause)
             elif dtype and reply.trouble:
                 reason = f"it is refused with {context.environment.tidy(reply.trouble)}"
-                context.seen.omit(Omitted.CASE, name, reason, f"{label} on {device.name}")
+                kind = Omitted.CASE if self.provider else Omitted.DEPENDENCY_FAULT
+                context.seen.omit(kind, name, reason, f"{label} on {device.name}")
 
     def run_opinfo(self) -> None:
         context, device = self.context, self.device
         what = f"OpInfo samples on {device.name}"
         if self.provider is None:
             reason = "they test torch or a backend, and this wheel is neither"
-            context.seen.omit(Omitted.CASE, device.name, reason, what)
+            context.seen.omit(Omitted.DEPENDENCY_FAULT, device.name, reason, what)
             return
         listed = context.supervisor.case(ListOpInfo(), context.first_time_seconds)
         if listed.trouble:
@@ -101,7 +102,7 @@ class TorchKernels:
         else:
             self.tally.not_exercised += 1
             reason = f"torch {self.inventory.version}'s own kernel, not this wheel's, {fault.text}"
-            context.seen.omit(Omitted.CASE, label, reason, f"{label} on {name}")
+            context.seen.omit(Omitted.DEPENDENCY_FAULT, label, reason, f"{label} on {name}")
         return True
 
     def _culprit(self, case: CoreCase | None) -> str | None:

@@ -8,7 +8,7 @@ from builddoctor.model.english import listing
 from builddoctor.model.errors import CannotCheckError
 from builddoctor.model.findings import SmokeResult
 from builddoctor.model.unchecked import Omitted
-from builddoctor.platforms.devices import kind_of, require_valid
+from builddoctor.platforms.devices import kind_of
 from builddoctor.rules import Finding, Rule, Severity, Subject
 from builddoctor.rules.catalogue import Outcome
 from builddoctor.rules.smoke import declarations as rules
@@ -23,6 +23,7 @@ OP_RULES = {rules.SMOKE_MISSING_KERNEL, *rules.BY_ASPECT.values()} - {rules.SMOK
 
 def run_and_judge(subject: Subject) -> Iterator[Outcome]:
     seen = _observe(subject)
+    subject.loaded_in_run = seen.loaded
     judged = [*judge_loading(subject, seen), *(judge_fault(subject, item) for item in seen.faults)]
     judged += judge_registrations(subject, seen)
     if seen.blocked and any(item.severity is Severity.ERROR for item in judged):
@@ -48,8 +49,6 @@ def _observe(subject: Subject) -> Observations:
         return any(rule.name in subject.selected for rule in any_of)
 
     options, seen = subject.options, Observations()
-    for name in (*options.devices, *options.target_devices):
-        require_valid(name)
     plan = SmokePlan(
         *(options.python, options.devices, options.examples, options.fresh, options.deep),
         *(options.case_timeout, options.jobs),
