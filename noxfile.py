@@ -42,6 +42,16 @@ def gpu(session):
 
 
 @nox.session
+def wine(session):
+    """The Windows loader's model against a real CPython. Needs Wine, and downloads the Python."""
+    session.install("-e", ".[test]", "py-rattler")
+    home = session.cache_dir.absolute() / "windows-python"
+    session.run("python", "tools/windows_python.py", str(home))
+    variables = {"WINDOWS_PYTHON": str(home / "python.exe")}
+    session.run("pytest", "tests/loaders", "-m", "wine", *session.posargs, env=variables)
+
+
+@nox.session
 def corpus(session):
     """Compare the findings on pinned real wheels with those expected. -- --update records them."""
     session.install("-e", ".")

@@ -19,7 +19,7 @@ PARSE_SECONDS = 120
 
 # The package's Python: expressions that are evaluated for one import, and for one outermost call.
 EXPRESSIONS_EACH_IMPORT = 2_000_000
-EXPRESSIONS_EACH_CALL = 20_000
+EXPRESSIONS_EACH_CALL = 10_000
 
 # C and C++ sources. Compilers stop at about 200 nested includes and 256 nested brackets.
 INCLUDE_DEPTH = 200

@@ -20,6 +20,8 @@ from builddoctor.platforms.file_patterns import extension_name
 
 # Of a dependency's, those nearest its top are read to see what they load.
 MOST_EXTENSIONS_TRIED = 20
+# How far a route is followed after a load that fails inside `try`.
+STEPS_TO_A_SECOND_TRY = 100
 
 
 class Help(NamedTuple):
@@ -78,7 +80,8 @@ class Preloading:
                     found += self._owning(paths.directory(target))
             return listing(dict.fromkeys(found), 3) or None
 
-        return self._before(loader, helper) if dependencies.outstanding else None
+        is_possible = dependencies.lenders or (provider and dependencies.bringing(provider))
+        return self._before(loader, helper) if is_possible else None
 
     def _owning(self, directory: str) -> list[str]:
         is_unknown = directory.startswith(ANY)
@@ -174,11 +177,12 @@ def _follow(
     """The help that is in force when a route loads an entry point, and whether it ever does."""
     given: list[Help] = []
     failed: list[Step] = []
+    patience = STEPS_TO_A_SECOND_TRY
     for step in steps:
+        if (patience := patience - bool(failed)) < 0:
+            break
         if entry in graph.named_by(step):
-            if usable := [
-                x for x in given if step.searches_path or x.step.action is not Action.SET_PATH
-            ]:
+            if usable := [item for item in given if step.heeds(item.step)]:
                 return usable[0].how, True
             if not (step.branches or step.is_latent):
                 return None, True

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from builddoctor.analysis.python import paths
-from builddoctor.analysis.python.calls import LOADING_CALLS
 from builddoctor.analysis.python.process import Process
+from builddoctor.analysis.python.relevance import Relevance
 from builddoctor.analysis.python.sources import Module, Sources
 from builddoctor.analysis.python.standard_library import Machine
 from builddoctor.analysis.python.steps import Action, Step
@@ -61,13 +61,16 @@ class ImportGraph:
     def __init__(self, sources: Sources, machine: Machine) -> None:
         self.sources, self.machine = sources, machine
         self._routes: dict[Module | None, Route] = {}
-        self._survey = functools.cache(self._surveyed)
+        self._relevance = Relevance(sources)
+        self._survey = functools.cache(
+            Process(sources, machine, self._relevance, is_eager=False).survey
+        )
         self._matching = functools.cache(self._files_matching)
 
     def route(self, module: Module | None) -> Route:
         """Importing a module; without one, only starting the interpreter."""
         if module not in self._routes:
-            start = Process(self.sources, self.machine, is_eager=True)
+            start = Process(self.sources, self.machine, self._relevance, is_eager=True)
             if module is None:
                 self._routes[module] = Route(start, self.sources.start_up, None)
             else:
@@ -90,10 +93,9 @@ class ImportGraph:
 
         With `only_loaders` no module is read that has not a word of loading and the file's name.
         """
-        word = stem(file.name).partition("-")[0].encode(errors="replace") if only_loaders else b""
-        loaders = (x for x, text in self._loaders if word in text)
+        loaders = self._loaders(stem(file.name).partition("-")[0] if only_loaders else "")
         for module in dict.fromkeys(
-            [*loaders, *(() if only_loaders else self.sources.naming(file))]
+            [*(() if only_loaders else self.sources.naming(file)), *loaders]
         ):
             steps = self._survey(module)
             # Where a path cannot be followed, the file's name in a string says which it is.
@@ -103,22 +105,15 @@ class ImportGraph:
 
     def steps_anywhere(self, action: Action) -> Iterator[Step]:
         """Those of the modules that have a word of loading, in no order."""
-        surveys = (self._survey(module) for module, _ in self.sources.loaders)
+        surveys = (self._survey(module) for module in self._loaders())
         return (step for steps in surveys for step in steps if step.action is action)
 
-    @cached_property
-    def _loaders(self) -> list[tuple[Module, bytes]]:
-        texts = ((module, self.sources.text(member)) for module, member in self.sources.loaders)
-        return [
-            (x, text.lower()) for x, text in texts if any(w.encode() in text for w in LOADING_CALLS)
-        ]
-
-    def _surveyed(self, module: Module) -> list[Step]:
-        """A module's steps, its functions' included, without those of what it imports."""
-        process = Process(self.sources, self.machine, is_eager=False)
-        deque(process.run_module(module), 0)
-        process.run_functions(module)
-        return process.steps
+    def _loaders(self, word: str = "") -> Iterator[Module]:
+        """The modules that make a call that loads, and have a word."""
+        for module, member in self.sources.loaders:
+            has_word = word.encode(errors="replace") in self.sources.text(member).lower()
+            if has_word and self._relevance.module_loads(module):
+                yield module
 
     def named_by(self, step: Step) -> list[File]:
         """The files that a step loads, or chooses among, by a name that says which."""
@@ -152,8 +147,12 @@ class ImportGraph:
     def may_end(self, step: Step) -> bool:
         """Whether what a step does may be over, or not count, by the time of a later load."""
         if step.action is Action.ADD_DLL_DIRECTORY:
-            return bool(CLOSING.search(self.sources.text(step.source)))
+            return self._has_legacy_calls or bool(CLOSING.search(self.sources.text(step.source)))
         return step.action is Action.SET_PATH and not self.machine.searches_path
+
+    @cached_property
+    def _has_legacy_calls(self) -> bool:
+        return any(b"winmode" in self.sources.text(member) for _, member in self.sources.loaders)
 
     def covers(self, step: Step, directory: str) -> bool:
         """Whether one of a step's directories may be this one."""

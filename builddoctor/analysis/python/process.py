@@ -7,11 +7,12 @@ from collections.abc import Generator, Iterator
 from typing import Any, Self
 
 from builddoctor.analysis.python import paths, standard_library
-from builddoctor.analysis.python.calls import ADDING, LOADING_CALLS, SEARCH_VARIABLES, Named
+from builddoctor.analysis.python.calls import ADDING, LOADING_CALLS, Named
+from builddoctor.analysis.python.relevance import Relevance
 from builddoctor.analysis.python.sources import Module, Sources
 from builddoctor.analysis.python.standard_library import Machine
 from builddoctor.analysis.python.statements import Run, Statements
-from builddoctor.analysis.python.steps import Action, Step
+from builddoctor.analysis.python.steps import Action, Search, Step
 from builddoctor.analysis.python.values import (
     ANY,
     UNKNOWN,
@@ -21,6 +22,7 @@ from builddoctor.analysis.python.values import (
     Items,
     Method,
     Namespace,
+    Postponed,
     Values,
     is_exact,
     pattern,
@@ -37,11 +39,15 @@ MOST_CALL_DEPTH, MOST_CALLS_EACH = 10, 300
 class Process(Statements):
     """Records steps as it goes. Unless it `is_eager`, a module runs only for a value in it."""
 
-    def __init__(self, sources: Sources, machine: Machine, *, is_eager: bool) -> None:
+    def __init__(
+        self, sources: Sources, machine: Machine, relevance: Relevance, *, is_eager: bool
+    ) -> None:
         super().__init__(sources, machine)
         self.is_eager, self.is_latent, self.fuel = is_eager, False, limits.EXPRESSIONS_EACH_IMPORT
         self.steps: list[Step] = []
-        self.returned, self._exits = [], {}
+        self.returned, self._exits, self._relevance = [], {}, relevance
+        # Whether the code that is running may load something, so that its values matter.
+        self._needs_values = self._is_statement = False
         self._modules: dict[Module, Namespace] = {}
         self._running: list[Module] = []
         self._stack: list[ast.AST] = []
@@ -49,18 +55,27 @@ class Process(Statements):
 
     def forked(self) -> Self:
         """Another that has imported the same so far, and has no steps yet."""
-        other = type(self)(self.sources, self.machine, is_eager=self.is_eager)
+        other = type(self)(self.sources, self.machine, self._relevance, is_eager=self.is_eager)
         other._modules, other.variables = dict(self._modules), dict(self.variables)
         return other
 
-    def record(self, action: Action, targets: Values, *, searches_path: bool = False) -> None:
+    def survey(self, module: Module) -> list[Step]:
+        """A module's steps, its functions' included, without those of what it imports."""
+        self.steps, self.is_latent, self.fuel = [], False, limits.EXPRESSIONS_EACH_IMPORT
+        self._modules.pop(module, None)
+        self._calls.clear()
+        deque(self.run_module(module), 0)
+        self.run_functions(module)
+        return self.steps
+
+    def record(self, action: Action, targets: Values, search: Search = Search.ADDED) -> None:
         file, names = self._running[-1].file, texts(targets)
         if action is not Action.IMPORT_OTHER:
             names = tuple(paths.as_installed(x, on_windows=self.machine.is_windows) for x in names)
-        searches_path = searches_path or self.machine.searches_path
+        search = Search.EITHER if self.machine.searches_path else search
         if file and names:
             self.steps.append(
-                Step(action, names, file.member, self.branches, self.is_latent, searches_path)
+                Step(action, names, file.member, self.branches, self.is_latent, search)
             )
 
     def run_module(self, module: Module) -> Run:
@@ -74,6 +89,7 @@ class Process(Statements):
         branches, tree = self.branches, self.sources.tree(module.file.member)
         depth = len(self._running)
         self._running.append(module)
+        needed, self._needs_values = self._needs_values, self._relevance.module_loads(module)
         try:
             yield from self.block(tree.body if tree else (), scope)
         except RecursionError:
@@ -81,7 +97,7 @@ class Process(Statements):
         if tree is None or self.fuel <= 0:
             self._give_up(module)
         del self._running[depth:]
-        self.branches = branches
+        self.branches, self._needs_values = branches, needed
         return True
 
     def _give_up(self, module: Module) -> None:
@@ -92,26 +108,14 @@ class Process(Statements):
                 self.record(action, UNKNOWN)
 
     def run_functions(self, module: Module) -> None:
-        """Call those of a module's functions and methods that bear on loading, as a user might."""
-        self.is_latent, scope = True, self._modules[module]
-        for owner, function in self._relevant(list(_functions_in(scope))):
-            with contextlib.suppress(RecursionError):
-                for bound in self._bound((function,), owner, on_access=False):
+        """Call those of a module's functions that bear on loading, as a user might."""
+        self.is_latent, relevance = True, self._relevance
+        for owner, function in list(_functions_in(self._modules[module])):
+            if relevance.loads(function) or relevance.names_a_binary(function):
+                with contextlib.suppress(RecursionError):
                     self._stack.clear()
-                    self._enter(bound, [], {}, is_guessed=True)
-
-    def _relevant(self, functions: list[Callee]) -> list[Callee]:
-        """Those that name a call that loads, a binary, or another such function."""
-        words = [self.sources.words_in(x.scope.module, x.node) for _, x in functions]
-        marks, chosen = {*LOADING_CALLS, *SEARCH_VARIABLES, *self.sources.binary_names}, set[int]()
-        while fresh := {
-            i for i, x in enumerate(words) if i not in chosen and not marks.isdisjoint(x)
-        }:
-            chosen |= fresh
-            marks = {getattr(functions[index][1].node, "name", "") for index in fresh} - {
-                "__init__"
-            }
-        return [functions[index] for index in sorted(chosen)]
+                    (bound,) = self._bound((function,), owner, on_access=False)
+                    self._enter(bound, [], {}, relevance.loads(function), is_guessed=True)
 
     def _own_names(self, module: Module) -> dict[str, Values]:
         name = self.sources.name_of(module)
@@ -206,6 +210,11 @@ class Process(Statements):
     def _resolved(self, value: Any, seen: set[Namespace]) -> Values:
         if isinstance(value, Imported) and value.name:
             return self._find(value.name, Imported(value.module), set(seen)) or UNKNOWN
+        if isinstance(value, Postponed) and self._needs_values:
+            if value.result is None:
+                value.result = UNKNOWN  # should it depend on itself
+                value.result = self._enter(value.function, value.given, value.named, True)
+            return value.result
         return (value,)
 
     def attribute(self, owner: Any, name: str) -> Values:
@@ -234,18 +243,19 @@ class Process(Statements):
             if "staticmethod" not in marks and (owner.kind == "instance" or "classmethod" in marks):
                 value = value._replace(bound=((owner,),))
             found.append(
-                self._enter(value, [], {}) if on_access and "property" in marks else (value,)
+                self._call(value, [], {}) if on_access and "property" in marks else (value,)
             )
         return union(found)
 
     def call(self, node: ast.Call, scope: Namespace) -> Values:
         functions, given = self.evaluate(node.func, scope), self.items(node.args, scope).items
         named = {item.arg or ANY: self.evaluate(item.value, scope) for item in node.keywords}
+        self._is_statement = node is self.statement
         return union(self.apply(function, given, named, scope) for function in functions)
 
     def apply(self, function: Any, given: list[Values], named: Named, scope: Namespace) -> Values:
         if isinstance(function, Function):
-            return self._enter(function, given, named)
+            return self._call(function, given, named)
         if isinstance(function, Namespace) and function.kind == "class":
             instance = Namespace(function.module, "instance", parents=[function])
             for method in self.attribute(instance, "__init__"):
@@ -257,8 +267,25 @@ class Process(Statements):
             return self.call_library(function, given, named, scope)
         return standard_library.unknown_result(given)
 
+    def _call(self, function: Function, given: list[Values], named: Named) -> Values:
+        needs_values = self._needs_values or self._relevance.loads(function)
+        # At a module's top, a call that gives nothing is there for what it does.
+        if (
+            needs_values
+            or self._relevance.imports(function)
+            or (self._is_statement and not self._stack)
+        ):
+            return self._enter(function, given, named, needs_values)
+        return (Postponed(function, given, named),)
+
     def _enter(
-        self, function: Function, given: list[Values], named: Named, *, is_guessed: bool = False
+        self,
+        function: Function,
+        given: list[Values],
+        named: Named,
+        needs_values: bool,
+        *,
+        is_guessed: bool = False,
     ) -> Values:
         node, module = function.node, function.scope.module
         self._calls[node] += 1
@@ -266,6 +293,7 @@ class Process(Statements):
         if is_deep or self._calls[node] > MOST_CALLS_EACH or self.fuel <= 0:
             return standard_library.unknown_result(given)
         scope = Namespace(module, "call", parents=[function.scope])
+        needed, self._needs_values = self._needs_values, needs_values
         scope.variables = self._arguments(function, [*function.bound, *given], named, is_guessed)
         outer, self.returned, self._exits = (self.returned, self._exits, self.branches), [], {}
         # An outermost call has an allowance of its own, so that it cannot starve the rest.
@@ -283,6 +311,7 @@ class Process(Statements):
         self._stack.pop()
         self._running.pop()
         self.returned, self._exits, self.branches = outer
+        self._needs_values = needed
         if "yield" not in scope.variables:
             return result
         # A context manager closes its directories only after its caller's block.

@@ -1,7 +1,6 @@
 """A distribution's modules as they are installed, and their text."""
 
 import ast
-import functools
 import itertools
 import re
 import warnings
@@ -14,7 +13,6 @@ from builddoctor.loaders.site import File, Site
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms.file_patterns import extension_name
 
-WORD = lazy(r"\w+")
 IMPORT_UP_TO_A_NAME = r"(?m)(?:^[ \t]*(?:from|import)\b.{0,200}|import(?:_module)? ?\([^)]{0,2000})"
 # The nearest to the top are read.
 MOST_MODULES_EACH_NAME = 16
@@ -46,7 +44,6 @@ class Sources:
         self.site, self.artifact = site, artifact
         self._texts: dict[Member, bytes] = {}
         self._trees: dict[Member, ast.Module | None] = {}
-        self._lines = functools.cache(self._split)
         self._matches: dict[str, list[Module]] = {}
 
     def text(self, member: Member) -> bytes:
@@ -150,20 +147,6 @@ class Sources:
     @cached_property
     def loads_globally(self) -> bool:
         return any(GLOBAL_MODE.search(self.text(member)) for _, member in self.loaders)
-
-    def words_in(self, module: Module, node: ast.FunctionDef | ast.Lambda) -> set[str]:
-        lines = self._lines(module.file.member) if module.file else []
-        return set(WORD.findall(" ".join(lines[node.lineno - 1 : node.end_lineno])))
-
-    def _split(self, member: Member) -> list[str]:
-        return self.text(member).decode(errors="replace").split("\n")
-
-    @cached_property
-    def binary_names(self) -> set[str]:
-        """The words by which Python may name one of the distribution's binaries."""
-        files = (x for x in self.site.files_of(self.artifact) if x.member.binaries)
-        names = {word for file in files for word in WORD.findall(file.name)[:1]}
-        return names | {name.removeprefix("lib") for name in names}
 
     def _matching(self, word: str, expression: str) -> list[Module]:
         if expression not in self._matches:

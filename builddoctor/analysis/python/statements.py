@@ -33,6 +33,8 @@ class Statements(LibraryCalls):
     """The part of an evaluator that knows control flow."""
 
     branches: tuple[Branch, ...] = ()
+    # The last expression that was a statement by itself.
+    statement: ast.expr | None = None
     # What the innermost call has returned so far.
     returned: list[Values]
     # The variables at each `break` and `continue` of the innermost loop.
@@ -78,6 +80,7 @@ class Statements(LibraryCalls):
                 outer = scope.parents[0] if scope.kind == "class" else scope
                 scope.variables[name] = (Function(node, outer),)
             case ast.Expr(value):
+                self.statement = value
                 self.evaluate(value, scope)
             case ast.Assign(targets, value):
                 values = self.evaluate(value, scope)

@@ -17,6 +17,14 @@ class Action(enum.Enum):
     SET_PATH = enum.auto()
 
 
+class Search(enum.Flag):
+    """Where Windows seeks what a step loads. Since Python 3.8, that is not PATH unless asked."""
+
+    ADDED = enum.auto()
+    PATH = enum.auto()
+    EITHER = ADDED | PATH
+
+
 # A test whose outcome is not known, and the way that was taken from it.
 Branch = tuple[int, int]
 # The way through a loop whose items are not all known.
@@ -32,12 +40,16 @@ class Step(NamedTuple):
     branches: tuple[Branch, ...] = ()
     # It is in a function that the import does not call, so its place in the order is not known.
     is_latent: bool = False
-    # On Windows, it searches PATH. Since Python 3.8 imports do not, nor ctypes unless told to.
-    searches_path: bool = False
+    search: Search = Search.ADDED
 
     @property
     def is_in_listing(self) -> bool:
         return any(way == IN_ANY_ORDER for _, way in self.branches)
+
+    def heeds(self, earlier: "Step") -> bool:
+        """Whether this load gains from what an earlier step did."""
+        needed = {Action.ADD_DLL_DIRECTORY: Search.ADDED, Action.SET_PATH: Search.PATH}
+        return earlier.action not in needed or needed[earlier.action] in self.search
 
     def shares_loop_with(self, other: "Step") -> bool:
         return self.action is other.action is Action.OPEN and any(

@@ -64,6 +64,16 @@ class Function(NamedTuple):
     bound: tuple[Values, ...] = ()
 
 
+@dataclass(eq=False)
+class Postponed:
+    """A call of a function that loads nothing. It is followed only if loading needs its value."""
+
+    function: Function
+    given: list[Values]
+    named: dict[str, Values]
+    result: Values | None = None
+
+
 class Method(NamedTuple):
     """A method of a string, a list, a dictionary or something unknown."""
 
