@@ -71,15 +71,20 @@ class Baseline:
     def known_places(self, finding: Finding) -> list[Location] | None:
         """Where a finding is accepted; None if it is new, or has grown worse."""
         items, same = set(finding.items), self.entries.get(finding.fingerprint)
-        # A finding that has lost some of its items may have another fingerprint.
-        candidates = [same] if same else self.entries.values() if items else ()
+        # A finding that has lost some of its items, or joined another, may have a new fingerprint.
+        candidates = [same] if same else self.entries.values()
         entries = [
             entry
             for entry in candidates
             if entry.rule == finding.rule and finding.severity.rank <= entry.severity.rank
-            # The first release stored no items for some rules, and accepted any.
-            if items <= entry.items or (entry is same and not entry.items)
+            if entry is same or not items.isdisjoint(entry.items)
         ]
+        # The first release stored no items for some rules, and accepted any.
+        if not (
+            items <= set[str]().union(*(entry.items for entry in entries))
+            or (same and not same.items)
+        ):
+            return None
         paths = frozenset[str]().union(*(entry.paths for entry in entries))
         return (
             [at for at in finding.locations if without_versions(at.path) in paths]

@@ -222,8 +222,10 @@ VISUAL_CXX_DLL = lazy(
 )
 # A DLL has its version in its name: cudart64_12, nvinfer_10, sycl8.
 DLL_VERSION = lazy(r"(?:32|64)?(?:_\d+)*$|\d{1,2}$")
-# What is in every Python process on macOS beside libSystem: the Objective-C runtime and frameworks.
-APPLE_PROCESS_SYMBOLS = lazy(r"k?(?:CF|SC)[A-Z]|_*objc_|OBJC_|sel_|class_|_*NS[A-Z]")
+# Every Python on macOS has loaded CoreFoundation and SystemConfiguration, and what those link.
+APPLE_PROCESS_SYMBOLS = lazy(
+    rf"{ZLIB_SYMBOLS}|k?(?:CF|SC)[A-Z]|_*objc_|OBJC_|sel_|class_|_*NS[A-Z]"
+)
 FRAMEWORKS = tuple(provider for provider in PROVIDERS if provider.is_framework)
 GPU_RUNTIMES = tuple(provider.runtime for provider in PROVIDERS if provider.runtime)
 BY_DIRECTORY = {item.install_directory: item for item in PROVIDERS if item.install_directory}

@@ -1,7 +1,6 @@
 """Load every entry point of an artifact, each in a process of its own."""
 
 import functools
-import itertools
 from collections.abc import Collection, Iterator, Sequence
 
 from builddoctor.analysis.loading.dependencies import Dependencies
@@ -76,8 +75,7 @@ class Simulation:
         }
         for binary, file in leaning.items():
             graph = self.usage.graph(system_of(binary, self.artifact.tags))
-            # In a loop over a directory, the files before it may have loaded what it needs.
-            if any(not step.is_in_listing for step, _ in graph.uses(file, only_loaders=True)):
+            if graph.is_opened_by_name(file):
                 yield self._enter(file.member, binary)
 
     def entry_for(self, member: Member, binary: Binary) -> Entry:
@@ -117,23 +115,26 @@ class Simulation:
 
     def use_of(self, entry: Entry, failing: Collection[Member] = ()) -> Use:
         """Who uses an entry point. Beside those with a broken link, `failing` are not sound."""
-        loader, broken = entry.loader, self._broken
+        loader = entry.loader
         if not self.usage.is_direct(entry.member, loader.root.binary, loader.system):
-            works = (x.member not in broken and x.member not in failing for x in self.entries)
-            return Use.PLUG_IN if self._has_direct_use or any(works) else Use.DIRECT
+            return Use.PLUG_IN
         if entry.role is Role.EXECUTABLE:
             return Use.DIRECT
-        builds = self.usage.other_builds(entry.member, loader.system)
-        is_sound = (
-            loader.slice_of(self.site.own[x]) and x not in broken and x not in failing
-            for x in builds
-        )
-        return Use.ALTERNATIVE if any(is_sound) else Use.DIRECT
+        sound = {x for x, item in self.binaries if item.arch == loader.system.arch}
+        sound -= {*self._broken, *failing}
+        has_other = any(self.usage.other_builds(entry.member, loader.system, sound))
+        return Use.ALTERNATIVE if has_other else Use.DIRECT
+
+    def is_spare_copy(self, entry: Entry) -> bool:
+        """Whether it stands where a symlink did, while the library that it copies loads well."""
+        identity = entry.loader.root.binary.own_name, entry.member.storage.size
+        return identity[0] is not None and identity in self._sound_libraries
 
     @functools.cached_property
-    def _has_direct_use(self) -> bool:
-        uses = ((x.member, x.loader.root.binary, x.loader.system) for x in self.entries)
-        return any(itertools.starmap(self.usage.is_direct, uses))
+    def _sound_libraries(self) -> set[tuple[str | None, int]]:
+        loaders = (entry.loader for entry in self.entries if entry.member not in self._broken)
+        images = (pair for loader in loaders for pair in loader.images.items())
+        return {(image.binary.own_name, member.storage.size) for member, image in images}
 
     @functools.cached_property
     def _broken(self) -> set[Member]:

@@ -2,7 +2,8 @@
 
 import enum
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from builddoctor.analysis.loading.entries import Role, role_of
@@ -38,7 +39,8 @@ class Usage:
         self.sources_of = functools.cache(functools.partial(Sources, site))
         self.sources = self.sources_of(site.artifact)
         self._graph = functools.cache(self._make_graph)
-        self.steps_to = functools.cache(self._steps_to)
+        self._rivals = functools.cache(self._chosen_with)
+        self.is_named = functools.cache(self._is_named)
 
     def graph(self, system: System, artifact: Artifact | None = None) -> ImportGraph:
         return self._graph(system.format, system.arch, artifact or self._site.artifact)
@@ -50,8 +52,12 @@ class Usage:
         machine = Machine(markers, interpreter.exact_python(tags))
         return ImportGraph(self.sources_of(artifact), machine)
 
-    def _steps_to(self, member: Member, system: System) -> list[tuple[Step, list[Step]]]:
-        return list(self.graph(system).uses(self._site.own[member]))
+    def steps_to(self, member: Member, system: System) -> Iterator[tuple[Step, list[Step]]]:
+        return self.graph(system).uses(self._site.own[member])
+
+    def _is_named(self, member: Member, system: System) -> bool:
+        """Whether the package's Python imports or opens it."""
+        return any(self.steps_to(member, system))
 
     def is_imported(self, member: Member, system: System) -> bool:
         return any(x.action is Action.IMPORT_EXTENSION for x, _ in self.steps_to(member, system))
@@ -62,7 +68,7 @@ class Usage:
             return True
         # What is no wheel and has no Python is for others to link.
         is_kit = self._site.on_disk and not (self._has_programs or self.sources.modules)
-        return is_kit or bool(self.steps_to(member, system))
+        return is_kit or self.is_named(member, system)
 
     @cached_property
     def linked(self) -> set[Member]:
@@ -88,27 +94,29 @@ class Usage:
     def _has_programs(self) -> bool:
         return any(binary.executable for _, binary in self._binaries)
 
-    def other_builds(self, member: Member, system: System) -> Iterator[Member]:
-        """The files that the package may load in its place, and that offer the same."""
+    def other_builds(
+        self, member: Member, system: System, among: Collection[Member]
+    ) -> Iterator[Member]:
+        """Those that the package may load in a file's place, and that offer the same."""
         file, modules = self._site.own[member], member.binaries[0].python_modules
         # Two files of one module cannot both be imported.
-        for other, binary in self._binaries if modules else ():
+        for other in among if modules else ():
             is_beside = self._site.own[other].directory == file.directory
-            if other is not member and binary.python_modules == modules and is_beside:
+            if other is not member and other.binaries[0].python_modules == modules and is_beside:
                 yield other
+        rivals = self._rivals(member, system) if among else ()
+        yield from (
+            x for x in rivals if x in among and x is not member and offer_the_same(member, x)
+        )
+
+    def _chosen_with(self, member: Member, system: System) -> list[Member]:
+        """The files that the same call may load instead, or the other way from the same test."""
         graph = self.graph(system)
-        for step, steps in self.steps_to(member, system):
-            rivals = (
-                x
-                for item in steps
-                if item is step or item.excludes(step)
-                for x in graph.named_by(item)
-            )
-            for other in dict.fromkeys(
-                item.member for item in rivals if item.artifact is file.artifact
-            ):
-                if other is not member and other.binaries and offer_the_same(member, other):
-                    yield other
+        # The first module that uses it is the nearest to the top, where packages choose.
+        by_module = itertools.groupby(self.steps_to(member, system), lambda use: id(use[1]))
+        uses = next(by_module, (0, ()))[1]
+        rivals = (x for step, steps in uses for x in steps if x is step or x.excludes(step))
+        return list(dict.fromkeys(file.member for step in rivals for file in graph.named_by(step)))
 
 
 def offer_the_same(first: Member, second: Member) -> bool:

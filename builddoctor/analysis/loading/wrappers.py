@@ -24,7 +24,10 @@ def wrappers_of(loaded: Simulation, program: Entry) -> Iterator[str]:
     for member in (*namesakes, *shell):
         if variable in sources.text(member) and named.search(sources.text(member)):
             yield member.name
-    is_started = bool(sources.quoting(program.loader.root.file))
+    starters = sources.quoting(program.loader.root.file)
+    if system.format is Format.PE:  # PATH is handed down, and so may be set anywhere
+        yield from (module.file.member.name for module in starters if module.file)
+    is_started = bool(starters)
     for module in _commands(loaded, name):
         is_started = True
         if not site.directory(f"{site.packages}/{module.partition('.')[0]}"):

@@ -108,6 +108,12 @@ class LibraryCalls(Expressions):
         if name in PACKAGE_DIRECTORY:
             homes = tuple(self._directory_of(item, scope) for item in first)
             return _each_way(self._of_paths["join"], [homes, *given[1:]])
+        if name == "find_spec" and dotted.startswith("importlib"):
+            homes = tuple(self._directory_of(item, scope) for item in first)
+            spec = Namespace(scope.module, "instance")
+            spec.variables["submodule_search_locations"] = (Items([homes]),)
+            spec.variables["origin"] = tuple(f"{home}/{ANY}" for home in homes)
+            return (spec, None)
         if name == "find_library":
             return (*(f"{x}{ANY}" for x in texts(first) if self.machine.is_windows), OUTSIDE)
         if name in ("get_path", "get_python_lib") and "sysconfig" in dotted:
@@ -143,7 +149,7 @@ class LibraryCalls(Expressions):
             return (Items(list(results), is_exact=False),)
         if name == "getattr":
             ways = combinations([first, *given[1:2]] if given[1:] else [first, UNKNOWN])
-            found = (self.attribute(x, key) if is_exact(key) else UNKNOWN for x, key in ways)
+            found = (self.attribute(x, text(key)) if is_exact(key) else UNKNOWN for x, key in ways)
             return union([*found, *given[2:]])
         if name == "hasattr" and (first, last) == ((Foreign("os"),), ("add_dll_directory",)):
             return (self.machine.is_windows and not self.machine.searches_path,)

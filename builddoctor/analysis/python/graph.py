@@ -1,6 +1,7 @@
 """The package's imports and loading calls, in order, from each place where a user may start."""
 
 import functools
+import itertools
 from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,6 +17,7 @@ from builddoctor.loaders.site import File
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms.file_patterns import is_named_like_binary, stem
 
+MOST_ROUTES = 6
 CLOSING = lazy(rb"\bwith .*add_dll_directory|\.close\(\)")
 LOADS = (Action.IMPORT_EXTENSION, Action.OPEN)
 
@@ -83,37 +85,60 @@ class ImportGraph:
         return self.route(self.sources.parent(file.path))
 
     def further_routes(self, file: File) -> Iterator[list[Step]]:
-        """Importing each module that names a file, and then calling its functions."""
-        for module in self.sources.naming(file):
+        """Importing each module that names or opens a file, and then calling its functions."""
+        naming = self._naming(file)
+        opening = (x for x in self._loaders_near(file) if x not in naming and self._uses(x, file))
+        for module in itertools.islice(itertools.chain(naming, opening), MOST_ROUTES):
             route = self.route(module)
             yield [*route, *route.latent]
 
-    def uses(self, file: File, *, only_loaders: bool = False) -> Iterator[tuple[Step, list[Step]]]:
-        """Each step that imports or opens a file, with the other steps of the same module.
+    def uses(self, file: File) -> Iterator[tuple[Step, list[Step]]]:
+        """Each step that imports or opens a file, with the other steps of the same module."""
+        for module in dict.fromkeys([*self._naming(file), *self._loaders_near(file)]):
+            yield from ((step, self._survey(module)) for step in self._uses(module, file))
 
-        With `only_loaders` no module is read that has not a word of loading and the file's name.
-        """
-        loaders = self._loaders(stem(file.name).partition("-")[0] if only_loaders else "")
-        for module in dict.fromkeys(
-            [*(() if only_loaders else self.sources.naming(file)), *loaders]
-        ):
-            steps = self._survey(module)
-            # Where a path cannot be followed, the file's name in a string says which it is.
-            is_named = not only_loaders and module in self.sources.quoting(file)
-            loaded_by = self.perhaps_loaded_by if is_named else self.named_by
-            yield from ((step, steps) for step in steps if file in loaded_by(step))
+    def is_opened_by_name(self, file: File) -> bool:
+        """Quicker than `uses`, as it reads only the modules that both load and name the file."""
+        steps = (step for module in self._loaders_naming(file) for step in self._survey(module))
+        # In a loop over a directory, the files before it may have loaded what it needs.
+        return any(file in self.named_by(step) and not step.is_in_listing for step in steps)
+
+    def _uses(self, module: Module, file: File) -> list[Step]:
+        # Where a path cannot be followed, the file's name in a string says which it is.
+        loaded_by = (
+            self.perhaps_loaded_by if module in self.sources.quoting(file) else self.named_by
+        )
+        return [step for step in self._survey(module) if file in loaded_by(step)]
+
+    def _loaders_naming(self, file: File) -> list[Module]:
+        word = stem(file.name).encode(errors="replace")
+        return [module for module, text in self._loaders if word in text]
+
+    def _loaders_near(self, file: File) -> list[Module]:
+        """A name may be put together from parts, or be kept in a module beside the call."""
+        homes = {module.directory for module in self.sources.quoting(file)}
+        loaders = (module for module, _ in self._loaders)
+        near = (
+            x for x in loaders if x.directory in homes or file.path.startswith(f"{x.directory}/")
+        )
+        return list(dict.fromkeys([*self._loaders_naming(file), *near]))
 
     def steps_anywhere(self, action: Action) -> Iterator[Step]:
         """Those of the modules that have a word of loading, in no order."""
-        surveys = (self._survey(module) for module in self._loaders())
+        surveys = (self._survey(module) for module, _ in self._loaders)
         return (step for steps in surveys for step in steps if step.action is action)
 
-    def _loaders(self, word: str = "") -> Iterator[Module]:
-        """The modules that make a call that loads, and have a word."""
-        for module, member in self.sources.loaders:
-            has_word = word.encode(errors="replace") in self.sources.text(member).lower()
-            if has_word and self._relevance.module_loads(module):
-                yield module
+    @cached_property
+    def _loaders(self) -> list[tuple[Module, bytes]]:
+        """The modules that make a call that loads, with their text in lower case."""
+        found = (pair for pair in self.sources.loaders if self._relevance.module_loads(pair[0]))
+        return [(module, self.sources.text(member).lower()) for module, member in found]
+
+    def _naming(self, file: File) -> list[Module]:
+        """The modules that may import or open a file by its name, those that load first."""
+        opening = filter(self._relevance.may_call_loader, self.sources.quoting(file))
+        found = dict.fromkeys([*opening, *self.sources.importing(file)])
+        return sorted(found, key=lambda module: not self._relevance.module_loads(module))
 
     def named_by(self, step: Step) -> list[File]:
         """The files that a step loads, or chooses among, by a name that says which."""

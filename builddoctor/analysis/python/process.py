@@ -34,6 +34,8 @@ from builddoctor.model import limits
 # A function, and the instance to call it on if it is a method.
 Callee = tuple[Namespace | None, Function]
 MOST_CALL_DEPTH, MOST_CALLS_EACH = 10, 300
+# Of the modules that a survey runs only for a value in them.
+LARGEST_FOR_A_VALUE, MOST_FOR_VALUES = 32 << 10, 12
 
 
 class Process(Statements):
@@ -48,6 +50,7 @@ class Process(Statements):
         self.returned, self._exits, self._relevance = [], {}, relevance
         # Whether the code that is running may load something, so that its values matter.
         self._needs_values = self._is_statement = False
+        self._reads = MOST_FOR_VALUES
         self._modules: dict[Module, Namespace] = {}
         self._running: list[Module] = []
         self._stack: list[ast.AST] = []
@@ -64,6 +67,7 @@ class Process(Statements):
         self.steps, self.is_latent, self.fuel = [], False, limits.EXPRESSIONS_EACH_IMPORT
         self._modules.pop(module, None)
         self._calls.clear()
+        self._reads = MOST_FOR_VALUES
         deque(self.run_module(module), 0)
         self.run_functions(module)
         return self.steps
@@ -194,6 +198,15 @@ class Process(Statements):
     def _find(self, name: str, place: Any, seen: set[Namespace]) -> Values | None:
         if isinstance(place, Imported):
             if place.module not in self._modules:
+                size = place.module.file.member.storage.size if place.module.file else 0
+                # Paths are kept in small modules, and parsing is slow.
+                if (
+                    size > LARGEST_FOR_A_VALUE
+                    or len(self._running) > MOST_CALL_DEPTH
+                    or self._reads <= 0
+                ):
+                    return self._own_names(place.module).get(name)
+                self._reads -= 1
                 steps = len(self.steps)
                 deque(self.run_module(place.module), 0)
                 del self.steps[len(self.steps) if self.is_eager else steps :]

@@ -12,6 +12,7 @@ WORD = lazy(r"\w+")
 IMPORTING = frozenset(("import", "import_module", "__import__"))
 LOADING = frozenset((*LOADING_CALLS, *SEARCH_VARIABLES))
 LOADING_TEXT = lazy("|".join((*LOADING_CALLS, r"""PATH['"]\] *\+?=[^=]""")).encode())
+OUTER_DEFINITION, ANY_DEFINITION = lazy(r"\n(?:def|class) "), lazy(r"\n[ \t]*def ")
 QUOTED_WORD = lazy(r"""['"/](?:lib)?(\w+)['".]""")
 
 
@@ -43,18 +44,31 @@ class Relevance:
 
     def _loading_functions(self, module: Module) -> frozenset[str]:
         """The words for loading in a module: the calls, and its own functions that make them."""
-        tree = self._sources.tree(module.file.member) if module.file else None
-        if tree is None or not self.module_loads(module):
+        if not self.module_loads(module):
             return frozenset()
-        nodes = [x for x in ast.walk(tree) if isinstance(x, ast.FunctionDef | ast.ClassDef)]
+        # Parsing would take many times as long.
+        text = "\n".join(self._lines(module))
+        parts = (
+            part for start in (OUTER_DEFINITION, ANY_DEFINITION) for part in start.split(text)[1:]
+        )
+        bodies = [(words[0], set(words)) for words in map(WORD.findall, parts) if words]
         marks = LOADING
         while (
-            fresh := {x.name for x in nodes if self._words(module, x) & marks}
-            - marks
-            - {"__init__"}
+            fresh := {name for name, words in bodies if words & marks and name[:2] != "__"} - marks
         ):
             marks |= fresh
         return marks
+
+    def may_call_loader(self, module: Module) -> bool:
+        """Whether it makes a call that loads, or names a function of the package's that does."""
+        if self.module_loads(module):
+            return True
+        return not self._all_loaders.isdisjoint(WORD.findall(" ".join(self._lines(module))))
+
+    @functools.cached_property
+    def _all_loaders(self) -> frozenset[str]:
+        names = (self._loaders(module) for module, _ in self._sources.loaders)
+        return frozenset[str]().union(*names) - LOADING
 
     def loads(self, function: Function) -> bool:
         """Whether it names a call that loads, or a function of the package's that does."""

@@ -1,6 +1,7 @@
 """A distribution's modules as they are installed, and their text."""
 
 import ast
+import functools
 import itertools
 import re
 import warnings
@@ -15,7 +16,7 @@ from builddoctor.platforms.file_patterns import extension_name
 
 IMPORT_UP_TO_A_NAME = r"(?m)(?:^[ \t]*(?:from|import)\b.{0,200}|import(?:_module)? ?\([^)]{0,2000})"
 # The nearest to the top are read.
-MOST_MODULES_EACH_NAME = 16
+MOST_MODULES_EACH_NAME = 12
 GLOBAL_MODE = lazy(rb"RTLD_GLOBAL|(?:mode *= *|setdlopenflags\([^\n]{0,60})(?:0x10[0-2]|25[6-8])\b")
 
 
@@ -44,6 +45,7 @@ class Sources:
         self.site, self.artifact = site, artifact
         self._texts: dict[Member, bytes] = {}
         self._trees: dict[Member, ast.Module | None] = {}
+        self.root_of = functools.cache(self._root_of)
         self._matches: dict[str, list[Module]] = {}
 
     def text(self, member: Member) -> bytes:
@@ -106,7 +108,7 @@ class Sources:
         added = (f"{self.site.packages}/{line}".replace("\\", "/") for line in lines if line)
         return [self.site.packages, *filter(None, map(self.site.directory, added))]
 
-    def root_of(self, path: str) -> str:
+    def _root_of(self, path: str) -> str:
         """The entry of `sys.path` through which a module is imported."""
         while (path := path.rpartition("/")[0]) not in self._roots:
             if len(path) <= self._top or not path.rpartition("/")[2].isidentifier():
@@ -168,9 +170,8 @@ class Sources:
         )
         return self._matching(bare, whole)
 
-    def naming(self, file: File) -> list[Module]:
-        """Those too that import a module of its name."""
+    def importing(self, file: File) -> list[Module]:
+        """The modules that import one of a file's name."""
         name = file.name.partition(".")[0]
         statement = rf"{IMPORT_UP_TO_A_NAME}\b{re.escape(name)}\b"
-        importing = self._matching(name, statement) if extension_name(file.name) else []
-        return list(dict.fromkeys([*importing, *self.quoting(file)]))
+        return self._matching(name, statement) if extension_name(file.name) else []

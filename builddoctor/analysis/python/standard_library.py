@@ -148,7 +148,8 @@ def formatted(template: str, arguments: list[Values], named: Mapping[str, Values
 
 
 def unknown_result(arguments: list[Values]) -> Values:
-    """Of another package's function. One that is given a file's name may give its path."""
+    """Of another package's function. One that is given a file's name may give its path, or not."""
     names = (x for x in (arguments[-1] if arguments else ()) if isinstance(x, str))
     files = (paths.name(x) for x in names if re.search(r"\.(?:so|dylib|dll|pyd)\b", x))
-    return tuple(f"{ANY}/{name}" for name in files) or UNKNOWN
+    found = tuple(f"{ANY}/{name}" for name in files)
+    return (*found, None) if found else UNKNOWN

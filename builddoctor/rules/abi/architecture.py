@@ -112,18 +112,23 @@ def _severity(loaded: Simulation, member: Member, system: System, suited: set[Me
         is_emulated = binary.arch in EMULATED.get(system.format, {}).get(system.arch, ())
         is_fact = not (is_emulated and binary.format is system.format)
         return error_if(is_fact) if is_promised else Severity.NOTE
-    if not suited.isdisjoint(usage.other_builds(member, system)):
+    if any(usage.other_builds(member, system, suited)):
         return Severity.NOTE
     package = loaded.site.own[member].directory
     is_public = role is Role.EXTENSION and loaded.site.find(f"{package}/__init__.py")
-    if is_public or not suited or usage.steps_to(member, system):
+    if is_public or not suited or usage.is_named(member, system):
         return Severity.ERROR
     modules = binary.python_modules
     has_counterpart = (
         other.binaries[0].python_modules == modules and offer_the_same(member, other)
         for other in suited
     )
-    return Severity.NOTE if any(has_counterpart) else error_if(role is Role.EXTENSION)
+    is_dead_weight = binary.format is not system.format and role is Role.LIBRARY
+    return (
+        Severity.NOTE
+        if is_dead_weight or any(has_counterpart)
+        else error_if(role is Role.EXTENSION)
+    )
 
 
 def has_python_fallback(artifact: Artifact, member: Member) -> bool:

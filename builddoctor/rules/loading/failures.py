@@ -13,6 +13,7 @@ from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Edge, Status
 from builddoctor.loaders.search_paths import expand
+from builddoctor.loaders.site import File
 from builddoctor.model.english import listing
 from builddoctor.model.unchecked import Omitted
 from builddoctor.platforms import interpreter, providers
@@ -47,6 +48,13 @@ def judge(loaded: Simulation, failure: LoadFailure, failing: Collection[Member] 
     use = loaded.use_of(entry, failing) if entry and not (run and run.package) else Use.DIRECT
     if use is Use.PLUG_IN and is_used:
         use = Use.DIRECT
+    if (
+        entry
+        and use is Use.PLUG_IN
+        and failure.status is Status.UNREACHABLE
+        and loaded.is_spare_copy(entry)
+    ):
+        return Judgement(Severity.NOTE, "only a spare copy of a library is affected")
     if run and use is Use.PLUG_IN and _host_has_it(loaded, failure, run):
         return Judgement(None, "a plug-in, in need of what its host will have loaded")
     doubts = [_doubts_of_run(loaded, failure, run)] if run else []
@@ -188,8 +196,17 @@ def _doubts_of_search(loaded: Simulation, failure: LoadFailure, entry: Entry) ->
         entries = (expand(item, edge.source.file, binary) for item in binary.search_path)
         if edge.file.directory in (site.directory(path) for path in entries if path):
             yield "a bare name means the working directory, though dyld may try LC_RPATH too"
-    is_late = edge.file and loaded.preloading.owner_loads(
-        entry.loader, edge.source, edge.file, name
-    )
-    if is_late and edge.file and edge.file.artifact and entry.role is not Role.EXECUTABLE:
-        yield f"it loads only after {edge.file.artifact.project or 'that package'} is imported"
+    if entry.role is not Role.EXECUTABLE and edge.file:
+        yield from _earlier_imports(loaded, entry, edge, edge.file)
+
+
+def _earlier_imports(loaded: Simulation, entry: Entry, edge: Edge, file: File) -> Iterator[str]:
+    """What users may import first, unless importing the package has failed by then."""
+    loader, name = entry.loader, edge.need.name
+    if file.artifact and loaded.preloading.owner_loads(loader, edge.source, file, name):
+        yield f"it loads only after {file.artifact.project or 'that package'} is imported"
+    is_module = any(binary.python_modules for binary in file.member.binaries)
+    if is_module and loader.answers_to(file, name):
+        graph = loaded.usage.graph(loader.system)
+        if not any(loader.root.file in graph.named_by(x) for x in graph.around(loader.root.file)):
+            yield f"it loads only after {file.name} is imported"

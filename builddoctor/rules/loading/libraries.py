@@ -14,6 +14,7 @@ from posixpath import basename
 from builddoctor.analysis.loading.entries import Entry, Role
 from builddoctor.analysis.loading.failure import LoadFailure
 from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.analysis.loading.usage import Use
 from builddoctor.analysis.python.steps import Action
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Edge, Status
@@ -26,7 +27,7 @@ from builddoctor.platforms.interpreter import PYTHON_DLL, ships_with_python
 from builddoctor.platforms.providers import Origin
 from builddoctor.rules import Finding, Group, Rule, Severity, Sightings, Subject, checks, error_if
 from builddoctor.rules.fingerprints import released_key
-from builddoctor.rules.loading.failures import Judgement, judge
+from builddoctor.rules.loading.failures import LESSER_USES, Judgement, judge
 
 LIBRARY_MISSING = Rule(
     name="library-missing",
@@ -82,12 +83,20 @@ def libraries(subject: Subject) -> Iterator[Finding | Unchecked]:
             expected[judgement].add(basename(edge.need.name))
         elif link not in worst or judgement.severity.rank > worst[link][0].rank:
             worst[link] = judgement.severity, (edge, judgement.reason)
-    first_users = {library: path for path, library in sorted(worst, reverse=True)}
+    # A library that is missing for certain is one cause, whoever else needs it.
+    lost = {name: seen for (_, name), (level, seen) in worst.items() if level is Severity.ERROR}
     found = Sightings[Shared, Evidence](subject, LIBRARY_MISSING)
     for (path, library), (severity, (edge, doubt)) in worst.items():
-        # One entry cures a directory's libraries. Missing ones go by provider, or by user.
-        provider, shared = providers.provider_of(library), ("", doubt or first_users[library])
-        if edge.file:
+        if library in lost and not (edge.file or lost[library][0].file):
+            severity, doubt = Severity.ERROR, ""
+        # One entry cures a directory's libraries, and one line declares all that are missing.
+        provider, shared = (
+            providers.provider_of(library),
+            ("", doubt + _absence(subject, edge, [])[0]),
+        )
+        if edge.file and doubt == LESSER_USES[Use.PLUG_IN]:
+            shared = "", doubt
+        elif edge.file:
             shared = loaded.site.show(edge.file.directory), _remedy(edge)[1]
         elif provider and provider.origin is not Origin.PACKAGE:
             shared = "", provider.name
@@ -212,14 +221,16 @@ def _remedy(edge: Edge) -> tuple[str, str]:
 
 
 def _finding(group: Group[Shared, Evidence]) -> Finding:
-    (edge, doubt), directory = group.evidence[0], group.cause[0]
+    (edge, doubt), site = group.evidence[0], group.subject.loading.site
     names = list(dict.fromkeys(edge.need.name for edge, _ in group.evidence))
     searched = dict.fromkeys(place for edge, _ in group.evidence for place in edge.searched)
     details = {"library": names[0], "libraries": names, "searched": list(searched)}
     fix: str | None
     if edge.file:
         owner, (problem, fix) = edge.file.artifact, _remedy(edge)
-        where = "the top directory" if directory == "." else directory
+        homes = dict.fromkeys(site.show(x.file.directory) for x, _ in group.evidence if x.file)
+        directory = next(iter(homes))
+        where = listing(("the top directory" if home == "." else home for home in homes), 3)
         where += f" of {owner.path.name}" if owner and owner is not group.subject.artifact else ""
         whose = "its" if len(set(group.places)) == 1 else "their"
         problem = f"in {where} but {problem.format(whose)}"

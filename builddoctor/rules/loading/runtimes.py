@@ -64,6 +64,9 @@ def visual_cxx_runtime(subject: Subject) -> Iterator[Finding]:
     found = Sightings[bool, str](subject, RUNTIME_NOT_BUNDLED)
     for _, edge in subject.loading.links:
         name = edge.need.name.lower()
+        # The launchers in a pure wheel are copied to where Python's own runtime is.
+        if subject.artifact.is_pure and interpreter.ships_with_python(name, None):
+            continue
         if edge.status is Status.MISSING and providers.provider_of(name) is providers.VISUAL_CXX:
             is_debug = bool(providers.DEBUG_RUNTIME.fullmatch(stem(name)))
             found.add(is_debug, edge.source.file.member.name, name, severity=error_if(is_debug))

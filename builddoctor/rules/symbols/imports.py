@@ -24,7 +24,7 @@ from builddoctor.platforms.file_patterns import extension_name, stem
 from builddoctor.platforms.interpreter import PYTHON_SYMBOL
 from builddoctor.rules import Finding, Group, Rule, Severity, Sightings, Subject, checks, error_if
 from builddoctor.rules.fingerprints import released_key
-from builddoctor.rules.loading.failures import expectation
+from builddoctor.rules.loading.failures import LESSER_USES, expectation
 
 EXPORT_MISSING = Rule(
     name="export-missing",
@@ -170,6 +170,9 @@ def _finding(group: Group[tuple[SymbolCause, str], Diagnosis], failing: set[Memb
     }
     cases = dict.fromkeys((item.unbound, _is_known(item)) for item in items)
     is_fact = any(_is_certain(group.subject.loading, *case, failing) for case in cases)
+    if not is_fact:
+        use = group.subject.loading.use_of(items[0].unbound.entry, failing)
+        problem += f"; {LESSER_USES.get(use, 'it may not be needed, or be found at run time')}"
     return group.finding(
         f"{group.who('needs', 'need')} {names}, {problem}",
         key=f"{released_key(cause.value)} {source.partition('-')[0]}",

@@ -48,7 +48,7 @@ def _problem(loaded: Simulation, entry: Entry, module: str) -> str | None:
     if any(map(mangled.match, binary.exports.all)):
         return ", only a C++ function of that name"
     is_imported = loaded.usage.is_imported(entry.member, entry.loader.system)
-    is_opened = bool(loaded.usage.steps_to(entry.member, entry.loader.system))
+    is_opened = loaded.usage.is_named(entry.member, entry.loader.system)
     if binary.python_modules:
         is_public = entry.role is Role.EXTENSION and not (
             is_opened or loaded.frameworks_under(entry)
