@@ -7,18 +7,21 @@ import io
 import tempfile
 from pathlib import Path
 
-from builddoctor.analysis.python import loading_calls
+from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts import record, scan
+from builddoctor.artifacts.directory import open_directory
 from builddoctor.artifacts.wheel import open_wheel
 from builddoctor.binaries import demangling, magic, parsing
-from builddoctor.binaries.facts import Need
+from builddoctor.binaries.facts import Format, Need
 from builddoctor.binaries.gpu import cuda, hip
 from builddoctor.binaries.macho import signature, symbol_tables
 from builddoctor.binaries.reader import BoundedReader
 from builddoctor.cxx import scan_source
 from builddoctor.cxx.syntax import declarations, expressions, lexer
 from builddoctor.cxx.syntax.source import Source
+from builddoctor.loaders.site import Site
 from builddoctor.model.errors import DamagedError, LimitError
+from builddoctor.platforms.systems import System
 from builddoctor.platforms.targets import TARGETS as PLATFORMS
 from fixtures import gpu, toolchain
 from fixtures.headers import int64, streams
@@ -54,6 +57,16 @@ def source(data):
     list(declarations.declared_in(Source(lexer.decode(data)), frozenset(["API"])))
 
 
+def python(data):
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "module.py").write_bytes(data)
+        tree = open_directory(Path(directory), directory)
+        tree.members["module.py"].contents = scan.Contents(may_load_libraries=True)
+        graph = Simulation(Site(tree, [], None), ()).usage.graph(System(Format.PE, "x86_64"))
+        (module,) = graph.sources.modules.values()
+        return [*graph.route(module), *graph.route(module).latent]
+
+
 TARGETS = {
     "elf": binary,
     "macho": binary,
@@ -67,7 +80,7 @@ TARGETS = {
     "condition": lambda data: expressions.evaluate(
         data.decode("latin-1"), expressions.MacroEnvironment()
     ),
-    "python": loading_calls.loading_calls,
+    "python": python,
     "record": record.parse,
     "archive": archive,
 }

@@ -20,7 +20,7 @@ from fixtures.wheels import make_tree, make_wheel
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need the network, a GPU or files that only a real project has.
-CANNOT_RUN = re.compile(r"--device cuda|--header |torch")
+CANNOT_RUN = re.compile(r"--device cuda|--gpu-arch|--header |torch")
 
 
 def blocks(page, *languages):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import jsonschema
@@ -18,6 +19,11 @@ REPORTS = ["inspected.json", "executed.json", "absent-device.json", "merged.json
 OPTIONS = {
     "inspected": {"smoke": False, "gpu_archs": ["sm_90"]},
     "executed": {"family": "smoke", "devices": ["cpu"], "python": sys.executable},
+}
+# That release only warned of these, though neither wheel works.
+NOW_ERRORS = {
+    "inspected": {("installable", "library-missing")},
+    "executed": {("crashing", "smoke-import")},
 }
 
 
@@ -62,7 +68,11 @@ def test_a_report_opens_whole(name, cli):
 
 def test_merging_released_reports_gives_what_it_gave():
     executed, absent, merged = (builddoctor.read_report(RELEASED / name) for name in REPORTS[1:])
-    assert builddoctor.merge([executed], ["cuda"]) == merged
+    again = builddoctor.merge([executed], ["cuda"])
+    # It now also says that these reports ran no static rule.
+    assert (
+        replace(again, unchecked=tuple(x for x in again.unchecked if x.kind != "family")) == merged
+    )
     on_gpu = builddoctor.Report(
         executed.artifacts, smoke=[type(s)(s.artifact, "cuda:0", 1, 0, 0) for s in executed.smoke]
     )
@@ -77,6 +87,9 @@ def test_merging_released_reports_gives_what_it_gave():
 def test_fingerprints_hold_and_the_baseline_accepts_what_it_accepted(name, request):
     baseline = RELEASED / f"{name}-baseline.json"
     report = builddoctor.check(request.getfixturevalue(name), baseline=baseline, **OPTIONS[name])
-    assert report.findings == ()
+    assert {(item[0], item[1]) for item in identities(report.findings)} == NOW_ERRORS[name]
+    assert all(finding.severity == "error" for finding in report.findings)
     then = builddoctor.read_report(RELEASED / f"{name}.json").findings
-    assert identities(item.finding for item in report.suppressed) == identities(then)
+    assert identities([*report.findings, *(x.finding for x in report.suppressed)]) == identities(
+        then
+    )

@@ -12,12 +12,19 @@ PRELOADS = [
     "for name in ['core']:\n    ctypes.cdll.LoadLibrary(f'{here}/lib/lib{name}.so')",
     "for path in glob.glob(here + '/lib/*.so'):\n    ctypes.CDLL(path)",
     "def load(n):\n    return ctypes.CDLL(str(pathlib.Path(here, 'lib', n)))\nload('libcore.so')",
+    "class Lib:\n    def __init__(self, name='core'):\n"
+    "        self.lib = ctypes.CDLL('{}/lib/lib{}.so'.format(here, name))\nLib()",
+    "import sys\nname = {'linux': 'libcore.so', 'darwin': 'x'}[sys.platform]\n"
+    "ctypes.CDLL(pathlib.Path(__file__).parents[0] / 'lib' / name)",
     "from ctypes import CDLL as open_library\nopen_library(here + '/lib/libcore.so')",
 ]
 NO_PRELOADS = [
     "from . import ext\nctypes.CDLL(here + '/lib/libcore.so')",
     "def unused():\n    ctypes.CDLL(here + '/lib/libcore.so')\nfrom .ext import f",
     "if os.name == 'nt':\n    ctypes.CDLL(here + '/lib/core.dll')",
+    "import typing\nif typing.TYPE_CHECKING:\n    ctypes.CDLL(here + '/lib/libcore.so')",
+    "import sys\nif sys.platform == 'darwin':\n    ctypes.CDLL(here + '/lib/libcore.so')",
+    "try:\n    ctypes.CDLL(here + '/lib64/libcore.so')\nexcept OSError:\n    pass",
     "# ctypes.CDLL(here + '/lib/libcore.so')",
     "'''ctypes.CDLL(\"libcore.so\")'''",
     "name = 'libcore.so'\nctypes.CDLL('libm.so.6')",
@@ -54,7 +61,7 @@ def test_preloading_by_path_does_nothing_for_musl(cc, wheel, check):
         ("from pkg.wrapper import thing", {}),
         ("import importlib\nimportlib.import_module('.first', __name__)\nfrom . import ext", {}),
         ("from . import ext, first", {"library-unreachable": "error"}),
-        ("def later():\n    from . import first", {"library-unreachable": "warning"}),
+        ("def later():\n    from . import first", {"library-unreachable": "error"}),
     ],
 )
 def test_an_extension_that_is_imported_earlier_loads_the_library(cc, wheel, check, init, expected):

@@ -17,7 +17,7 @@ def test_the_exit_status_is_the_same_in_every_format(cli, broken, tmp_path):
     names = ["r.json", "r.sarif", "r.xml", "r.md", "r.html", "github=r.log"]
     done = cli("check", "--no-smoke", broken, *(f"--output={name}" for name in names))
     assert (done.returncode, done.stderr) == (1, "")
-    assert done.stdout.splitlines()[-1].startswith("FAILED: 1 error in 1 wheel")
+    assert done.stdout.splitlines()[-1].startswith("FAILED: 1 wheel inspected, not run; 1 error")
     assert "\x1b" not in done.stdout
     for name in names:
         assert "library-unreachable" in (tmp_path / name.rpartition("=")[2]).read_text("utf-8")

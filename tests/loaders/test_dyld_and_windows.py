@@ -44,7 +44,7 @@ def test_homebrew_paths_are_errors_and_apples_are_not(cc, wheel, check):
     assert verdicts(report("/usr/local/opt/libomp/lib/libomp.dylib")) == {
         "library-missing": "error"
     }
-    assert verdicts(report("@rpath/libomp.dylib")) == {"library-missing": "warning"}
+    assert verdicts(report("@rpath/libomp.dylib")) == {"library-missing": "error"}
     assert verdicts(report("/usr/lib/libz.1.dylib")) == {}
 
 

@@ -109,7 +109,7 @@ def test_what_cannot_be_cured_is_listed(cc, wheel, fix):
 
 def test_nothing_is_written_for_a_dry_run_or_an_unsafe_wheel(cc, wheel, fix):
     done, output = fix(wheel(with_library(cc, rpath=())), "--dry-run")
-    assert (done.returncode, "add $ORIGIN/lib" in done.stdout, output) == (0, True, None)
+    assert (done.returncode, "add $ORIGIN/lib" in done.stdout, output) == (1, True, None)
     done, output = fix(wheel(with_library(cc, rpath=()) | {"../outside": ""}))
     assert (done.returncode, output) == (1, None)
 
@@ -117,7 +117,20 @@ def test_nothing_is_written_for_a_dry_run_or_an_unsafe_wheel(cc, wheel, fix):
 def test_the_input_is_never_the_output(cc, wheel, cli):
     built = wheel(with_library(cc, rpath=()))
     done = cli("fix", built, "-w", built.parent)
-    assert (done.returncode, "never changed" in done.stderr) == (2, True)
+    assert (done.returncode, "is an input" in done.stderr) == (2, True)
+
+
+def test_no_input_and_no_copy_is_overwritten(wheel, cli, tmp_path):
+    first, second = (wheel({"pkg/a.py": text}) for text in ("1", "2"))
+    before = second.read_bytes()
+    assert cli("fix", first, second, "-w", second.parent).returncode == 2
+    assert cli("fix", first, second, "-w", "out").returncode == 2
+    assert (second.read_bytes(), (tmp_path / "out").exists()) == (before, False)
+
+
+def test_record_is_not_rewritten_over_a_lost_file(wheel, fix):
+    done, output = fix(wheel({"pkg/a.py": ""}, tamper=lambda members: members.pop("pkg/a.py")))
+    assert (done.returncode, output, "lost pkg/a.py" in done.stdout) == (1, None, True)
 
 
 @on_linux

@@ -34,11 +34,17 @@ def test_a_missing_library_is_an_error_unless_it_is_external(cc, wheel, check, t
     [
         (LINUX, "libz.so.1", {}),
         (LINUX, "libcuda.so.1", {}),
-        (LINUX, "libgomp.so.1", {"library-missing": "warning"}),
+        (LINUX, "libgomp.so.1", {"library-missing": "error"}),
+        (LINUX, "libmpi.so.40", {}),
+        (LINUX, "libmpiwrap.so", {"library-missing": "error"}),
+        (LINUX, "libcudart-a34b3233.so.12", {"library-missing": "error"}),
+        (LINUX, "libpython3.9.so.1.0", {"links-libpython": "error"}),
+        (WINDOWS, "cudart64_12.dll", {}),
+        (WINDOWS, "api-client.dll", {"library-missing": "error"}),
         (LINUX, "libgomp-a34b3233.so.1", {"library-missing": "error"}),
         (LINUX, "libpython3.11.so.1.0", {"links-libpython": "warning"}),
         (LINUX, "libtorch_cpu.so", {"dependency-undeclared": "warning"}),
-        (MUSL, "libX11.so.6", {"library-missing": "warning"}),
+        (MUSL, "libX11.so.6", {"library-missing": "error"}),
         (WINDOWS, "KERNEL32.dll", {}),
         (WINDOWS, "api-ms-win-crt-heap-l1-1-0.dll", {}),
         (WINDOWS, "VCRUNTIME140_1.dll", {}),
@@ -61,7 +67,7 @@ def test_well_known_libraries(cc, wheel, check, target, name, expected):
     ("target", "plain", "unique"),
     [
         (WINDOWS, "msvcp140.dll", "msvcp140-0f2ea955.dll"),
-        (LINUX, "libgomp.so.1", "libgomp-0f2ea955.so.1"),
+        (LINUX, "libgfortran.so.5", "libgfortran-0f2ea955.so.5"),
     ],
 )
 def test_a_runtime_needs_a_unique_name(cc, wheel, check, target, plain, unique):
@@ -78,7 +84,7 @@ def test_torch_is_unchecked_until_it_is_supplied(cc, wheel, check):
     assert "--with" in report.unchecked[0].reason
     for name, expected in (("libc10.so", {"library-missing": "error"}), ("libc10_cuda.so", {})):
         library = cc.build(LINUX, name, "EXPORT int used(void) { return 1; }")
-        torch = wheel(torch_files(library), name="torch")
+        torch = wheel(torch_files(library), name="torch", version="2.13.0")
         assert verdicts(check(built, with_paths=(torch,))) == expected
 
 
@@ -129,21 +135,72 @@ def test_an_executable_behind_a_console_script_is_a_warning(cc, wheel, check):
     files = {"pkg/bin/tool": cc.program(LINUX, "tool", links=[core]), "pkg/lib/libcore.so": core}
     assert verdicts(check(wheel(files))) == {"library-unreachable": "error"}
     files["pkg-1.0.dist-info/entry_points.txt"] = "[console_scripts]\ntool = pkg:main\n"
+    assert verdicts(check(wheel(files))) == {"library-unreachable": "error"}
+    files["pkg/__init__.py"] = "import os\ndef main():\n    os.environ['LD_LIBRARY_PATH'] = 'lib'"
     assert verdicts(check(wheel(files))) == {"library-unreachable": "warning"}
 
 
-@pytest.mark.parametrize("names", [["plugins/libone.so"], ["libx_cuda118.so", "libx_rocm64.so"]])
-def test_plug_ins_and_alternative_builds_are_warnings(cc, wheel, check, names):
-    library = cc.library(LINUX, "one", links=[cc.library(LINUX, "gone")])
-    report = check(wheel({f"pkg/{name}": library for name in names}))
-    assert verdicts(report) == {"library-missing": "warning"}
+OPEN = "import ctypes, os\nhere = os.path.dirname(__file__)\n"
+
+
+@pytest.mark.parametrize(
+    ("init", "severity"),
+    [
+        ("", "warning"),
+        ("ctypes.CDLL(here + '/libfast.so')", "error"),
+        ("try:\n    ctypes.CDLL(here + '/libfast.so')\nexcept OSError:\n    pass", "error"),
+        ("for x in ('fast', 'slow'):\n    ctypes.CDLL(f'{here}/lib{x}.so')", "error"),
+        ("ctypes.CDLL(here + ('/libfast.so' if os.getenv('A') else '/libslow.so'))", "warning"),
+        ("ctypes.CDLL(here + ('/libfast.so' if os.getenv('A') else '/libother.so'))", "error"),
+    ],
+)
+def test_who_opens_a_library_decides_the_severity(cc, wheel, check, init, severity):
+    work = "EXPORT int work(void) { return 1; }"
+    files = {
+        "pkg/__init__.py": OPEN + init,
+        "pkg/libfast.so": cc.library(LINUX, "fast", work, links=[cc.library(LINUX, "gone")]),
+        "pkg/libslow.so": cc.library(LINUX, "slow", work),
+        "pkg/libother.so": cc.library(LINUX, "other"),
+    }
+    finding = only(check(wheel(files)), "library-missing")
+    assert (finding.severity, 'external = ["libgone.so"]' in finding.fix) == (severity, True)
+
+
+def test_a_plug_in_finds_what_the_wheel_ships_and_the_only_native_code_does_not(cc, wheel, check):
+    inner = cc.library(LINUX, "inner")
+    files = {"pkg/a/libone.so": cc.library(LINUX, "one", links=[inner]), "pkg/libinner.so": inner}
+    assert verdicts(check(wheel(files))) == {"library-unreachable": "error"}
+    assert verdicts(check(wheel(files | {extension_path(): cc.extension(LINUX)}))) == {}
+
+
+@pytest.mark.parametrize(
+    ("requires", "init", "expected"),
+    [
+        ("solver", "import solver\nfrom . import ext", {}),
+        ("solver", "from . import ext\nimport solver", {"library-missing": "error"}),
+        ("solver; extra == 'x'", "import solver\nfrom . import ext", {"library-missing": "error"}),
+        ("numpy", "import numpy\nfrom . import ext", {"library-missing": "error"}),
+    ],
+)
+def test_a_requirement_needs_a_way_to_it(cc, wheel, check, requires, init, expected):
+    files = needing(cc, LINUX, "libsolver.so") | {"pkg/__init__.py": init}
+    assert verdicts(check(wheel(files, requires=[requires]))) == expected
 
 
 def test_a_copy_that_stands_for_a_symlink_is_a_note(cc, wheel, check):
-    inner = cc.library(LINUX, "inner")
-    outer = cc.library(LINUX, "outer", links=[inner], rpath=["$ORIGIN"])
-    files = {"pkg/5/libouter.so": outer, "pkg/5/libinner.so": inner, "pkg/libouter.so": outer}
-    assert verdicts(check(wheel(files))) == {"library-unreachable": "note"}
+    inner = cc.library(MACOS, "inner", own_name="@loader_path/libinner.dylib")
+    outer = cc.library(
+        MACOS,
+        "outer",
+        "IMPORT int inner(void); EXPORT int f(void) { return inner(); }",
+        links=[inner],
+    )
+    files = {
+        "pkg/5/libouter.dylib": outer,
+        "pkg/5/libinner.dylib": inner,
+        "pkg/libouter.dylib": outer,
+    }
+    assert verdicts(check(wheel(files, platform=MACOS.tag))) == {"library-unreachable": "note"}
 
 
 @on_linux

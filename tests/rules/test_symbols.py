@@ -175,10 +175,10 @@ def test_symbol_versions(cc, wheel, check, tmp_path, script):
     assert verdicts(check(ignored_by_musl)) == {}
 
 
-def test_dynamic_lookup_is_a_warning(cc, wheel, check):
+def test_dynamic_lookup_must_find_a_definition(cc, wheel, check):
     files = {extension_path(MACOS): cc.extension(MACOS, calls=["EVP_sha256", "PyLong_FromLong"])}
     finding = only(check(wheel(files, platform=MACOS.tag)), "symbol-missing")
-    assert (finding.severity, finding.details["symbols"]) == ("warning", ["EVP_sha256"])
+    assert (finding.severity, finding.details["symbols"]) == ("error", ["EVP_sha256"])
 
 
 def test_forwarders_and_ordinals(cc, wheel, check):
@@ -214,7 +214,8 @@ def test_torchs_symbols_are_unchecked_then_counted_or_missing(cc, wheel, check, 
     assert verdicts(alone) == {}
     assert any(gap.what.startswith("1 symbol from") for gap in alone.unchecked)
     fitting, later = (
-        wheel(torch_files(lib), name="torch", platform=target.tag) for lib in (old, new)
+        wheel(torch_files(lib), name="torch", version="2.3.1", platform=target.tag)
+        for lib in (old, new)
     )
     report = check(built, with_paths=(fitting,))
     assert (verdicts(report), report.artifacts[0].symbols_checked) == ({}, {"torch": 1})

@@ -103,10 +103,8 @@ def test_output_cannot_disturb_the_protocol(smoke, package):
 @pytest.mark.parametrize(
     ("name", "needed", "external", "reason"),
     [
-        ("libplugin.so", "libvendor_sdk.so.2", (), "optional"),
-        ("libgpu.so", "libcudart.so.99", (), "GPU runtime"),
-        ("libgpu.so", "libnvidia-absent.so.1", (), "driver"),
-        ("libcore_cuda124.so", "libanything.so", (), "another build"),
+        ("libgpu.so", "libcudart.so.99", (), "the CUDA libraries"),
+        ("libgpu.so", "libnvidia-ml.so.99", (), "driver"),
         ("libplugin.so", "liblicensed.so.1", ("liblicensed*",), "users supply"),
     ],
 )
@@ -126,18 +124,27 @@ def test_optional_libraries_are_listed_not_blamed(
 
 
 def test_a_wheel_that_needs_a_driver_is_neither_failed_nor_proven(smoke, package, host):
-    module = host.module("ext", links=[host.library("libnvidia-absent.so.1")])
+    module = host.module("ext", links=[host.library("libnvidia-ml.so.99")])
     wheel = package({"pkg/__init__.py": "from . import ext", f"pkg/ext{SUFFIX}": module})
     report = smoke(wheel)
     assert (report.findings, report.smoke) == ((), ())
     assert report.exit_status is ExitStatus.INCOMPLETE
 
 
-def test_a_common_system_package_is_a_warning(smoke, package, host):
+def test_a_run_confirms_what_inspection_found_and_does_not_repeat_it(smoke, package, host):
     module = host.module("ext", links=[host.library("libodbc.so.99")])
-    report = smoke(package({"pkg/__init__.py": "from . import ext", f"pkg/ext{SUFFIX}": module}))
-    assert verdicts(report) == [("smoke-import", Severity.WARNING)]
-    assert report.smoke == ()
+    wheel = package({"pkg/__init__.py": "from . import ext", f"pkg/ext{SUFFIX}": module})
+    assert verdicts(smoke(wheel)) == [("smoke-import", Severity.ERROR)]
+    (finding,) = smoke(wheel, family=None).findings
+    assert (finding.rule, finding.details["confirmed_by"]) == ("library-missing", "smoke-import")
+
+
+def test_a_run_settles_a_library_that_inspection_left_open(smoke, package, host):
+    module = host.module("ext", links=[host.library("libgomp.so.1")])
+    wheel = package({"pkg/__init__.py": "from . import ext", f"pkg/ext{SUFFIX}": module})
+    static, run = (smoke(wheel, family=None, external="libgomp*", smoke=x) for x in (False, True))
+    assert "external" in [gap.kind for gap in static.unchecked]
+    assert (run.unchecked, run.artifacts[0].supplied_by_run) == ((), ("libgomp.so.1",))
 
 
 def test_a_plug_in_may_take_symbols_from_its_host(smoke, package, host):
@@ -187,11 +194,18 @@ def test_a_file_name_stays_text_in_a_reproducer(smoke, package, needing):
     [
         ("import pkg.cuda", Severity.ERROR),
         ("print(gpu)", Severity.ERROR),
-        ("raise RuntimeError('no CUDA device was found')", Severity.WARNING),
+        ("raise RuntimeError('no CUDA device was found')", Severity.ERROR),
     ],
 )
-def test_only_a_deliberate_refusal_is_put_down_to_the_machine(smoke, package, source, severity):
+def test_the_words_of_an_exception_excuse_nothing(smoke, package, source, severity):
     assert verdicts(smoke(package({"pkg/__init__.py": source}))) == [("smoke-import", severity)]
+
+
+def test_a_deliberate_refusal_by_a_wheel_for_a_gpu_is_a_warning(smoke, package, needing):
+    files = {"pkg/libgpu.so": needing("libgpu.so", "libcuda.so.99")}
+    for source, severity in (("raise RuntimeError('no')", "warning"), ("1 / 0", "error")):
+        report = smoke(package(files | {"pkg/__init__.py": source}))
+        assert verdicts(report) == [("smoke-import", severity)]
 
 
 def test_names_that_differ_in_a_number_are_not_builds_of_one_library(smoke, package, host):

@@ -43,7 +43,7 @@ def test_a_test_executable_without_a_runpath_is_found(smoke, shipping):
 
 
 def test_a_wrapper_may_set_the_library_path(smoke, shipping):
-    wrapper = {"pkg-1.0.data/scripts/tool": "#!python\n"}
+    wrapper = {"pkg-1.0.data/scripts/tool": '#!/bin/sh\nLD_LIBRARY_PATH=$lib exec $bin/tool "$@"\n'}
     (finding,) = smoke(shipping("pkg/bin/tool", more=wrapper)).findings
     assert finding.severity is Severity.WARNING
 

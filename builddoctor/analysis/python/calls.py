@@ -8,7 +8,7 @@ from builddoctor.analysis.python import paths, standard_library
 from builddoctor.analysis.python.expressions import ENVIRONMENT, Expressions
 from builddoctor.analysis.python.sources import Module, Sources
 from builddoctor.analysis.python.standard_library import PATH_MODULES, Machine
-from builddoctor.analysis.python.steps import Action, Search
+from builddoctor.analysis.python.steps import Action, DllSearch
 from builddoctor.analysis.python.values import (
     ANY,
     EITHER,
@@ -53,7 +53,9 @@ class LibraryCalls(Expressions):
         self._of_paths = standard_library.path_functions(paths.Tree(sources.site))
 
     @abc.abstractmethod
-    def record(self, action: Action, targets: Values, search: Search = Search.ADDED) -> None: ...
+    def record(
+        self, action: Action, targets: Values, search: DllSearch = DllSearch.ADDED
+    ) -> None: ...
 
     @abc.abstractmethod
     def apply(
@@ -93,8 +95,12 @@ class LibraryCalls(Expressions):
         if name == "dlopen":  # cffi's takes the flags first, or last
             targets = tuple(x for values in given for x in values if isinstance(x, str))
             targets = tuple(x for x in targets if x != ANY) or targets
-        search = Search.EITHER if name in OPENING_BY_SYSTEM or "winmode" in named else Search.ADDED
-        self.record(Action.OPEN, targets, Search.PATH if named.get("winmode") == (0,) else search)
+        search = (
+            DllSearch.EITHER if name in OPENING_BY_SYSTEM or "winmode" in named else DllSearch.ADDED
+        )
+        self.record(
+            Action.OPEN, targets, DllSearch.PATH if named.get("winmode") == (0,) else search
+        )
         return UNKNOWN
 
     def _by_module(

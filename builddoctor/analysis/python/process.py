@@ -12,7 +12,7 @@ from builddoctor.analysis.python.relevance import Relevance
 from builddoctor.analysis.python.sources import Module, Sources
 from builddoctor.analysis.python.standard_library import Machine
 from builddoctor.analysis.python.statements import Run, Statements
-from builddoctor.analysis.python.steps import Action, Search, Step
+from builddoctor.analysis.python.steps import Action, DllSearch, Step
 from builddoctor.analysis.python.values import (
     ANY,
     UNKNOWN,
@@ -72,11 +72,11 @@ class Process(Statements):
         self.run_functions(module)
         return self.steps
 
-    def record(self, action: Action, targets: Values, search: Search = Search.ADDED) -> None:
+    def record(self, action: Action, targets: Values, search: DllSearch = DllSearch.ADDED) -> None:
         file, names = self._running[-1].file, texts(targets)
         if action is not Action.IMPORT_OTHER:
             names = tuple(paths.as_installed(x, on_windows=self.machine.is_windows) for x in names)
-        search = Search.EITHER if self.machine.searches_path else search
+        search = DllSearch.EITHER if self.machine.searches_path else search
         if file and names:
             self.steps.append(
                 Step(action, names, file.member, self.branches, self.is_latent, search)

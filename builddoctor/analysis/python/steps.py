@@ -17,7 +17,7 @@ class Action(enum.Enum):
     SET_PATH = enum.auto()
 
 
-class Search(enum.Flag):
+class DllSearch(enum.Flag):
     """Where Windows seeks what a step loads. Since Python 3.8, that is not PATH unless asked."""
 
     ADDED = enum.auto()
@@ -40,7 +40,7 @@ class Step(NamedTuple):
     branches: tuple[Branch, ...] = ()
     # It is in a function that the import does not call, so its place in the order is not known.
     is_latent: bool = False
-    search: Search = Search.ADDED
+    search: DllSearch = DllSearch.ADDED
 
     @property
     def is_in_listing(self) -> bool:
@@ -48,7 +48,7 @@ class Step(NamedTuple):
 
     def heeds(self, earlier: "Step") -> bool:
         """Whether this load gains from what an earlier step did."""
-        needed = {Action.ADD_DLL_DIRECTORY: Search.ADDED, Action.SET_PATH: Search.PATH}
+        needed = {Action.ADD_DLL_DIRECTORY: DllSearch.ADDED, Action.SET_PATH: DllSearch.PATH}
         return earlier.action not in needed or needed[earlier.action] in self.search
 
     def shares_loop_with(self, other: "Step") -> bool:
