@@ -58,4 +58,9 @@ def _problem(loaded: Simulation, entry: Entry, module: str) -> str | None:
         return None
     if loaded.site.scanner.defined_symbols(entry.member, binary.arch, [wanted]).result():
         return ": it defines the function, but hides it"
-    return ", so it cannot be imported" if is_imported or entry.role is Role.EXTENSION else None
+    if is_imported or entry.role is Role.EXTENSION:
+        return ", so it cannot be imported"
+    name = extension_name(entry.member.name)
+    is_alone = loaded.usage.is_direct(entry.member, binary, entry.loader.system)
+    is_for_import = name and name.certain and is_alone and not loaded.frameworks_under(entry)
+    return ", and nothing else here can open it" if is_for_import else None
