@@ -140,6 +140,14 @@ def test_an_executable_behind_a_console_script_is_a_warning(cc, wheel, check):
     assert verdicts(check(wheel(files))) == {"library-unreachable": "warning"}
 
 
+@pytest.mark.parametrize(("module", "severity"), [("launcher.run", "warning"), ("os", "error")])
+def test_a_script_may_leave_the_environment_to_another_package(cc, wheel, check, module, severity):
+    core = cc.library(LINUX, "core")
+    files = {"pkg/bin/tool": cc.program(LINUX, "tool", links=[core]), "pkg/lib/libcore.so": core}
+    files["pkg-1.0.data/scripts/tool"] = f"#!python\nimport {module}\n"
+    assert verdicts(check(wheel(files))) == {"library-unreachable": severity}
+
+
 OPEN = "import ctypes, os\nhere = os.path.dirname(__file__)\n"
 
 

@@ -1,13 +1,16 @@
 """What sets a library path for a program before starting it."""
 
 import re
+import sys
 from collections.abc import Iterator
 
 from builddoctor.analysis.loading.entries import Entry
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.analysis.python.steps import Action
 from builddoctor.binaries.facts import Format
+from builddoctor.model.lazy_regex import lazy
 
+IMPORTED = lazy(r"(?m)^(?:from|import) ([\w.]+)")
 SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
 
 
@@ -38,7 +41,12 @@ def wrappers_of(loaded: Simulation, program: Entry) -> Iterator[str]:
 
 
 def _commands(loaded: Simulation, name: str) -> Iterator[str]:
-    """The modules behind the console scripts that bear a program's name."""
+    """The modules behind the commands that bear a program's name."""
+    for file in (
+        x for x in loaded.site.named(name) if x.scheme == "scripts" and not x.member.binaries
+    ):
+        modules = IMPORTED.findall(loaded.sources.text(file.member).decode(errors="replace"))
+        yield from (x for x in modules if x.partition(".")[0] not in sys.stdlib_module_names)
     groups = loaded.artifact.entry_points
     for group in filter(groups.has_section, SCRIPT_GROUPS):
         if target := groups[group].get(name.lower()):
