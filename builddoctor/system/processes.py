@@ -1,6 +1,7 @@
 """The one way to start another program: it cannot outlive the run, nor leave children that do."""
 
 import contextlib
+import itertools
 import os
 import signal
 import subprocess
@@ -87,11 +88,11 @@ class Contained:
 
     def _end_daemons(self) -> None:
         """Kill the children that have left the group, by either of the marks that they inherit."""
-        marks = {"environ": self._token, "limits": self._limit}
-        for process in Path("/proc").glob("[0-9]*") if sys.platform == "linux" else ():
-            for name, mark in marks.items():
+        if sys.platform == "linux":
+            marks = {"environ": self._token, "limits": self._limit}
+            for process, name in itertools.product(Path("/proc").glob("[0-9]*"), marks):
                 with contextlib.suppress(OSError):
-                    if mark and mark.encode() in (process / name).read_bytes():
+                    if marks[name] and marks[name].encode() in (process / name).read_bytes():
                         os.kill(int(process.name), signal.SIGKILL)
 
 

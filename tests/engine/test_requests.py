@@ -1,6 +1,7 @@
 """What was asked for happens, or the exit status says that it did not."""
 
 import json
+import sys
 import tarfile
 import zipfile
 
@@ -9,7 +10,7 @@ import pytest
 import builddoctor
 from fixtures.gpu import embedding, fatbin
 from fixtures.projects import extension_path, needing, with_library
-from fixtures.reading import verdicts
+from fixtures.reading import on_linux, verdicts
 from fixtures.toolchain import LINUX, MACOS, WINDOWS
 from fixtures.wheels import make_tree
 
@@ -86,3 +87,21 @@ def test_markdown_keeps_its_errors_under_githubs_limit():
     )
     text = builddoctor.render(report, "markdown")
     assert (len(text.encode()) < 1 << 20, "last" in text, "left out" in text) == (True,) * 3
+
+
+def test_a_conda_package_may_take_libraries_from_its_dependencies(cc, check, tmp_path):
+    library = cc.library(LINUX, "one", links=[cc.library(LINUX, "two")], rpath=["$ORIGIN"])
+    for depends, expected in ((["two >=1"], {}), ([], {"library-missing": "error"})):
+        index = json.dumps({"name": "one", "version": "1", "depends": depends})
+        tree = make_tree(tmp_path / "one", {"lib/libone.so": library, "info/index.json": index})
+        with tarfile.open(tmp_path / "one-1-0.tar.bz2", "w:bz2") as archive:
+            archive.add(tree, ".")
+        assert verdicts(check(tmp_path / "one-1-0.tar.bz2")) == expected
+
+
+@on_linux
+def test_an_environment_supplies_requirements_where_nothing_is_run(cc, wheel, check, needs_torch):
+    built = wheel(needing(cc, LINUX, "libc10.so"), requires=["torch"], python="py3-none")
+    assert verdicts(check(built, family="exports")) == {}
+    report = check(built, family="exports", python=sys.executable)
+    assert verdicts(report) == {"symbol-missing": "error"}
