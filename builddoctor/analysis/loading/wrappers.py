@@ -27,17 +27,15 @@ def wrappers_of(loaded: Simulation, program: Entry) -> Iterator[str]:
     for member in (*namesakes, *shell):
         if variable in sources.text(member) and named.search(sources.text(member)):
             yield member.name
-    starters = sources.quoting(program.loader.root.file)
     if system.format is Format.PE:  # PATH is handed down, and so may be set anywhere
-        yield from (module.file.member.name for module in starters if module.file)
-    is_started = bool(starters)
-    for module in _commands(loaded, name):
-        is_started = True
-        if not site.directory(f"{site.packages}/{module.partition('.')[0]}"):
-            yield module  # another distribution's, which cannot be read here
-    for step in loaded.usage.graph(system).steps_anywhere(Action.SET_PATH) if is_started else ():
-        if variable in sources.text(step.source):
-            yield step.source.name
+        yield from (x.file.member.name for x in sources.quoting(program.loader.root.file) if x.file)
+    commands = list(_commands(loaded, name))
+    # Another distribution's module cannot be read here.
+    yield from (x for x in commands if not site.directory(f"{site.packages}/{x.partition('.')[0]}"))
+    texts = ((member, sources.text(member)) for _, member in sources.loaders)
+    setters = {x for x, text in texts if variable in text and (commands or named.search(text))}
+    steps = loaded.usage.graph(system).steps_anywhere(Action.SET_PATH) if setters else ()
+    yield from (step.source.name for step in steps if step.source in setters)
 
 
 def _commands(loaded: Simulation, name: str) -> Iterator[str]:
