@@ -21,8 +21,12 @@ def without_repeats(outcomes: list[Outcome]) -> list[Outcome]:
     for seen in (x for x in outcomes if isinstance(x, Finding) and _is_of_a_run(x)):
         for index, item in enumerate(kept):
             if isinstance(item, Finding) and not _is_of_a_run(item) and _explains(item, seen):
-                kept[index] = _confirmed(item, seen)
-                kept.remove(seen)
+                # The graver one stays, so that an ignore entry or a baseline for it still holds.
+                if item.severity.rank >= seen.severity.rank:
+                    kept[index] = _confirmed(item, seen)
+                    kept.remove(seen)
+                elif len(item.items) == 1:
+                    del kept[index]
                 break
     return kept
 
@@ -41,12 +45,10 @@ def _explains(predicted: Finding, seen: Finding) -> bool:
 
 
 def _confirmed(predicted: Finding, seen: Finding) -> Finding:
-    severity = max(predicted.severity, seen.severity, key=lambda level: level.rank)
-    if CONFIRMED in predicted.details and severity is predicted.severity:
+    if CONFIRMED in predicted.details:
         return predicted
     return replace(
         predicted,
-        severity=severity,
         message=f"{predicted.message}. In a run, {seen.message}",
         details={
             **predicted.details,

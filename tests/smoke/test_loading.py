@@ -139,6 +139,13 @@ def test_a_run_confirms_what_inspection_found_and_does_not_repeat_it(smoke, pack
     assert (finding.rule, finding.details["confirmed_by"]) == ("library-missing", "smoke-import")
 
 
+def test_a_run_that_is_surer_than_inspection_stands_alone(smoke, package, host):
+    module = host.module("ext", links=[host.library("libodbc.so.99")])
+    wheel = package({"pkg/__init__.py": "from . import ext", f"pkg/ext{SUFFIX}": module})
+    report = smoke(wheel, family=None, severities={"library-missing": "warning"})
+    assert verdicts(report) == [("smoke-import", Severity.ERROR)]
+
+
 def test_a_run_settles_a_library_that_inspection_left_open(smoke, package, host):
     module = host.module("ext", links=[host.library("libgomp.so.1")])
     wheel = package({"pkg/__init__.py": "from . import ext", f"pkg/ext{SUFFIX}": module})

@@ -14,8 +14,6 @@ from builddoctor.platforms import interpreter, providers
 from builddoctor.platforms.file_patterns import has_repair_hash
 from builddoctor.platforms.providers import Origin, Provider, frameworks_of
 
-BY_ITS_HOST = "whatever opens the plug-in may have loaded it"
-
 
 class Fallback:
     """Gives a status to each library that a loader's search does not find."""
@@ -66,7 +64,7 @@ class Fallback:
                 if loader.answers_to(file, name) or (
                     loader.system.libc == "musl" and file.name == name
                 ):
-                    return Resolution(Status.PRELOADED, file, BY_ITS_HOST)
+                    return Resolution(Status.PRELOADED, file, "a plug-in's host may load it")
         for file in files:
             if how := self._preloading.how(loader, image, file, name):
                 return Resolution(Status.PRELOADED, file, how)
