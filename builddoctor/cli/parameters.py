@@ -63,7 +63,9 @@ reporting = _group(
         "Write to FILE, in the matching --format, else as its suffix or FORMAT=FILE says.",
     ),
     _one("--fail-on", None, "The least severity that fails. The default is error.", SEVERITY),
-    click.option("-v", "--verbose", is_flag=True, help="List every location and symbol."),
+    click.option(
+        "-v", "--verbose", is_flag=True, help="List every location, symbol, op and reproducer."
+    ),
 )
 configuration = _one("--config", "FILE", "Read this file, not the nearest pyproject.toml.", FILE)
 selection = _group(
@@ -101,9 +103,10 @@ smoke = _group(
     _flag("--smoke/--no-smoke", "With --no-smoke, none of its code is executed."),
     _one("--python", "EXE", "The environment to run in, or to take requirements from."),
     devices,
+    _many("--tests", "COMMAND", "Tests to run against the wheel. Their op calls are replayed."),
     _many("--examples", "FILE", "A script whose op calls are replayed.", FILE),
     _flag("--fresh", "Install into an empty environment, with all dependencies."),
-    _flag("--deep", "Add torch.compile and torch's OpInfo samples."),
+    _flag("--deep", "Add torch.compile, huge inputs, and for torch all of its ops."),
     _one("--case-timeout", "SECONDS", "How long one smoke case may take.", SECONDS),
 )
 

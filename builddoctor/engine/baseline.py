@@ -39,7 +39,8 @@ class Baseline:
     @classmethod
     def of(cls, findings: Iterable[Finding]) -> Baseline:
         entries: dict[str, Accepted] = {}
-        for finding in sorted(findings, key=lambda finding: finding.severity.rank):
+        unfolded = [part for finding in findings for part in finding.parts or [finding]]
+        for finding in sorted(unfolded, key=lambda finding: finding.severity.rank):
             paths = frozenset(without_versions(at.path) for at in finding.locations)
             items = frozenset(finding.items)
             if earlier := entries.get(finding.fingerprint):

@@ -144,7 +144,7 @@ def _ignores(value: Any, key: str, _: Path) -> tuple[Ignore, ...]:
     for item in value if isinstance(value, list) else [value]:
         if not isinstance(item, dict):
             raise UsageError(shape)
-        _require_known(item, ("rule", "check", "path", "reason"), "key in an ignore:")
+        _require_known(item, ("rule", "check", "path", "op", "reason"), "key in an ignore:")
         if ("rule" in item) == ("check" in item):
             raise UsageError(shape)
         rule = _string(item.get("rule", item.get("check")), "an ignore's rule or check")
@@ -153,9 +153,11 @@ def _ignores(value: Any, key: str, _: Path) -> tuple[Ignore, ...]:
             raise UsageError(f"the ignore for {rule} needs a reason")
         path = _string(item["path"], "path").replace("\\", "/") if "path" in item else None
         reason = _string(item["reason"], f"the reason to ignore {rule}")
-        entries.append(
-            Ignore("", reason, path, rule) if "check" in item else Ignore(rule, reason, path)
-        )
+        op = _string(item["op"], "op") if "op" in item else None
+        # As it is called, or as the dispatcher names it.
+        op = op and (op if "::" in op else op.removeprefix("torch.ops.").replace(".", "::", 1))
+        named = ("", rule) if "check" in item else (rule, None)
+        entries.append(Ignore(named[0], reason, path, named[1], op and op.removesuffix(".default")))
     return tuple(entries)
 
 
@@ -179,6 +181,7 @@ KEYS: dict[str, tuple[str, Reader]] = {
     "smoke": ("smoke", _flag),
     "strict": ("strict", _flag),
     "targets": ("targets", _strings),
+    "tests": ("tests", _strings),
     "with": ("with_paths", _paths),
     "with-deps": ("with_deps", _dependency_choice),
 }

@@ -19,7 +19,7 @@ from builddoctor.platforms.devices import kind_of, require_valid
 from builddoctor.rules.catalogue import all_rules
 
 # What one machine could not load or exercise, and another may have.
-OF_ONE_MACHINE = (Omitted.LOAD, Omitted.CASE, Omitted.OP)
+OF_ONE_MACHINE = (Omitted.LOAD, Omitted.CASE, Omitted.OP, Omitted.FUNCTIONS)
 _identity = operator.attrgetter("artifact", "fingerprint", "severity", "message", "locations")
 
 
@@ -158,7 +158,7 @@ def _is_proven(merged: Report, label: str, device: str) -> bool:
     return any(
         result.artifact == label
         and device.lower() in (result.device.lower(), kind_of(result.device))
-        and result.passed > 0
+        and result.is_proven
         and (judged or not result.failed)
         for result in merged.smoke
     )

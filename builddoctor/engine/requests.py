@@ -15,7 +15,7 @@ from builddoctor.rules.catalogue import Rule, all_rules
 
 # The label of lines that are about no one artifact.
 INPUTS = "inputs"
-OF_A_RUN = ("examples", "fresh", "deep", "case_timeout")
+OF_A_RUN = ("examples", "tests", "fresh", "deep", "case_timeout")
 OF_HEADERS = ("targets", "compile", "compiler", "headers", "include_dirs", "defines")
 # For each option that only some rules read, whether a rule does.
 READ_BY: dict[str, Callable[[Rule], bool]] = {

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from builddoctor.engine.baseline import Baseline
 from builddoctor.engine.settling import CONFIRMED
-from builddoctor.model.findings import Finding, Suppressed
+from builddoctor.model.findings import FORMERLY, Finding, Suppressed
 from builddoctor.model.location import Location
 from builddoctor.model.options import Ignore, Options
 from builddoctor.model.required import LEFT_BY_STRICT
@@ -42,14 +42,27 @@ class Suppressor:
         for entry in self._options.ignores:
             if entry.rule == finding.details.get(CONFIRMED):
                 self._used.add(entry)
-            if entry.rule == finding.rule and _matches(entry, finding.locations):
-                self._used.add(entry)
-                if left and _matches(entry, left.locations):
-                    places = [at for at in left.locations if _matches(entry, [at])]
-                    left = self._take(left, places, entry.reason)
-        if left and self._baseline and (known := self._baseline.known_places(left)) is not None:
-            left = self._take(left, known, "in the baseline")
+            if entry.rule in _names(finding) and _matches(entry, finding.locations):
+                ops = [op for op in _ops_of(finding) if _names_op(entry, op)]
+                if ops or entry.op is None:
+                    self._used.add(entry)
+                    left = left and self._ignore(left, entry)
+        if left and self._baseline:
+            known = (self._baseline.known_places(item) for item in _guises(left))
+            if (places := next((x for x in known if x is not None), None)) is not None:
+                left = self._take(left, places, "in the baseline")
         return left
+
+    def _ignore(self, finding: Finding, entry: Ignore) -> Finding | None:
+        if not _matches(entry, finding.locations):
+            return finding
+        if rest := [op for op in _ops_of(finding) if not _names_op(entry, op)]:
+            message = f"{finding.message} ({entry.op} is accepted)"
+            return dataclasses.replace(
+                finding, message=message, details={**finding.details, "ops": rest}
+            )
+        places = [at for at in finding.locations if _matches(entry, [at])]
+        return self._take(finding, places, entry.reason)
 
     def _take(self, finding: Finding, places: list[Location], reason: str) -> Finding | None:
         """Suppress a finding at some of its places, and return it at the others."""
@@ -74,7 +87,9 @@ def weighed(lines: Iterable[Unchecked], options: Options) -> tuple[Unchecked, ..
 def _weighed(line: Unchecked, options: Options) -> Unchecked:
     entries = [entry for entry in options.ignores if entry.check == line.kind]
     reasons = [
-        next((entry.reason for entry in entries if _matches(entry, [Location(name)])), "")
+        next(
+            (x.reason for x in entries if _matches(x, [Location(name)]) and _names_op(x, name)), ""
+        )
         for name in line.subject.split(", ")
     ]
     if all(reasons):
@@ -84,6 +99,27 @@ def _weighed(line: Unchecked, options: Options) -> Unchecked:
         )
     is_required = line.required or (options.strict and line.kind not in LEFT_BY_STRICT)
     return dataclasses.replace(line, required=is_required)
+
+
+def _guises(finding: Finding) -> list[Finding]:
+    """The finding, and what an earlier release made of the same fault."""
+    former = finding.details.get(FORMERLY)
+    return [finding, *([dataclasses.replace(finding, **former)] if former else [])]
+
+
+def _names(finding: Finding) -> list[str]:
+    return [item.rule for item in _guises(finding)]
+
+
+def _ops_of(finding: Finding) -> list[str]:
+    details = finding.details
+    return [details["op"]] if "op" in details else list(details.get("ops", ()))
+
+
+def _names_op(entry: Ignore, op: str) -> bool:
+    """A name without an overload stands for them all."""
+    names = (op, op.partition(".")[0], op.partition("::")[2])
+    return entry.op is None or any(fnmatchcase(name, entry.op) for name in names)
 
 
 def _matches(entry: Ignore, places: Iterable[Location]) -> bool:

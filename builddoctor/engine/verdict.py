@@ -17,6 +17,7 @@ from builddoctor.model.findings import ArtifactSummary, Finding, Report, RuleSum
 from builddoctor.model.options import Options
 from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.rules.catalogue import Check, Outcome, all_checks, all_rules, selected_rules
+from builddoctor.rules.smoke.folding import folded
 from builddoctor.rules.subject import Subject
 from builddoctor.rules.wheel.container import describe
 
@@ -69,7 +70,7 @@ class Verdict:
         findings, suppressed = self._suppressor.apply(found, has_run=bool(smoke))
         report = Report(
             artifacts=tuple(self._summaries),
-            findings=tuple(findings),
+            findings=tuple(folded(findings)),
             unchecked=tuple(dict.fromkeys(x for x in outcomes if isinstance(x, Unchecked))),
             smoke=smoke,
             suppressed=tuple(suppressed),

@@ -11,6 +11,9 @@ from builddoctor.model.errors import UsageError
 from builddoctor.model.location import Location
 from builddoctor.model.unchecked import Unchecked
 
+# A key of a finding's details: the `rule` and `fingerprint` that a release has known it by.
+FORMERLY = "formerly"
+
 
 class Severity(enum.StrEnum):
     """An error is a fact, a warning a hazard or an inference, and a note is harmless."""
@@ -55,6 +58,8 @@ class Finding:
     fingerprint: str
     # The libraries, symbols and so on that it is about. To a baseline, one with others is new.
     items: tuple[str, ...] = ()
+    # The findings that were folded into this one, each with its own reproducer.
+    parts: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,19 @@ class SmokeResult:
     ops: Mapping[str, str] = field(default_factory=dict)
     # The cases in which a kernel raised a clean exception.
     refused: int = 0
+    # For each op with a kernel: how its "forward", "backward" and "fake" fared. Beside the states
+    # above, one may have "ran" with nothing to compare, or there may be "none".
+    coverage: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # How many of `passed` tried torch's own kernels, which prove nothing of the wheel's.
+    passed_in_torch: int = 0
+
+    @property
+    def is_proven(self) -> bool:
+        """Whether a result was compared: one of the wheel's own ops', if it has any here."""
+        states = set(self.ops.values()) - {"no kernel"}
+        if self.coverage:
+            states = {parts["forward"] for parts in self.coverage.values()}
+        return self.passed > 0 and not (states and states <= {"not exercised", "ran"})
 
 
 @dataclass(frozen=True)

@@ -39,15 +39,20 @@ POLL_SECONDS = 0.1
 PROBE_SECONDS = 60
 # Added to the case timeout wherever torch may be imported, or a device started, for the first time.
 START_SECONDS = 120
-# Compilation and example scripts get this many case timeouts.
+# Compilation and example scripts get this many case timeouts, and a test command so many.
 SLOW_FACTOR = 10
-# A search for valid input is cut short after this long, and gives up after this many crashes.
+TESTS_FACTOR = 60
+# On the CPU, a search for valid input is cut short after this long. It gives up after so many
+# crashes, which cost little in a fork.
 SEARCH_SECONDS = 10
 CRASHES_EACH_SEARCH = 2
-# Until then, every case runs in a spawned worker.
-DEATHS_BEFORE_FORKING = 4
+CRASHES_EACH_FORKED_SEARCH = 12
+REPLAYED_CALLS = 16
+QUOTED_LINES = 200
 # A case may use this share of the memory that is free, up to the limits below.
 MEMORY_SHARE = 1 / 16
+# One that goes past 2^31 elements may use this share.
+HUGE_MEMORY_SHARE = 3 / 4
 LARGEST_CORE_CASE = 4 * MIB
 LARGEST_RECORDED_CALL = 64 * MIB
 

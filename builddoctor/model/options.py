@@ -21,12 +21,14 @@ class Ignore:
     """Accepts one rule's findings, or with no rule, one kind of `check` as not made.
 
     `path` is a glob for the finding's files, or for the subjects of what was not checked.
+    `op` is one for the op that either is about.
     """
 
     rule: str
     reason: str
     path: str | None = None
     check: str | None = None
+    op: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Options:
 
     jobs: int | None = None
     strict: bool = False
+    tests: tuple[str, ...] = ()
     # The fields that were given for this one run, and not by a configuration for every command.
     asked: frozenset[str] = frozenset()
 

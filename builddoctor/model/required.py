@@ -20,13 +20,16 @@ REQUIRED_BY: dict[Omitted, Callable[[Options, str], object]] = {
     Omitted.SMOKE_UNFIT: lambda options, _: options.devices or options.family == "smoke",
     Omitted.SMOKE_FAILED: lambda *_: True,
     Omitted.EXAMPLES: lambda options, _: options.examples,
+    Omitted.TESTS: lambda options, _: options.tests,
+    Omitted.OP_REFUSED: lambda options, _: options.devices,
     Omitted.OPINFO: lambda options, _: options.deep,
     Omitted.DEVICE: lambda options, _: options.devices,
     Omitted.UNPROVEN_DEVICE: lambda options, _: options.target_devices,
     Omitted.UNTARGETED_DEVICE: lambda options, _: options.target_devices,
 }
-# `--strict` requires the others. A maintainer has declared the first, and cannot mend the second.
-LEFT_BY_STRICT = (Omitted.EXTERNAL, Omitted.DEPENDENCY_FAULT)
+# `--strict` requires the others. A maintainer has declared the first and cannot mend the second,
+# and the tests have run the third.
+LEFT_BY_STRICT = (Omitted.EXTERNAL, Omitted.DEPENDENCY_FAULT, Omitted.CALLS)
 
 
 def unchecked(

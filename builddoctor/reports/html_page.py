@@ -1,6 +1,7 @@
 """One page that needs no other file, and runs no script."""
 
 import html
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def _section(section: sections.Section) -> Iterator[str]:
         yield f'<p class="faint">{sections.tally(section.findings)}; {binaries}{digest}</p>'
     for finding in section.findings:
         yield from _finding(finding)
-    yield from _table(sections.op_table(section.smoke))
+    yield from _table(sections.op_table(section.smoke, sys.maxsize))
     notes = [
         f"<b>{topic}:</b> {_text(text)}"
         for topic, text in (sections.facts(summary) if summary else ())
@@ -75,10 +76,17 @@ def _finding(finding: Finding) -> Iterator[str]:
         places[index] += f' <code class="faint">{_text(at.excerpt)}</code>' if at.excerpt else ""
     yield from _list(places)
     yield from _list([f"<code>{_text(symbol)}</code>" for symbol in sections.evidence(finding)])
+    yield _preformatted(sections.output(finding, sys.maxsize))
     yield f"<p><b>Fix:</b> {_text(finding.fix)}</p>"
-    if code := sections.reproducer(finding):
-        yield "<pre>" + "\n".join(map(html.escape, code)) + "</pre>"
+    yield _preformatted(sections.reproducer(finding))
+    for part in finding.parts:
+        code = _preformatted(sections.reproducer(part))
+        yield f"<details><summary>{_text(part.message)}</summary>{code}</details>"
     yield "</article>"
+
+
+def _preformatted(lines: list[str]) -> str:
+    return "<pre>" + "\n".join(map(html.escape, lines)) + "</pre>" if lines else ""
 
 
 def _list(items: list[str]) -> Iterator[str]:

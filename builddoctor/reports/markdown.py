@@ -59,10 +59,13 @@ def _finding(finding: Finding) -> Iterator[str]:
     evidence = sections.folded([sections.place(at) for at in finding.locations], MOST_SHOWN)
     evidence += sections.folded(sections.evidence(finding), MOST_SHOWN)
     yield from (f"- {_line_start(_text(line))}" for line in evidence)
-    yield from ("", f"Fix: {_text(finding.fix)}")
-    if code := sections.reproducer(finding):
-        fence = "`" * (3 + max(map(len, re.findall("`+", " ".join(code))), default=0))
-        yield from ("", fence, *code, fence)
+    yield from _fenced(sections.output(finding, sections.MOST_QUOTED))
+    yield from ("", f"Fix: {_text(finding.fix)}", *_fenced(sections.reproducer(finding)))
+
+
+def _fenced(lines: list[str]) -> list[str]:
+    fence = "`" * (3 + max(map(len, re.findall("`+", " ".join(lines))), default=0))
+    return ["", fence, *lines, fence] if lines else []
 
 
 def _line_start(text: str) -> str:

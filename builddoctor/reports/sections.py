@@ -11,6 +11,8 @@ from builddoctor.model.location import Location
 from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.reports.escaping import escape_controls
 
+PARTS = ("forward", "backward", "fake")
+MOST_OPS, MOST_QUOTED = 40, 30
 UNPROVEN = (Omitted.UNPROVEN_DEVICE, Omitted.UNTARGETED_DEVICE)
 
 
@@ -108,18 +110,45 @@ def facts(summary: ArtifactSummary) -> Iterator[tuple[str, str]]:
 
 
 def smoke_line(result: SmokeResult) -> str:
-    text = f"{result.passed:,} passed, {result.failed:,} failed"
+    """The wheel's own cases, and torch's apart from them."""
+    text = f"{result.passed - result.passed_in_torch:,} passed, {result.failed:,} failed"
     text += f", {result.refused:,} refused" if result.refused else ""
-    return f"{text}, {result.not_exercised:,} not exercised" if result.not_exercised else text
+    text += f", {result.not_exercised:,} not exercised" if result.not_exercised else ""
+    if result.passed_in_torch:
+        text += f"; {count(result.passed_in_torch, 'case')} of torch's own passed"
+    return text
 
 
-def op_table(results: Sequence[SmokeResult]) -> list[list[Cell]]:
+def coverage_line(result: SmokeResult) -> str:
+    """For each part, how many of the ops that have it were proven. Empty without ops."""
+    shares = []
+    for part in PARTS:
+        states = [parts[part] for parts in result.coverage.values() if parts[part] != "none"]
+        shares += [f"{part} {states.count('passed'):,} of {len(states):,}"] if states else []
+    return ", ".join(shares)
+
+
+def op_table(results: Sequence[SmokeResult], most: int = MOST_OPS) -> list[list[Cell]]:
     """A heading, then a row for each of the wheel's own ops. Empty if it has none."""
     columns = [result for result in results if result.ops]
     ops = sorted({op for result in columns for op in result.ops})
-    states = ((op, [result.ops.get(op, "-") for result in columns]) for op in ops)
-    rows = [[Cell(op), *(Cell(state, state) for state in row)] for op, row in states]
+    rows = [[Cell(op), *(_op_cell(result, op) for result in columns)] for op in ops]
+    if len(rows) > most:
+        rows = [row for row in rows if any(cell.state == "failed" for cell in row)][:most]
+        rest = f"{count(len(ops) - len(rows), 'other op')}, which --verbose lists"
+        rows += [[Cell(rest), *(Cell("") for _ in columns)]] if rows else []
     return _table(["op", *(result.device for result in columns)], rows)
+
+
+def _op_cell(result: SmokeResult, op: str) -> Cell:
+    """Such as `passed: forward, fake; failed: backward`."""
+    state, by_state = result.ops.get(op, "-"), dict[str, list[str]]()
+    for part, fared in result.coverage.get(op, {}).items():
+        if fared != "none":
+            by_state.setdefault(fared, []).append(part)
+    if by_state.keys() <= {"not exercised"}:
+        return Cell(state, state)
+    return Cell("; ".join(f"{x}: {', '.join(parts)}" for x, parts in by_state.items()), state)
 
 
 def _table(heading: list[str], rows: list[list[Cell]]) -> list[list[Cell]]:
@@ -128,12 +157,19 @@ def _table(heading: list[str], rows: list[list[Cell]]) -> list[list[Cell]]:
 
 
 def reproducer(finding: Finding) -> list[str]:
-    code = finding.details.get("reproducer")
-    return (
-        list(map(escape_controls, code.rstrip("\n").split("\n")))
-        if isinstance(code, str) and code
-        else []
-    )
+    return _block(finding, "reproducer")
+
+
+def output(finding: Finding, most: int) -> list[str]:
+    """The end of what a failed test command wrote."""
+    lines = _block(finding, "log")
+    return lines if len(lines) <= most else ["...", *lines[-most:]]
+
+
+def _block(finding: Finding, key: str) -> list[str]:
+    text = finding.details.get(key)
+    lines = text.rstrip("\n").split("\n") if isinstance(text, str) and text else []
+    return list(map(escape_controls, lines))
 
 
 def evidence(finding: Finding) -> list[str]:
@@ -150,6 +186,7 @@ def plain_body(finding: Finding, most_places: int) -> list[str]:
     """A finding's places, evidence and cure, for formats that hold plain text."""
     lines = folded([place(location) for location in finding.locations], most_places)
     lines += folded(evidence(finding), most_places)
+    lines += output(finding, MOST_QUOTED)
     return [*lines, f"Fix: {escape_controls(finding.fix)}", *reproducer(finding)]
 
 

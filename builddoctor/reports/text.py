@@ -57,7 +57,7 @@ def _section(section: sections.Section, width: int, most: int) -> Iterator[Line]
     for finding in section.findings:
         yield []
         yield from _finding(finding, width, most)
-    notes = list(_status(section, width))
+    notes = list(_status(section, width, most))
     if notes and section.findings:
         yield []
     yield from notes
@@ -80,13 +80,22 @@ def _finding(finding: Finding, width: int, most: int) -> Iterator[Line]:
     for symbol in sections.folded(sections.evidence(finding), most):
         short = symbol if len(symbol) <= 200 or most > MOST_SHOWN else symbol[:197] + "..."
         yield [(f"{INDENT}  - {short}", "")]
+    quoted = sections.output(finding, max(most, sections.MOST_QUOTED))
+    yield from ([(f"{INDENT}  | {line}".rstrip(), "")] for line in quoted)
     yield from _paragraph("Fix: ", escape_controls(finding.fix), width, INDENT, "green")
+    if finding.parts and most > MOST_SHOWN:
+        for part in finding.parts:
+            yield from _paragraph("- ", escape_controls(part.message), width, INDENT)
+            yield from ([(f"{INDENT}    {line}", "")] for line in sections.reproducer(part))
+        return
     if code := sections.reproducer(finding):
         yield [(f"{INDENT}Reproduce:", "green")]
         yield from ([(f"{INDENT}  {line}", "")] for line in code)
+    if finding.parts:
+        yield [(f"{INDENT}--verbose shows each, with its reproducer", "dim")]
 
 
-def _status(section: sections.Section, width: int) -> Iterator[Line]:
+def _status(section: sections.Section, width: int, most: int) -> Iterator[Line]:
     for topic, text in sections.facts(section.summary) if section.summary else ():
         yield from _paragraph(f"{topic}: ", text, width, "  ", "dim")
     for result in section.smoke:
@@ -96,7 +105,9 @@ def _status(section: sections.Section, width: int) -> Iterator[Line]:
             (escape_controls(f"  smoke on {device}: "), style),
             (sections.smoke_line(result), ""),
         ]
-    table = sections.op_table(section.smoke)
+        if proven := sections.coverage_line(result):
+            yield [(f"{INDENT}ops proven: ", "dim"), (proven, "")]
+    table = sections.op_table(section.smoke, max(most, sections.MOST_OPS))
     widths = [max(len(cell.text) for cell in column) + 2 for column in zip(*table, strict=True)]
     for row in table:
         cells = zip(row, [*widths[:-1], 0], strict=True)

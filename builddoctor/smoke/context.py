@@ -1,5 +1,6 @@
 """What the stages of one wheel's smoke run share."""
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +12,7 @@ from builddoctor.smoke.environment.installation import Environment
 from builddoctor.smoke.observations import Observations, SmokePlan
 from builddoctor.smoke.supervisor import Supervisor
 from builddoctor.smoke.wheel_index import WheelIndex
-from builddoctor.smoke.worker.messages import Import, Load, LoadReport, Request
+from builddoctor.smoke.worker.messages import Import, Load, LoadReport, Request, Watch
 from builddoctor.smoke.worker.outcomes import Fault
 from builddoctor.system.processes import Death
 
@@ -47,6 +48,15 @@ class SmokeContext:
     @property
     def slow_seconds(self) -> float:
         return self.plan.case_timeout * limits.SLOW_FACTOR
+
+    @property
+    def watch(self) -> Watch:
+        """What has a process track the wheel's files, once the manifest has been written."""
+        manifest = self.environment.scratch / "members.json"
+        return Watch(str(manifest), tracks_ops=not self.index.is_torch)
+
+    def new_directory(self) -> str:
+        return tempfile.mkdtemp(dir=self.environment.scratch)
 
     def load(self, request: Import | Load) -> LoadReport | Death:
         uses_torch = self.index.needs_torch or "torch" in self.index.wheel.declared

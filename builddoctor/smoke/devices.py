@@ -53,7 +53,7 @@ def why_absent(inventory: Inventory, name: str) -> str:
     return f"{reason}; torch {inventory.version} sees {present}{hint}"
 
 
-def case_bytes(device: Device, most: int) -> int:
+def case_bytes(device: Device, most: int, share: float = limits.MEMORY_SHARE) -> int:
     """How much memory one case may use."""
     known = [size for size in (device.memory, device.free, device.limit) if size is not None]
-    return min([most, *(int(size * limits.MEMORY_SHARE) for size in known)])
+    return min([most, *(int(size * share) for size in known)])

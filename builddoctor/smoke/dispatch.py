@@ -18,11 +18,18 @@ def is_universal_on(op: Op, device: str) -> bool:
     return claim(op) is not None and row_of(device).dispatch_key not in op.kernels
 
 
+def is_wrapper(op: Op) -> bool:
+    """Whether it may call other ops, forward or backward."""
+    return any(key.startswith(("Autograd", "CompositeImplicit")) for key in op.kernels)
+
+
 def is_implemented(op: Op) -> bool:
     return any(key != "Meta" and "Autocast" not in key for key in op.kernels)
 
 
 def runs_on(op: Op, device: str) -> bool:
+    if not (op.takes_tensors or op.takes_device) and claim(op):
+        return device == "cpu"  # nothing could send it elsewhere
     keys = [key for key in op.kernels if "Autocast" not in key]
     served = {backend for backend in BACKEND_KEYS for key in keys if key.endswith(backend)}
     only_wrappers = served <= {"Meta"} and not WRAPPERS.isdisjoint(keys)

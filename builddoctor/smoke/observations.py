@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from builddoctor.analysis.loading.failure import LoadFailure
 from builddoctor.model.unchecked import Omission, Omitted
-from builddoctor.smoke.worker.messages import Op, Variation
+from builddoctor.smoke.worker.messages import Op, Sample, Variation
 from builddoctor.smoke.worker.outcomes import Compared, Fault, NotExercised, Outcome, Refused
+from builddoctor.system.processes import Death
 
 # An op's state on a device, as the JSON report spells it. A fault puts another in its place.
 PASSED, NOT_EXERCISED, NO_KERNEL = "passed", "not exercised", "no kernel"
+# What is known of its forward, backward or fake kernel may also be one of these.
+RAN, ABSENT = "ran", "none"
 
 
 class SmokePlan(NamedTuple):
@@ -20,6 +23,8 @@ class SmokePlan(NamedTuple):
     python: str | None
     devices: Sequence[str]
     examples: Sequence[Path]
+    tests: Sequence[str]
+    tests_directory: Path
     fresh: bool
     deep: bool
     case_timeout: float
@@ -43,6 +48,9 @@ class Tally:
     refused: int = 0
     not_exercised: int = 0
     ops: dict[str, str] = field(default_factory=dict)
+    coverage: dict[str, dict[str, str]] = field(default_factory=dict)
+    # How many of those that passed tried kernels that are torch's, and not the wheel's.
+    passed_in_torch: int = 0
 
     def count(self, outcome: Outcome) -> None:
         self.passed += isinstance(outcome, Compared)
@@ -68,7 +76,31 @@ class OpFault(NamedTuple):
     member: str
     op: Op
     variation: Variation
-    is_guessed: bool
+    # None if no call was needed to show it, or the call is one that the search has given up.
+    sample: Sample | None
+
+    @property
+    def is_guessed(self) -> bool:
+        return self.sample is None or self.sample.is_guessed
+
+    @property
+    def part(self) -> str:
+        return part_tried_by(self.variation)
+
+
+def part_tried_by(variation: Variation) -> str:
+    return {"gradient": "backward", "fake": "fake", "compile": "fake"}.get(
+        variation.kind, "forward"
+    )
+
+
+class FailedRun(NamedTuple):
+    """A test command or an example script that did not succeed, and the end of its output."""
+
+    name: str
+    is_example: bool
+    death: Death
+    output: str
 
 
 class Registrations(NamedTuple):
@@ -81,6 +113,8 @@ class Registrations(NamedTuple):
     has_fallback: bool
     # What a reproducer must run first.
     preamble: list[str]
+    # Kernels without an op, whose op the wheel's Python defines on some other machine.
+    conditional: set[str]
 
 
 @dataclass
@@ -91,6 +125,7 @@ class Observations:
     # The members that did load or start.
     loaded: set[str] = field(default_factory=set)
     faults: list[CoreFault | OpFault] = field(default_factory=list)
+    failed_tests: list[FailedRun] = field(default_factory=list)
     registrations: Registrations | None = None
     # The load stage's cases count for the CPU, or for an emulator, if that is among `devices`.
     loading: Tally = field(default_factory=Tally)

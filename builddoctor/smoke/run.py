@@ -3,35 +3,34 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts.model import Kind
 from builddoctor.model.english import listing
 from builddoctor.model.unchecked import Omitted
-from builddoctor.platforms.devices import DEVICES, applies, kind_of, row_of
+from builddoctor.platforms.devices import kind_of
 from builddoctor.smoke import devices, runners
 from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.environment import installation, interpreter, variables
-from builddoctor.smoke.inputs import examples
+from builddoctor.smoke.inputs.recordings import Recording
 from builddoctor.smoke.observations import (
     CannotRunError,
     Observations,
-    Registrations,
     SmokePlan,
     Tally,
 )
-from builddoctor.smoke.stages import imports
+from builddoctor.smoke.stages import imports, ops, tests
 from builddoctor.smoke.stages.libraries import Libraries
-from builddoctor.smoke.stages.ops import OpExercise
 from builddoctor.smoke.stages.programs import start_programs
 from builddoctor.smoke.stages.torch_kernels import TorchKernels
 from builddoctor.smoke.supervisor import Supervisor
 from builddoctor.smoke.wheel_index import HOST_FORMAT, WheelIndex
-from builddoctor.smoke.worker.messages import Device, Inventory, ListDevices, ListOps, Op, Sample
+from builddoctor.smoke.worker.messages import Device, Inventory, ListDevices, StartDevice
 from builddoctor.system.processes import describe_status
 
 OLDEST_TORCH = (2, 4)
+HOST_DEVICES = ("cpu", "meta")
 ELSEWHERE = "run it where it installs, or name a fitting interpreter with --python"
 
 
@@ -87,11 +86,12 @@ def _run_stages(context: SmokeContext) -> None:
         libraries.look_for_hidden_cause()
     if plan.programs:
         start_programs(context)
+    recording = Recording() if seen.blocked else tests.run_all(context)
     if not seen.blocked and (context.torch_version or _imports_torch_later(context)):
-        _run_kernels(context)
+        _run_kernels(context, recording)
         return
     seen.devices["cpu"] = seen.loading
-    if not (seen.loading.passed or seen.failures):
+    if not (seen.loading.passed or seen.failures or seen.failed_tests):
         seen.blocked = (
             seen.blocked or "it holds nothing that can be imported, loaded or started here"
         )
@@ -99,42 +99,40 @@ def _run_stages(context: SmokeContext) -> None:
     for name in () if seen.blocked else plan.devices:
         if kind_of(name) != "cpu":
             seen.omit(Omitted.DEVICE, name, reason)
-    for script in () if seen.blocked else plan.examples:
-        seen.omit(Omitted.EXAMPLES, str(script), reason)
 
 
 def _imports_torch_later(context: SmokeContext) -> bool:
     """Whether a submodule uses torch, which has then been imported."""
     plan, index = context.plan, context.index
     if "torch" in index.wheel.declared and (
-        plan.examples or plan.devices or any(index.registering_modules())
+        plan.examples or plan.tests or plan.devices or any(index.registering_modules())
     ):
         imports.import_torch(context)
     return bool(context.torch_version)
 
 
-def _run_kernels(context: SmokeContext) -> None:
+def _run_kernels(context: SmokeContext, recording: Recording) -> None:
     supervisor, seen, plan = context.supervisor, context.seen, context.plan
     version = context.torch_version
     if tuple(map(int, re.findall(r"\d+", version or "")[:2])) < OLDEST_TORCH:
         raise CannotRunError(f"it loads, but its kernels need torch 2.4 or later, not {version}")
     context.keep(imports.TORCH)
     if plan.ops and not context.index.is_torch:
-        examples.import_for_ops(context, context.index.registering_modules())
-    # First, since a script may import the module that sets a backend up.
-    calls = examples.record(context) if plan.ops and plan.examples else ()
-    inventory = devices.with_fitness(
-        supervisor.ask(ListDevices(), context.first_time_seconds).value
-    )
+        imports.import_for_ops(context, context.index.registering_modules())
+        # A test may have imported the module that defines an op, or that sets a backend up.
+        imports.import_for_ops(context, recording.modules, quietly=True)
+    request = ListDevices(tuple(name.lower() for name in plan.devices) or None)
+    inventory = devices.with_fitness(supervisor.ask(request, context.first_time_seconds).value)
     chosen = _choose(context, inventory)
     for device in chosen:
         tally = seen.devices[device.name] = seen.loading if device.name == "cpu" else Tally()
         tally.hardware = device.hardware if device.name != "meta" else ""
+    listed = ops.list_ops(context, recording, chosen, inventory) if plan.ops else ()
+    _prepare_workers(context, inventory, chosen, will_trace=any(op.has_fake for op in listed))
     cores = [TorchKernels(context, inventory, device) for device in chosen if plan.torch_kernels]
     for core in cores:
         core.run_kernels()
-    if plan.ops:
-        _run_ops(context, calls, chosen, inventory)
+    ops.exercise_all(context, listed, recording, chosen)
     for core in cores:
         if plan.deep and core.device.name != "meta":
             core.run_opinfo()
@@ -146,6 +144,16 @@ def _run_kernels(context: SmokeContext) -> None:
             "may have corrupted memory; valgrind or AddressSanitizer would show which"
         )
         seen.omit(Omitted.CASE, "", reason, "a crash that does not repeat")
+
+
+def _prepare_workers(
+    context: SmokeContext, inventory: Inventory, chosen: list[Device], *, will_trace: bool
+) -> None:
+    if sys.platform == "linux" and all(item.name in HOST_DEVICES for item in inventory.devices):
+        context.supervisor.start_forking(will_trace=will_trace)
+    for device in (item for item in chosen if item.name not in HOST_DEVICES):
+        if not context.supervisor.ask(StartDevice(device.target), context.first_time_seconds).death:
+            context.keep(StartDevice(device.target))
 
 
 def _choose(context: SmokeContext, inventory: Inventory) -> list[Device]:
@@ -163,50 +171,3 @@ def _choose(context: SmokeContext, inventory: Inventory) -> list[Device]:
         else:
             chosen.append(device)
     return chosen
-
-
-def _note_absent_devices(context: SmokeContext, ops: list[Op], inventory: Inventory) -> None:
-    """Name the accelerators that the wheel has kernels for, and that this machine lacks."""
-    keys = {key for op in ops for key in op.kernels} if not context.plan.devices else set()
-    codes = [str(code) for binary in context.index.binaries.values() for code in binary.gpu_code]
-    wheel, seen_keys = context.index.wheel, {row_of(x.name).dispatch_key for x in inventory.devices}
-    tags, version = (
-        wheel.tags.platform_tags if wheel.tags else (),
-        wheel.metadata.version if wheel.metadata else "",
-    )
-    for kind, row in DEVICES.items():
-        if row.dispatch_key in keys - seen_keys and applies(kind, tags, version, codes):
-            seen_keys.add(row.dispatch_key)  # cuda and rocm have one key
-            reason = devices.why_absent(inventory, kind)
-            context.seen.omit(Omitted.DEVICE, kind, reason, f"the wheel's kernels for {kind}")
-
-
-def _run_ops(
-    context: SmokeContext, calls: Sequence[Sample], chosen: list[Device], inventory: Inventory
-) -> None:
-    supervisor, is_torch = context.supervisor, context.index.is_torch
-    recorded: dict[str | None, list[Sample]] = {}
-    for call in calls:
-        recorded.setdefault(call.op, []).append(call)
-    also = tuple(call.op for call in calls if is_torch)
-    ops, fallback = supervisor.ask(ListOps(also, context.plan.sharding and not is_torch)).value
-    present = {kind_of(device.name) for device in chosen} | {"cpu", "meta"}
-    own, preamble = [op for op in ops if op.member], ["import torch", *context.preamble]
-    all_loaded = all(failure.is_program or not failure.entry for failure in context.seen.failures)
-    context.seen.registrations = Registrations(own, present, all_loaded, fallback, preamble)
-    _note_absent_devices(context, own, inventory)
-    on_host = all(device.name in ("cpu", "meta") for device in inventory.devices)
-    supervisor.may_fork = on_host and sys.platform == "linux"
-    samples: dict[str | None, list[Sample]] = {}
-    # Guesses come last, since they are the likelier to corrupt memory.
-    for op in sorted((x for x in ops if x.schema and chosen), key=lambda x: x.name not in recorded):
-        replayed = recorded.get(op.name) or recorded.get(op.functional, [])
-        exercise = OpExercise(context, op, chosen, replayed)
-        exercise.find_samples(samples.get(op.functional, ()))
-        samples[op.name] = exercise.samples
-        if op.member or is_torch:
-            exercise.run()
-        if op.sharding_member:
-            exercise.check_sharding()
-    supervisor.may_fork = False
-    supervisor.restart()

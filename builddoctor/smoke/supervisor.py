@@ -65,7 +65,7 @@ class Worker:
     ) -> None:
         self.environment, self._bugs = environment, bugs
         self.cases = 0
-        self.forks = Fork() in setup
+        self.forks = any(isinstance(request, Fork) for request in setup)
         self.is_stopped = False
         self.unanswered = len(setup)
         self._log = processes.output_file(environment.scratch)
@@ -163,9 +163,8 @@ class Supervisor:
         self.bugs: list[str] = []
         # Deaths that did not happen again when their case was run alone.
         self.unconfirmed: list[Death] = []
-        # Whether new workers may run their cases in forks of themselves, once crashes are many.
-        self.may_fork = False
-        self._deaths = 0
+        # What makes a worker run its cases in forks of itself, if that is safe here.
+        self._fork: Fork | None = None
         self._just_hung = False
         self._workers: list[Worker] = []
 
@@ -190,16 +189,31 @@ class Supervisor:
             spare.send(request)
             spare.unanswered += 1
 
+    def start_forking(self, *, will_trace: bool) -> None:
+        """From now on a crash costs a fork, and not an import of torch."""
+        self._fork = Fork(will_trace)
+        self.worker.forks = True
+        self.renew_fork()
+
+    def forget_hang(self) -> None:
+        """Go on in forks, after a hang that is not going to be confirmed."""
+        self._just_hung = False
+
+    def renew_fork(self) -> None:
+        """Leave behind whatever the last cases have corrupted, where that is cheap."""
+        if self._fork and self.worker.forks:
+            self.ask(self._fork, self.seconds + limits.START_SECONDS)
+            self.worker.cases = 0
+
     @property
     def _should_fork(self) -> bool:
-        """Whether forks pay off. A hang may be a fork's doing, so is confirmed without one."""
-        is_worth_it = self._deaths >= limits.DEATHS_BEFORE_FORKING
-        return self.may_fork and is_worth_it and not self._just_hung
+        """A hang may be a fork's doing, so is confirmed without one."""
+        return self._fork is not None and not self._just_hung
 
     @property
     def worker(self) -> Worker:
         if not self._workers:
-            fork = [Fork()] if self._should_fork else []
+            fork = [self._fork] if self._fork and self._should_fork else []
             self._workers.append(Worker(self.environment, [*self.setup, *fork], self.bugs))
         worker = self._workers[0]
         while worker.unanswered:
@@ -216,19 +230,21 @@ class Supervisor:
         worker.send(request)
         reply = worker.receive(seconds or self.seconds)
         if self._just_hung and reply.death is None:
-            self.may_fork = False
+            self._fork = None
         self._just_hung = bool(reply.death and reply.death.status is None and worker.forks)
-        self._deaths += reply.death is not None
         if worker.is_stopped:
             self._retire()
         return reply
 
     def case(self, request: Request[T], seconds: float | None = None) -> Reply[T]:
-        """Run a case. A death or a failed device counts only if the worker ran nothing else."""
+        """Run a case. A death, a failed device or a fault in a fork counts only if it ran alone."""
         worker = self.worker
         alone = worker.cases == 0
         reply = self.ask(request, seconds)
         if worker.is_stopped and not alone and isinstance(reply.result, Fault | NotExercised):
+            return self.ask(request, seconds)
+        if isinstance(reply.result, Fault) and worker.forks and not alone:
+            self.renew_fork()
             return self.ask(request, seconds)
         if reply.death is None or (alone and not self._just_hung):
             return reply

@@ -168,6 +168,13 @@ class WheelIndex:
             if b"torch" in source and REGISTERS.search(source) and _is_for_import(name):
                 yield name
 
+    def defines_op(self, op: str) -> bool:
+        """Whether its Python holds a definition of an op, which may not have been run."""
+        namespace, _, name = (re.escape(part).encode() for part in op.partition("::"))
+        schema = rb"""["'](?:%s::)?%s\(""" % (namespace, name)
+        by_name = rb"""(?:define|_op)\(\s*["']%s::%s["']""" % (namespace, name)
+        return any(re.search(schema + b"|" + by_name, text) for text in self._sources.values())
+
 
 def _parents(dotted: str) -> Iterator[str]:
     while dotted := dotted.rpartition(".")[0]:

@@ -38,7 +38,7 @@ _thread = threading.local()
 class Contained:
     """A process in a group of its own, so that Ctrl-C reaches only builddoctor, which ends it.
 
-    Without a file for `stdout`, its standard input and output are pipes.
+    A string is a line for the shell. Without a file for `stdout`, input and output are pipes.
     """
 
     def __init__(
@@ -53,6 +53,7 @@ class Contained:
         self._ended = False
         self.process = subprocess.Popen(
             command,
+            shell=isinstance(command, str),
             cwd=cwd,
             env={**variables, MARKER: self._token},
             stdin=subprocess.DEVNULL if stdout else subprocess.PIPE,
@@ -149,13 +150,18 @@ class Finished(NamedTuple):
 
 
 def run(
-    command: Sequence[str], seconds: float, variables: Mapping[str, str], cwd: Path | None = None
+    command: Sequence[str],
+    seconds: float,
+    variables: Mapping[str, str],
+    cwd: Path | None = None,
+    *,
+    as_one_stream: bool = False,
 ) -> Finished:
     """Run a program to its end. Raises OSError if it cannot be started."""
     deadline, status = time.monotonic() + seconds, None
     stopping = getattr(_thread, "stopping", threading.Event())
     with output_file() as stdout, output_file() as stderr:
-        child = Contained(command, cwd, variables, stderr, stdout)
+        child = Contained(command, cwd, variables, stdout if as_one_stream else stderr, stdout)
         try:
             while status is None and time.monotonic() < deadline and not stopping.is_set():
                 status = child.wait(limits.POLL_SECONDS)

@@ -27,14 +27,15 @@ declare(STALE_IGNORE)
 
 def stale_ignore(entry: Ignore, options: Options) -> Finding:
     where = f" at {entry.path}" if entry.path else ""
+    op = f" in {entry.op}" if entry.op else ""
     source = options.config_label
     return Finding(
         rule=STALE_IGNORE.name,
         severity=options.severities.get(STALE_IGNORE.name, STALE_IGNORE.severity),
         artifact=source,
-        message=f"the ignore entry for {entry.rule}{where} matches no finding",
+        message=f"the ignore entry for {entry.rule}{op}{where} matches no finding",
         fix=STALE_IGNORE.cure,
         locations=(Location(source),),
         details={"ignored_rule": entry.rule, "path": entry.path, "reason": entry.reason},
-        fingerprint=fingerprint(STALE_IGNORE.name, "", f"{entry.rule} {entry.path}"),
+        fingerprint=fingerprint(STALE_IGNORE.name, "", f"{entry.rule} {entry.path}{op}"),
     )

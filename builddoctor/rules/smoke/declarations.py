@@ -3,8 +3,8 @@
 from builddoctor.rules import Rule, Severity
 
 BY_INPUT = (
-    " It is an error on an input recorded with `--examples`, or a variation of one, and a warning "
-    "on an input guessed from the schema."
+    " It is an error on an input recorded from `--tests` or `--examples`, or a variation of "
+    "one, and a warning on an input guessed from the schema."
 )
 SMOKE_IMPORT = Rule(
     name="smoke-import",
@@ -32,6 +32,18 @@ SMOKE_TEST_BINARY = Rule(
     example="torch/bin/test_shim exits with 127: libtorch.so is not on its RUNPATH.",
     cure="Give it a RUNPATH to the wheel's libraries (CMake: INSTALL_RPATH), or do not ship it",
 )
+SMOKE_TESTS = Rule(
+    name="smoke-tests",
+    families=("smoke",),
+    severity=Severity.ERROR,
+    summary="The project's tests, or an example, fail against the installed wheel",
+    explanation=(
+        "Each `--tests` command and `--examples` script is run with the wheel installed, and with "
+        "any checkout of its packages out of reach. The finding quotes the end of the output."
+    ),
+    example="`pytest tests` passes in the checkout, but the wheel lacks a data file.",
+    cure="Install the wheel into a new environment, and run the command there",
+)
 SMOKE_DEVICE = Rule(
     name="smoke-device",
     families=("smoke",),
@@ -52,8 +64,8 @@ SMOKE_CRASH = Rule(
     severity=Severity.ERROR,
     summary="One of the wheel's ops kills the process, hangs or breaks the device",
     explanation=(
-        "Each op is called with other dtypes, strides and devices, and with empty input. It may "
-        "refuse any of them with an exception. A crash is confirmed alone in a new process."
+        "Each op is called with other dtypes, strides, sizes and devices, and with empty input. "
+        "It may refuse any of them with an exception. A crash is confirmed alone in a new process."
         + BY_INPUT
     ),
     example="A kernel whose dtype switch ends in `std::abort()` is given bfloat16.",
@@ -88,15 +100,43 @@ SMOKE_WRONG_RESULT = Rule(
     name="smoke-wrong-result",
     families=("smoke",),
     severity=Severity.ERROR,
-    summary="An op's output changes with the device, strides or dtype, or is uninitialised",
+    summary="An op's output changes with the device, strides, dtype or size, or is uninitialised",
     explanation=(
-        "Every output is compared: a device's with the CPU's, meta's shapes, dtypes and strides "
-        "with the real ones, strided input with contiguous, and float64 with float32. New memory "
+        "Every output is compared: a device's with the CPU's, strided input with contiguous, "
+        "float64 with float32, and rows that are repeated with the first ones. New memory "
         "is marked, to find elements that are never written." + BY_INPUT + " A disagreement in "
         "half precision is always a warning."
     ),
     example="A device kernel returns the right minima and the wrong indices.",
-    cure="Make each kernel, the fake one included, agree in every output; call contiguous() first",
+    cure="Call contiguous() first, write every element at any size, and make the kernels agree",
+)
+SMOKE_GRADIENT = Rule(
+    name="smoke-gradient",
+    families=("smoke",),
+    severity=Severity.ERROR,
+    summary="An op's registered backward raises, or disagrees with finite differences",
+    explanation=(
+        "The gradient of each floating-point input is compared with finite differences, in float64 "
+        "if the op takes it, and away from kinks. The backward also gets the stride-0 gradient of "
+        "a sum. These are no fault: having no backward, giving an input no gradient, and an "
+        "estimator for a function with jumps. A backward that only says that it is not "
+        "implemented is a warning." + BY_INPUT
+    ),
+    example="The backward of `a * b` returns `grad * a, grad * b`.",
+    cure="Correct the backward, and test it with torch.autograd.gradcheck",
+)
+SMOKE_COMPILE = Rule(
+    name="smoke-compile",
+    families=("smoke",),
+    severity=Severity.ERROR,
+    summary="An op's fake kernel raises or disagrees with the real one, or the op does not compile",
+    explanation=(
+        "torch.compile and torch.export trust the fake or meta kernel for each output's shape, "
+        "dtype, device and strides. It is tried on the sample, on transposed input and with "
+        "dynamic sizes. With `--deep`, the op is compiled too. To have none is no fault." + BY_INPUT
+    ),
+    example="The fake kernel returns `torch.empty_like(a)`, and the real one a contiguous tensor.",
+    cure="Make the fake kernel allocate its outputs as the real one does, and use sym_sizes()",
 )
 SMOKE_UNDECLARED_MUTATION = Rule(
     name="smoke-undeclared-mutation",
@@ -145,4 +185,6 @@ BY_ASPECT = {
     "result": SMOKE_WRONG_RESULT,
     "mutation": SMOKE_UNDECLARED_MUTATION,
     "sharding": SMOKE_SHARDING_RULE,
+    "gradient": SMOKE_GRADIENT,
+    "compile": SMOKE_COMPILE,
 }

@@ -34,6 +34,11 @@ class Environment:
     # The base names of the files that other distributions have installed.
     neighbours: set[str] = field(default_factory=set)
     extension_suffixes: Sequence[str] = ()
+    # The user's own distributions, less the wheels'. A fresh environment has none of them.
+    others: dict[str, Path] = field(default_factory=dict)
+    is_fresh: bool = False
+    # The commands that the interpreter and the wheels bring.
+    own_scripts: frozenset[str] = frozenset()
 
     @property
     def workplace(self) -> Path:
@@ -97,18 +102,35 @@ def install(
         _pip_install(wheels, empty, scratch)
         others = interpreter.metadata_directories([Path(empty.scheme["platlib"])])
         others.pop(wheel.project, None)
+        scripts = frozenset(os.listdir(empty.scheme["scripts"]))
         neighbours = {basename(x) for path in others.values() for x in overlay.recorded_files(path)}
     else:
         for each in reversed(wheels):
             unpacking.unpack(each, empty.scheme, empty.executable)
-        neighbours = overlay.borrow(installed, [each.project for each in wheels], empty)
+        scripts = frozenset(os.listdir(empty.scheme["scripts"]))
+        neighbours = overlay.borrow(installed, [each.project for each in wheels], empty.scheme)
         for package in (path for path in directories if (path / "__init__.py").exists()):
             overlay.link(package, Path(empty.scheme["platlib"], package.name))
     neighbours |= {member.basename for other in companions for member in other.members.values()}
     search = os.pathsep.join([empty.scheme["scripts"], child_variables.get("PATH", os.defpath)])
     settings = {**child_variables, "PATH": search, "VIRTUAL_ENV": empty.prefix}
     found = empty.scheme, places, neighbours, empty.extension_suffixes
-    return Environment(scratch, empty.executable, settings, *found)
+    names = {each.project for each in wheels}
+    rest = {name: path for name, path in installed.items() if name not in names}
+    return Environment(scratch, empty.executable, settings, *found, rest, fresh, scripts)
+
+
+def lend_tools(environment: Environment) -> None:
+    """Let a test command find the user's test runner, and have it run in this environment."""
+    tools, scheme = environment.others, environment.scheme
+    if environment.is_fresh:
+        present = interpreter.metadata_directories([Path(scheme["platlib"])])
+        overlay.borrow(tools, present, scheme)
+        tools = {name: path for name, path in tools.items() if name not in present}
+    for metadata in tools.values():
+        overlay.write_scripts(
+            metadata, Path(scheme["scripts"]), environment.python, environment.own_scripts
+        )
 
 
 def _has_pip() -> bool:

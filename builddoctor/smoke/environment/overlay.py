@@ -8,12 +8,15 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
+from importlib.metadata import Distribution
 from pathlib import Path
+
+from installer.scripts import Script
+from installer.utils import get_launcher_kind
 
 from builddoctor.artifacts import record
 from builddoctor.model.errors import DamagedError
-from builddoctor.smoke.environment.interpreter import Interpreter
 
 
 def link(source: Path, target: Path) -> None:
@@ -39,9 +42,11 @@ def recorded_files(metadata: Path) -> list[str]:
         return []
 
 
-def borrow(installed: Mapping[str, Path], replaced: Iterable[str], into: Interpreter) -> set[str]:
+def borrow(
+    installed: Mapping[str, Path], replaced: Iterable[str], scheme: Mapping[str, str]
+) -> set[str]:
     """Link in everything but the distributions replaced. Returns the names of the files linked."""
-    site, root = Path(into.scheme["platlib"]), Path(into.prefix)
+    site, root = Path(scheme["platlib"]), Path(scheme["data"])
     old = [installed[name] for name in replaced if name in installed]
     contested = {entry.name for entry in site.iterdir()} | {path.name for path in old}
     contested |= {name.partition("/")[0] for path in old for name in recorded_files(path)}
@@ -68,6 +73,17 @@ def borrow(installed: Mapping[str, Path], replaced: Iterable[str], into: Interpr
             if entry.name not in contested:
                 link(entry, site / entry.name)
     return {name.rpartition("/")[2] for names in records.values() for name in names}
+
+
+def write_scripts(metadata: Path, directory: Path, python: str, kept: Container[str]) -> None:
+    """Replace links to a distribution's commands, which name the user's interpreter."""
+    for entry in Distribution.at(metadata).entry_points.select(group="console_scripts"):
+        path = directory / f"{entry.name}{'.exe' * (sys.platform == 'win32')}"
+        if entry.attr and path.parent == directory and path.name not in kept:
+            script = Script(entry.name, entry.module, entry.attr, "console")
+            path.unlink(missing_ok=True)
+            path.write_bytes(script.generate(python, get_launcher_kind())[1])
+            path.chmod(stat.S_IRWXU)
 
 
 def _is_namespace(path: Path) -> bool:

@@ -9,6 +9,8 @@ from builddoctor.smoke.environment.overlay import link
 
 LIBRARY_PATHS = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH")
 DROPPED = ("LD_", "DYLD_", "PYTHON", "__PYVENV", "XDG_CACHE", "XDG_CONFIG", "XDG_DATA", "XDG_STATE")
+# The loader looks in these, under each directory of its path.
+SEARCHED_BELOW = ("glibc-hwcaps", "tls", "x86_64", "haswell", "aarch64")
 HOMES = ("HOME", "USERPROFILE")
 TEMPORARY = ("TMPDIR", "TEMP", "TMP")
 
@@ -20,9 +22,11 @@ def for_tools(scratch: Path) -> dict[str, str]:
     return {**os.environ, **temporary, "PYTHONDONTWRITEBYTECODE": "1"}
 
 
-def of_caller() -> dict[str, str]:
-    """What an example script gets back, so that it finds the user's data and caches."""
-    return {name: value for name, value in os.environ.items() if name.startswith((*HOMES, "XDG_"))}
+def for_tests(of_wheel: dict[str, str]) -> dict[str, str]:
+    """Tests and examples get the user's home back, so that they find their data and caches."""
+    own = {name: value for name, value in os.environ.items() if name.startswith((*HOMES, "XDG_"))}
+    output = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+    return {**of_wheel, **own, **output}
 
 
 def for_wheel(scratch: Path, must_find_itself: Callable[[str], bool]) -> dict[str, str]:
@@ -42,8 +46,11 @@ def _library_shim(shim: Path, must_find_itself: Callable[[str], bool]) -> Path |
     """
     for variable in LIBRARY_PATHS:
         for directory in filter(os.path.isdir, os.environ.get(variable, "").split(os.pathsep)):
-            for entry in Path(directory).absolute().glob("*.*"):
-                is_library = ".so" in entry.name or entry.suffix == ".dylib"
-                if is_library and not must_find_itself(entry.name):
+            for entry in Path(directory).absolute().glob("*"):
+                if ".so" in entry.name or entry.suffix == ".dylib":
+                    is_offered = not must_find_itself(entry.name)
+                else:  # a library's data: rocBLAS aborts unless `rocblas/library` is beside it
+                    is_offered = entry.name not in SEARCHED_BELOW
+                if is_offered:
                     link(entry, shim / entry.name)
     return shim if shim.exists() else None

@@ -1,12 +1,15 @@
 """Stage 1a: import the wheel's packages, as its users will."""
 
 import json
+from collections.abc import Iterable
+from pathlib import Path
 
 from builddoctor.analysis.loading.failure import Cause, Obstacle, RunEvidence
 from builddoctor.model.unchecked import Omitted
 from builddoctor.smoke import load_failures
 from builddoctor.smoke.context import SmokeContext, trouble
-from builddoctor.smoke.worker.messages import Import, LoadReport, Watch
+from builddoctor.smoke.wheel_index import is_importable
+from builddoctor.smoke.worker.messages import Import, LoadReport
 from builddoctor.system.processes import Death, describe_status
 
 TORCH = Import("torch")
@@ -15,10 +18,9 @@ NO_LOADER_CAUSE = Cause(Obstacle.OTHER)
 
 def import_packages(context: SmokeContext) -> None:
     index, environment, seen = context.index, context.environment, context.seen
-    manifest = environment.scratch / "members.json"
     members = {str(path): name for name, path in environment.places.items()}
-    manifest.write_text(json.dumps(members), encoding="utf-8")
-    context.keep(Watch(str(manifest), tracks_ops=not index.is_torch))
+    Path(context.watch.manifest).write_text(json.dumps(members), encoding="utf-8")
+    context.keep(context.watch)
     packages = index.packages(environment.extension_suffixes)
     sources = [name for name in packages if index.member_of(name).endswith(".py")]
     # A bare extension module cannot import torch for itself, so its users do.
@@ -130,3 +132,14 @@ def _true_cause(context: SmokeContext, errors: tuple[str, ...]) -> tuple[str | N
     causes = [(name, load_failures.read_cause(text, name, context.index)) for name, text in texts]
     telling = (pair for pair in causes if pair[1].name)
     return next(telling, causes[0] if failed else (None, NO_LOADER_CAUSE))
+
+
+def import_for_ops(context: SmokeContext, modules: Iterable[str], *, quietly: bool = False) -> None:
+    """Import modules that may register ops, kernels or rules."""
+    for name in dict.fromkeys(filter(is_importable, modules)):
+        before = context.registrations
+        if not (cause := trouble(context.load(Import(name)))):
+            context.keep(Import(name), f"import {name}" if context.registrations > before else "")
+        elif not quietly:
+            reason = "may register ops, but cannot be imported here"
+            context.seen.omit(Omitted.LOAD, name, reason, detail=cause)

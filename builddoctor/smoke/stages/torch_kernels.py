@@ -11,7 +11,7 @@ from builddoctor.smoke.observations import CoreFault
 from builddoctor.smoke.supervisor import Reply, Supervisor
 from builddoctor.smoke.worker.core_cases import BAD_INDEX, COMPILED, KERNELS, ON_META, REFUSALS
 from builddoctor.smoke.worker.messages import CoreCase, Device, Inventory, ListOpInfo, OpInfoCase
-from builddoctor.smoke.worker.outcomes import Fault, Outcome
+from builddoctor.smoke.worker.outcomes import Compared, Fault, Outcome
 from builddoctor.system.processes import Death
 
 OVERRIDE_WARNING = "Overriding a previously registered kernel"
@@ -49,17 +49,15 @@ class TorchKernels:
         context, device, failed = self.context, self.device, set()
         elements = devices.case_bytes(device, limits.LARGEST_CORE_CASE) // INT32_BYTES
         count = len(devices.named(self.inventory, kind_of(device.name)))
-        seconds: float | None = context.first_time_seconds
+        # On an accelerator, any case may be the first to start a library.
+        seconds = context.first_time_seconds if ":" in device.target else None
         for cause, name, dtype in self._cases():
             if cause in failed:
                 continue
             context.progress(f"{device.name}: {name}")
             case = CoreCase(name, dtype, device.target, elements, count)
             is_slow = any(name == item.name for item in COMPILED)
-            reply, seconds = (
-                context.supervisor.case(case, context.slow_seconds if is_slow else seconds),
-                None,
-            )
+            reply = context.supervisor.case(case, context.slow_seconds if is_slow else seconds)
             label = name if dtype in ("", "float32") else f"{name} in {dtype}"
             if self._record(label, cause, reply, None if cause == INDEX_CAUSE else case):
                 failed.add(cause)
@@ -79,13 +77,13 @@ class TorchKernels:
         if listed.trouble:
             context.seen.omit(Omitted.OPINFO, device.name, listed.trouble, what)
             return
-        context.supervisor.extend_setup(ListOpInfo())
         for name in listed.value:
             context.progress(f"{device.name}: OpInfo {name}")
-            reply = context.supervisor.case(OpInfoCase(name, device.target))
+            reply = context.supervisor.case(
+                OpInfoCase(name, device.target), context.first_time_seconds
+            )
             self._record(f"{name} on its OpInfo sample", f"OpInfo {name}", reply, None)
         # Importing the samples freezes torch's flags, which other cases may set.
-        context.supervisor.setup.pop()
         context.supervisor.restart()
 
     def _record(self, label: str, cause: str, reply: Reply[Outcome], case: CoreCase | None) -> bool:
@@ -95,6 +93,7 @@ class TorchKernels:
             outcome = Fault("device", str(outcome), reply.journal.code)
         if not isinstance(outcome, Fault):
             self.tally.count(outcome)
+            self.tally.passed_in_torch += isinstance(outcome, Compared) and not self.provider
             return False
         fault = context.completed(outcome, wheel=not context.index.is_torch)
         if member := self._culprit(case):

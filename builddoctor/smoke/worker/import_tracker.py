@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import json
 import os
 import sys
 import threading
@@ -15,7 +16,7 @@ from collections.abc import Callable, Iterator
 from importlib.machinery import ExtensionFileLoader, SourceFileLoader
 from typing import Any
 
-from .messages import Loading
+from .messages import Loading, Watch
 from .protocol import send
 
 
@@ -32,6 +33,8 @@ class ImportTracker:
         self.loads: dict[str, str | None] = {}
         self.modules: list[str] = []
         self.backend_member: str | None = None
+        # Called when an import or a load has ended, with none of the wheel's files still running.
+        self.after_import: Callable[[], None] = lambda: None
         self._running: list[str | None] = [None]
         self._known: set[str] = set()
         self._backend_seen = False
@@ -41,9 +44,10 @@ class ImportTracker:
             return None
         return self.members.get(os.path.normcase(os.path.abspath(os.fsdecode(path))))
 
-    def watch(self, members: dict[str, str], *, tracks_ops: bool) -> None:
-        self.members = {os.path.normcase(path): name for path, name in members.items()}
-        self.tracks_ops = tracks_ops
+    def watch(self, request: Watch) -> None:
+        with open(request.manifest, encoding="utf-8") as file:
+            self.members = {os.path.normcase(path): name for path, name in json.load(file).items()}
+        self.tracks_ops = request.tracks_ops
         self._wrap_sources()
         self._wrap_load(ExtensionFileLoader, "create_module", lambda loader, *_: loader.path)
         self._wrap_load(ExtensionFileLoader, "exec_module", lambda loader, *_: loader.path)
@@ -56,8 +60,8 @@ class ImportTracker:
             member = self.member_at(loader.path)
             with self._credit(member):
                 original(loader, module)
-            if member:
-                self.modules.append(loader.name)
+                if member:
+                    self.modules.append(loader.name)
 
         setattr(SourceFileLoader, exec_module.__name__, exec_module)
 
@@ -99,6 +103,8 @@ class ImportTracker:
         finally:
             self.settle()
             self._running.pop()
+            if len(self._running) == 1:
+                self.after_import()
 
     def settle(self) -> None:
         """Credit what is new in the dispatcher to the file that has been running."""

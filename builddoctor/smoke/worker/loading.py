@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import importlib
-import json
 import os
 import sys
 import traceback
 from dis import opmap
+from importlib.machinery import ExtensionFileLoader
+from types import ModuleType
 from typing import Any
 
 from .import_tracker import TRACKER
-from .messages import Import, Load, LoadReport, Watch
+from .messages import Import, ListFunctions, Load, LoadReport, Watch
 from .protocol import handles, summary
 
 # Handles are kept, since a library that is unloaded takes its ops with it.
@@ -21,8 +22,7 @@ HELD: list[object] = []
 
 @handles(Watch)
 def watch(request: Watch) -> None:
-    with open(request.manifest, encoding="utf-8") as file:
-        TRACKER.watch(json.load(file), tracks_ops=request.tracks_ops)
+    TRACKER.watch(request)
 
 
 @handles(Import)
@@ -46,6 +46,19 @@ def load_library(request: Load) -> LoadReport:
     except OSError as error:
         return _failed(error)
     return _report()
+
+
+@handles(ListFunctions)
+def list_functions(_: ListFunctions) -> tuple[str, ...]:
+    return tuple(
+        f"{name}.{key}"
+        for name, module in sys.modules.copy().items()
+        if type(module) is ModuleType
+        if isinstance(loader := vars(module).get("__loader__"), ExtensionFileLoader)
+        if TRACKER.member_at(loader.path)
+        for key, value in vars(module).items()
+        if callable(value) and not key.startswith("__")
+    )
 
 
 def _report(**more: Any) -> LoadReport:

@@ -10,10 +10,10 @@ from . import outcomes
 from .outcomes import Outcome
 
 T = TypeVar("T")
-# For each argument of an op, the index of the value that was guessed for it.
-Choice = tuple[int, ...]
-Check = Literal["plain", "mutation", "uninitialised", "placement", "sharding"]
-Change = Literal["meta", "device", "dtype", "strides", "out", "empty"]
+# What was guessed for each argument of an op: an `Array`, a `Constant`, a plain value or a tuple.
+Choice = tuple[Any, ...]
+Check = Literal["plain", "mutation", "uninitialised", "sharding", "fake", "gradient", "compile"]
+Change = Literal["meta", "device", "dtype", "strides", "out", "empty", "size"]
 
 
 def encode(message: object) -> str:
@@ -36,16 +36,30 @@ def _frozen(value: object) -> object:
 
 
 @dataclass(frozen=True)
+class Array:
+    """A guessed tensor. `fill` names the pattern of its values."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    fill: str = "wave"
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A guessed value that JSON cannot hold, as code."""
+
+    code: str
+
+
+@dataclass(frozen=True)
 class Journal:
     """What is about to run, since the process may not live to say so afterwards."""
 
     code: str = ""
     device: str = ""
-    # Only the input is being made.
+    # The input is being made or tried out, so a death now shows no fault of the op.
     preparing: bool = False
     choice: Choice | None = None
-    # The wheel's modules that a script has imported so far.
-    modules: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -127,6 +141,8 @@ class Op:
     takes_path: bool = False
     # The op that returns what this one writes to `out`.
     functional: str | None = None
+    takes_device: bool = False
+    has_fake: bool = False
 
 
 @dataclass(frozen=True)
@@ -138,6 +154,44 @@ class Sample:
     file: str = ""
     size: int = 0
     choice: Choice = ()
+    # It is a guess, or a call that a guess led to.
+    is_guessed: bool = False
+    # A guess that cannot be invalid: floating-point data alone, which no check has objected to.
+    is_unconstrained: bool = False
+    # A backward pass made the call, so the op needs no backward of its own.
+    in_backward: bool = False
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A line in a recorder's log: a distinct call, and its file or the reason why it has none."""
+
+    op: str
+    signature: str
+    # What might send a kernel down another path: each argument's dtype, rank, layout or value.
+    traits: tuple[str, ...] = ()
+    file: str = ""
+    in_backward: bool = False
+    obstacle: str = ""
+
+
+@dataclass(frozen=True)
+class Imported:
+    """A line in a recorder's log: modules of the wheel, or a file that took the place of one."""
+
+    modules: tuple[str, ...]
+    impostor: str = ""
+
+
+@dataclass(frozen=True)
+class Hook:
+    """What the start-up hook is told: where to log, and the directory of each package."""
+
+    watch: Watch
+    directory: str
+    largest: int
+    packages: dict[str, str]
+    records_ops: bool
 
 
 @dataclass(frozen=True)
@@ -176,12 +230,29 @@ class Load(Request[LoadReport]):
 
 @dataclass(frozen=True)
 class Fork(Request[None]):
-    """Run each later request in a fork."""
+    """Run the later requests in a new fork. If they will trace, the compiler is imported first."""
+
+    will_trace: bool = False
 
 
 @dataclass(frozen=True)
 class ListDevices(Request[Inventory]):
-    """Ask torch for its devices."""
+    """Ask torch for its devices. To learn a GPU's free memory is to open a context on it."""
+
+    # The GPUs whose free memory is wanted, by kind or name; or None for all.
+    measured: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class StartDevice(Request[None]):
+    """Open a device, so that the time that this takes counts against no case."""
+
+    device: str
+
+
+@dataclass(frozen=True)
+class ListFunctions(Request[tuple[str, ...]]):
+    """Name the functions and classes of the wheel's extension modules that are loaded."""
 
 
 @dataclass(frozen=True)
@@ -207,20 +278,12 @@ class OpInfoCase(Request[Outcome]):
 
 
 @dataclass(frozen=True)
-class RunScript(Request[tuple[str, tuple[str, ...]]]):
-    """Record a script's op calls in `directory`. Gives its failure, and the modules imported."""
+class RecordInner(Request[None]):
+    """Run a sample forward and backward, and log the calls that it makes to the wheel's ops."""
 
-    script: str
+    sample: Sample
     directory: str
-    cwd: str
-    variables: dict[str, str]
     largest: int
-    every_op: bool
-
-
-@dataclass(frozen=True)
-class ListRecordings(Request[tuple[Sample, ...]]):
-    directory: str
 
 
 @dataclass(frozen=True)
@@ -229,6 +292,8 @@ class ListOps(Request[tuple[tuple[Op, ...], bool]]):
 
     also: tuple[str, ...]
     sharding: bool
+    # All of aten's too.
+    aten: bool = False
 
 
 @dataclass(frozen=True)
@@ -242,7 +307,7 @@ class Guess(Request[Sample]):
 
 @dataclass(frozen=True)
 class ListVariations(Request[tuple[Variation, ...]]):
-    """The cases for a sample on a device; or without one, its sharding rules."""
+    """The cases for a sample on a device; or without a device, its sharding rules."""
 
     op: str
     sample: Sample
@@ -260,3 +325,5 @@ class OpCase(Request[Outcome]):
     # Its kernel there is one that claims every backend.
     universal: bool
     avoid: tuple[Choice, ...] = ()
+    # The most bytes that a size variation may use.
+    memory: int = 0

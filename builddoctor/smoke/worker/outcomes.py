@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Union
 
 # What a fault is a fault of. Each has a rule.
-Aspect = Literal["device", "crash", "claim", "out", "result", "mutation", "sharding"]
+Aspect = Literal[
+    "device", "crash", "claim", "out", "result", "mutation", "sharding", "gradient", "compile"
+]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class NotExercised:
 
     reason: str
     ran: bool = False
+    # There is nothing to try: an op need not have a backward, or work at every size.
+    is_moot: bool = False
 
 
 @dataclass(frozen=True)

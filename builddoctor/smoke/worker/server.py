@@ -10,7 +10,6 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from typing import Any, TextIO
 
@@ -20,8 +19,7 @@ from .protocol import HANDLERS, Channel, FaultError, NotExercisedError, send
 
 NO_ERROR_DIALOGS = 0x8003
 # Imported in turn, until one handles the request. Only the first does without torch.
-NEED_TORCH = ("hardware", "core", "operators", "variations", "recording", "opinfo")
-HANDLER_MODULES = (".loading", *(f".pytorch.{name}" for name in NEED_TORCH))
+HANDLER_MODULES = (".loading", ".pytorch.handlers")
 
 
 def main(bytecode_directory: str) -> None:
@@ -35,14 +33,17 @@ def main(bytecode_directory: str) -> None:
     _keep_bytecode_in(bytecode_directory)
     waiting: queue.SimpleQueue[str] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, waiting), daemon=True).start()
-    respond: Callable[[str], None] = _respond
+    forks: ForkServer | None = None
     while True:
         line = waiting.get()
-        if isinstance(decode(line), Fork):
-            respond = ForkServer(_respond).forward
+        if isinstance(request := decode(line), Fork):
+            forks = forks or ForkServer(_respond)
+            forks.renew(will_trace=request.will_trace)
             send(Answer())
+        elif forks:
+            forks.forward(line)
         else:
-            respond(line)
+            _respond(line)
 
 
 def _respond(line: str) -> None:

@@ -5,12 +5,18 @@ import sys
 from collections.abc import Iterator
 
 from builddoctor.model.english import listing
+from builddoctor.model.findings import FORMERLY
 from builddoctor.model.options import Options
 from builddoctor.model.unchecked import Omitted
 from builddoctor.platforms.devices import OUT_OF_TREE, kind_of, row_of
 from builddoctor.rules import Finding, Sightings, Subject, error_if
-from builddoctor.rules.fingerprints import released_key
-from builddoctor.rules.smoke.declarations import BY_ASPECT, SMOKE_MISSING_KERNEL
+from builddoctor.rules.fingerprints import fingerprint, released_key
+from builddoctor.rules.smoke.declarations import (
+    BY_ASPECT,
+    SMOKE_COMPILE,
+    SMOKE_MISSING_KERNEL,
+    SMOKE_WRONG_RESULT,
+)
 from builddoctor.smoke import dispatch, reproducers
 from builddoctor.smoke.observations import CoreFault, Observations, OpFault, Registrations
 from builddoctor.smoke.worker.messages import Op
@@ -23,33 +29,50 @@ MOST_SEPARATE = 5
 
 
 def judge_fault(subject: Subject, seen: CoreFault | OpFault) -> Finding:
-    fault, device, is_fact = seen.fault, seen.device, True
-    if isinstance(seen, CoreFault):
-        key = f"{released_key(seen.cause)} {kind_of(device)}"
-        message, details = (
-            f"{seen.case} on {device} {fault.text}",
-            {"case": seen.case, **fault.details},
-        )
-    else:
-        op, varied = seen.op, seen.variation
-        key, message = op.name, f"{op.name} on {device} {fault.text}"
-        if fault.aspect == "result":
-            key += f" {varied.kind}"
-        elif fault.aspect == "sharding":
-            key, message = f"{key} sharding {varied.value}", f"{op.name} {fault.text}"
-        elif fault.aspect == "claim":
-            claim = f"claims every backend ({dispatch.claim(op)})"
-            message = f"{op.name} {claim}, but on {device} it {fault.text}"
-        # An op that accepts a guess has not shown it to be valid.
-        is_fact = fault.any_input or fault.aspect == "claim" or not seen.is_guessed
-        message += "" if is_fact else "; the input was guessed"
-        source = "guessed" if seen.is_guessed else "recorded"
-        details = {"op": op.name, "schema": op.schema, **fault.details, "input": source}
-    severity = error_if(is_fact and not fault.doubtful)
-    details |= {"reproducer": fault.code, "devices": [device]}
-    rule = BY_ASPECT[fault.aspect]
+    if isinstance(seen, OpFault):
+        return _of_op(subject, seen)
+    fault, device = seen.fault, seen.device
+    return BY_ASPECT[fault.aspect].finding(
+        subject,
+        f"{seen.case} on {device} {fault.text}",
+        [seen.member],
+        key=f"{released_key(seen.cause)} {kind_of(device)}",
+        severity=error_if(not fault.doubtful),
+        details={"case": seen.case, **fault.details, "reproducer": fault.code, "devices": [device]},
+    )
+
+
+def _of_op(subject: Subject, seen: OpFault) -> Finding:
+    fault, device, op, varied = seen.fault, seen.device, seen.op, seen.variation
+    rule, key, message = BY_ASPECT[fault.aspect], op.name, f"{op.name} on {device} {fault.text}"
+    details: dict[str, object] = {"op": op.name, "schema": op.schema, **fault.details}
+    # A meta kernel's wrong output was released as a wrong result.
+    if rule is SMOKE_COMPILE and varied.kind == "meta":
+        former = fingerprint(SMOKE_WRONG_RESULT.name, subject.artifact.project, f"{key} meta")
+        details[FORMERLY] = {"rule": SMOKE_WRONG_RESULT.name, "fingerprint": former}
+        rule = rule if rule.name in subject.selected else SMOKE_WRONG_RESULT
+    if rule is SMOKE_WRONG_RESULT:
+        key += f" {varied.kind}"
+    elif fault.aspect == "sharding":
+        key, message = f"{key} sharding {varied.value}", f"{op.name} {fault.text}"
+    elif fault.aspect == "claim":
+        claim = f"claims every backend ({dispatch.claim(op)})"
+        message = f"{op.name} {claim}, but on {device} it {fault.text}"
+    # An op that accepts a guess has not shown it to be valid.
+    is_plain = bool(seen.sample and seen.sample.is_unconstrained)
+    # But both kernels have agreed on this one, and differ now by its layout or by symbolic sizes.
+    is_agreed = is_plain and varied.kind == "fake" and varied.value != "static"
+    is_fact = fault.any_input or fault.aspect == "claim" or is_agreed or not seen.is_guessed
+    details |= {"input": "guessed" if seen.is_guessed else "recorded", "variation": varied.kind}
+    details["confirmed"] = (is_fact or is_plain) and not fault.doubtful
     return rule.finding(
-        subject, message, [seen.member], key=key, severity=severity, details=details
+        subject,
+        message + ("" if is_fact else "; the input was guessed"),
+        [seen.member],
+        key=key,
+        severity=error_if(is_fact and not fault.doubtful),
+        details=details | {"reproducer": fault.code, "devices": [device]},
+        exact_items=[key],
     )
 
 
@@ -59,7 +82,10 @@ def judge_registrations(subject: Subject, seen: Observations) -> Iterator[Findin
     options = subject.options
     defined = [op for op in listed.ops if op.schema]
     for stray in (op for op in listed.ops if not op.schema):
-        lacking = {op.name: op for op in defined if op.kernels.keys().isdisjoint(stray.kernels)}
+        if stray.name in listed.conditional:
+            seen.omit(Omitted.OP, stray.name, "the package defines it, but not on this machine")
+            continue
+        lacking = [op.name for op in defined if _may_be_meant(op, stray)]
         meant = "".join(difflib.get_close_matches(stray.name, lacking, 1, MISSPELT_RATIO))
         defined = [op for op in defined if op.name != meant]
         yield _stray(subject, stray, meant, listed)
@@ -76,6 +102,13 @@ def judge_registrations(subject: Subject, seen: Observations) -> Iterator[Findin
         is_promised = kind in map(kind_of, options.target_devices) and not in_python
         is_fact = not may_fall_back and (kind in listed.present or is_promised)
         yield from _lacking(subject, seen, ops, kind, is_fact)
+
+
+def _may_be_meant(op: Op, stray: Op) -> bool:
+    """Whether it lacks the stray's kernel, and is no sibling whose name has a word more or less."""
+    shorter, longer = sorted((op.name, stray.name), key=len)
+    is_sibling = longer.startswith(f"{shorter}_") and longer != f"{shorter}_"
+    return op.kernels.keys().isdisjoint(stray.kernels) and not (is_sibling or dispatch.claim(op))
 
 
 def _targets(options: Options, present: set[str]) -> list[str]:

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from builddoctor.model.english import listing
 from builddoctor.model.errors import CannotCheckError
-from builddoctor.model.findings import SmokeResult
+from builddoctor.model.findings import FORMERLY, SmokeResult
 from builddoctor.model.unchecked import Omitted
 from builddoctor.platforms.devices import kind_of
 from builddoctor.rules import Finding, Rule, Severity, Subject
@@ -14,7 +15,16 @@ from builddoctor.rules.catalogue import Outcome
 from builddoctor.rules.smoke import declarations as rules
 from builddoctor.rules.smoke.judging.kernels import judge_fault, judge_registrations
 from builddoctor.rules.smoke.judging.loading import judge_loading
-from builddoctor.smoke.observations import CannotRunError, Observations, SmokePlan
+from builddoctor.rules.smoke.judging.tests import judge_tests
+from builddoctor.smoke.observations import (
+    NO_KERNEL,
+    PASSED,
+    CannotRunError,
+    Observations,
+    OpFault,
+    SmokePlan,
+    Tally,
+)
 from builddoctor.smoke.run import run
 
 WHOLE_RUN = "smoke tests"
@@ -24,8 +34,10 @@ OP_RULES = {rules.SMOKE_MISSING_KERNEL, *rules.BY_ASPECT.values()} - {rules.SMOK
 def run_and_judge(subject: Subject) -> Iterator[Outcome]:
     seen = _observe(subject)
     subject.loaded_in_run = seen.loaded
-    judged = [*judge_loading(subject, seen), *(judge_fault(subject, item) for item in seen.faults)]
+    faults = [(item, judge_fault(subject, item)) for item in seen.faults]
+    judged = [*judge_loading(subject, seen), *(finding for _, finding in faults)]
     judged += judge_registrations(subject, seen)
+    judged += (judge_tests(subject, item) for item in seen.failed_tests)
     if seen.blocked and any(item.severity is Severity.ERROR for item in judged):
         seen.omit(Omitted.LOAD, "", seen.blocked, "the later stages")
     elif seen.blocked:
@@ -35,10 +47,16 @@ def run_and_judge(subject: Subject) -> Iterator[Outcome]:
     for item in judged:
         alike[item.fingerprint].append(item)
     yield from map(_joined, alike.values())
+    for fault, finding in sorted(faults, key=lambda pair: pair[1].severity.rank):
+        if isinstance(fault, OpFault) and finding.rule in subject.selected:
+            _mark(seen.devices.get(fault.device, Tally()), fault, finding.severity)
     results = list(_results(subject, seen, judged))
     for result in results if subject.options.devices else ():
-        if not (result.passed or result.failed):
+        if not (result.is_proven or result.failed):
+            ops = [op for op, state in result.ops.items() if state != NO_KERNEL]
             reason = "no case ran far enough there for its result to be compared"
+            if ops:
+                reason = f"none of the wheel's ops ({listing(ops)}) gave a result there to compare"
             seen.omit(Omitted.DEVICE, result.device, reason, f"device {result.device}")
     yield from subject.unchecked_lines(seen.omissions)
     yield from results
@@ -49,9 +67,10 @@ def _observe(subject: Subject) -> Observations:
         return any(rule.name in subject.selected for rule in any_of)
 
     options, seen = subject.options, Observations()
+    home = Path() if "tests" in options.asked else Path(options.config_label).parent
     plan = SmokePlan(
-        *(options.python, options.devices, options.examples, options.fresh, options.deep),
-        *(options.case_timeout, options.jobs),
+        *(options.python, options.devices, options.examples, options.tests, home),
+        *(options.fresh, options.deep, options.case_timeout, options.jobs),
         programs=wants(rules.SMOKE_TEST_BINARY),
         torch_kernels=wants(rules.SMOKE_DEVICE),
         ops=wants(*OP_RULES),
@@ -81,7 +100,9 @@ def _joined(alike: list[Finding]) -> Finding:
         further = {item.message for item in alike if _device(item) == _device(worst)}
         message += "".join(f". Also, {text}" for text in sorted(further - {worst.message}))
     places = sorted({place for item in alike for place in item.locations}, key=lambda at: at.path)
-    details = {**worst.details, "devices": devices} if devices else worst.details
+    details = {**worst.details, "devices": devices} if devices else {**worst.details}
+    if former := next((x.details[FORMERLY] for x in alike if FORMERLY in x.details), None):
+        details[FORMERLY] = former
     return replace(worst, message=message, locations=tuple(places), details=details)
 
 
@@ -93,13 +114,26 @@ def _results(subject: Subject, seen: Observations, judged: list[Finding]) -> Ite
         # What fails to load counts against the CPU, or against every device if that is not run.
         takes_loading = name == "cpu" or "cpu" not in seen.devices
         names = (name, kind_of(name), *([None] if takes_loading else []))
-        failed, ops = (
-            sum(_device(item) in names for item in errors),
+        failed = sum(_device(item) in names for item in errors)
+        yield SmokeResult(
+            subject.artifact.label,
+            name,
+            tally.passed,
+            failed,
+            tally.not_exercised,
+            tally.hardware,
             dict(sorted(tally.ops.items())),
+            tally.refused,
+            dict(sorted(tally.coverage.items())),
+            tally.passed_in_torch,
         )
-        for item in sorted(judged, key=lambda item: item.severity.rank):
-            op = item.details.get("op")
-            if op in ops and _device(item) == name and "input" in item.details:
-                ops[op] = "failed" if item.severity is Severity.ERROR else "warning"
-        counts = tally.passed, failed, tally.not_exercised
-        yield SmokeResult(subject.artifact.label, name, *counts, tally.hardware, ops, tally.refused)
+
+
+def _mark(tally: Tally, fault: OpFault, severity: Severity) -> None:
+    """Show a fault beside its op. A guess that the search has given up proves nothing of it."""
+    name, state = fault.op.name, "failed" if severity is Severity.ERROR else "warning"
+    is_stray = fault.sample is None and severity is not Severity.ERROR
+    if name in tally.ops and not (is_stray and tally.ops[name] == PASSED):
+        tally.ops[name] = state
+        if name in tally.coverage and not is_stray:
+            tally.coverage[name][fault.part] = state

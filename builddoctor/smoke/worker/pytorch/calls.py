@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import keyword
 import math
@@ -10,13 +11,16 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..messages import Choice, Journal
+from ..messages import Journal
 from ..protocol import FaultError, NotExercisedError, RefusedError, send, summary
 from . import compare, device_state, errors
+from .schemas import is_written
 
 # Stands for an argument that names the device under test.
 THE_DEVICE = "<device>"
 RESERVED = {"torch", "got", "want", "before", "os", "sysconfig", "ctypes"}
+# Far more than any guessed call produces, so that an overrun stays in memory that is ours.
+OUT_BUFFER = 1 << 14
 
 
 class Input(NamedTuple):
@@ -40,8 +44,19 @@ class Input(NamedTuple):
             text += f".to({device!r})"
         return self.layout.format(text)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple((self.value if self.layout == "{}" else self.build("cpu")).shape)
+
     def build(self, device: str) -> Any:
         return eval(_compiled(self.code(device, "x")), {"torch": torch, "x": self.value.clone()})
+
+
+def padded(shape: tuple[int, ...], dtype: str, fill: int = 0) -> Input:
+    """The start of a larger buffer."""
+    count = math.prod(shape)
+    buffer = Input.of(f"torch.full([{max(OUT_BUFFER, 4 * count)}], {fill}, dtype=torch.{dtype})")
+    return buffer._replace(layout=f"{{}}[:{count}].view({list(shape)})")
 
 
 @functools.lru_cache(maxsize=512)
@@ -67,6 +82,7 @@ class Result(NamedTuple):
     device: str
 
 
+@functools.lru_cache(maxsize=256)
 def find_op(name: str) -> Any:
     namespace, _, rest = name.partition("::")
     base, _, overload = rest.partition(".")
@@ -79,10 +95,6 @@ def op_code(name: str) -> str:
         plain = part.isidentifier() and not keyword.iskeyword(part)
         code = f"{code}.{part}" if plain else f"getattr({code}, {part!r})"
     return code
-
-
-def is_written(argument: Any) -> bool:
-    return bool(argument.alias_info and argument.alias_info.is_write)
 
 
 def map_inputs(value: Any, change: Callable[[Input], Any]) -> Any:
@@ -114,18 +126,18 @@ def literal(value: Any, device: str = "cpu") -> str:
     return f"torch.device({device!r})" if value == THE_DEVICE else repr(value)
 
 
-def _build(value: Any, device: str) -> Any:
+def _build(value: Any, device: str, make: Callable[[Input], Any]) -> Any:
     if isinstance(value, list):
-        return [_build(item, device) for item in value]
+        return [_build(item, device, make) for item in value]
     if isinstance(value, Input):
-        return value.build(device)
+        return make(value)
     return torch.device(device) if value == THE_DEVICE else value
 
 
-def _paths(result: Any, expression: str) -> list[str]:
+def paths_in(result: Any, expression: str) -> list[str]:
     if not isinstance(result, (list, tuple)):
         return [expression]
-    return [path for i, item in enumerate(result) for path in _paths(item, f"{expression}[{i}]")]
+    return [path for i, item in enumerate(result) for path in paths_in(item, f"{expression}[{i}]")]
 
 
 class DeviceFailureError(FaultError):
@@ -152,6 +164,17 @@ class Call(NamedTuple):
     def inputs(self) -> list[Input]:
         return list(inputs_in(list(self.arguments.values())))
 
+    @property
+    def integers(self) -> list[int]:
+        """Its plain integers, any of which may be a size or an index."""
+        values = compare.flatten(list(self.arguments.values()))
+        return [value for value in values if type(value) is int]
+
+    @property
+    def is_all_data(self) -> bool:
+        """Whether no tensor can hold indices, lengths or packed fields, that others must fit."""
+        return all(compare.is_inexact(item.value) for item in self.inputs)
+
     def changed(self, change: Callable[[Input], Any], *names: str) -> Call:
         """With `change` applied to the tensors of the arguments named, or of all."""
         arguments = {
@@ -160,7 +183,7 @@ class Call(NamedTuple):
         }
         return Call(self.name, arguments)
 
-    def _split(self, values: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    def split(self, values: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         positional, named, in_order = [], {}, True
         for argument in self.schema.arguments:
             in_order = in_order and argument.name in values and not argument.kwarg_only
@@ -175,7 +198,7 @@ class Call(NamedTuple):
         return [f"{variable(name)} = {literal(value, device)}" for name, value in tensors.items()]
 
     def call_code(self, device: str) -> str:
-        positional, named = self._split(
+        positional, named = self.split(
             {
                 name: variable(name) if any(inputs_in(value)) else literal(value, device)
                 for name, value in self.arguments.items()
@@ -191,38 +214,48 @@ class Call(NamedTuple):
         return "\n".join([*self.setup_code(device), f"got = {self.call_code(device)}"])
 
     def build(self, device: str) -> dict[str, Any]:
-        send(Journal(device=device, code="\n".join(self.setup_code(device)), preparing=True))
+        send(Journal(device=device, preparing=True))
+        return self.build_with(lambda item: item.build(device), device)
+
+    def build_with(self, make: Callable[[Input], Any], device: str) -> dict[str, Any]:
         try:
-            return {name: _build(value, device) for name, value in self.arguments.items()}
+            return {name: _build(value, device, make) for name, value in self.arguments.items()}
         except Exception as error:
             errors.is_device_failure(error)
             raise NotExercisedError(f"its input cannot be made: {summary(error)}") from error
 
     def run(
-        self, device: str, values: dict[str, Any] | None = None, choice: Choice | None = None
+        self, device: str, values: dict[str, Any] | None = None, journal: Journal | None = None
     ) -> Result:
+        """With a `journal` of the caller's, the result has its code and not this call's."""
         values = self.build(device) if values is None else values
-        positional, named = self._split(values)
-        code = self.code(device)
-        send(Journal(code, device, choice=choice))
+        positional, named = self.split(values)
+        journal = journal or Journal(self.code(device), device)
+        send(journal)
         device_state.seed(device)
-        try:
+        with self.attempt(device, journal.code):
             returned = find_op(self.name)(*positional, **named)
+        return self.result(journal.code, returned, values, device)
+
+    @contextlib.contextmanager
+    def attempt(self, device: str, code: str) -> Iterator[None]:
+        """Wait for the block's kernels, and tell a failure of the device from a refusal."""
+        try:
+            yield
             device_state.settle(device)
         except Exception as error:
             if failure := device_state.failure_behind(error, device):
                 raise DeviceFailureError(self, failure, code) from error
             raise RefusedError(summary(error)) from error
-        return self._result(code, returned, values, device)
 
-    def _result(self, code: str, returned: Any, values: dict[str, Any], device: str) -> Result:
+    def result(self, code: str, returned: Any, values: dict[str, Any], device: str) -> Result:
         outputs, labels = [], []
         if self.schema.returns:
             outputs = compare.flatten(returned)
-            labels = [(f"output {i}", path) for i, path in enumerate(_paths(returned, "got"))]
+            labels = [(f"output {i}", path) for i, path in enumerate(paths_in(returned, "got"))]
         for argument in filter(is_written, self.schema.arguments):
             value = values.get(argument.name)
             outputs += compare.flatten(value)
-            paths = _paths(value, variable(argument.name))
+            paths = paths_in(value, variable(argument.name))
             labels += [(f"`{argument.name}`", path) for path in paths]
         return Result(code, outputs, labels, values, self, device)

@@ -18,6 +18,7 @@ TOLERANCES = {
     torch.bfloat16: 5e-2,
 }
 COARSEST = 0.25
+ORDINARY = (torch.Tensor, torch.nn.Parameter)
 NUMBER_DTYPES = {bool: torch.bool, int: torch.int64, float: torch.double, complex: torch.cdouble}
 
 
@@ -30,7 +31,7 @@ def flatten(result: Any) -> list[Any]:
 def is_dense(value: Any) -> bool:
     """Whether it is an ordinary tensor, whose elements can be copied and compared."""
     return (
-        type(value) in (torch.Tensor, torch.nn.Parameter)
+        type(value) in ORDINARY
         and value.layout == torch.strided
         and not (value.is_quantized or value.is_nested)
     )
@@ -64,15 +65,6 @@ def form_difference(got: Any, want: Any, *, dtypes: bool = True) -> str | None:
         return f"has shape {list(got.shape)}, not {list(want.shape)}"
     if dtypes and got.dtype != want.dtype:
         return f"has dtype {name_of(got.dtype)}, not {name_of(want.dtype)}"
-    return None
-
-
-def stride_difference(got: Any, want: Any) -> str | None:
-    if not (is_dense(got) and is_dense(want)) or not want.numel():
-        return None
-    pairs = zip(want.shape, got.stride(), want.stride())
-    if any(size > 1 and ours != theirs for size, ours, theirs in pairs):
-        return f"has strides {list(got.stride())}, not {list(want.stride())}"
     return None
 
 

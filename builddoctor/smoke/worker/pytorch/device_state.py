@@ -11,9 +11,6 @@ import torch
 from ..protocol import Channel
 from . import errors
 
-# cuDNN's default of TF32 keeps 10 bits of each input, which no CPU result would agree with.
-torch.backends.cudnn.allow_tf32 = False
-
 
 def _module(device: str) -> Any:
     kind = device.partition(":")[0]

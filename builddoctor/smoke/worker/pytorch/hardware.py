@@ -14,14 +14,14 @@ from typing import Any
 import torch
 
 from ..import_tracker import TRACKER
-from ..messages import Device, Inventory, ListDevices
+from ..messages import Device, Inventory, ListDevices, StartDevice
 from ..protocol import handles
 
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @handles(ListDevices)
-def inventory(_: ListDevices) -> Inventory:
+def inventory(request: ListDevices) -> Inventory:
     devices = [_cpu(), Device("meta", "meta", "shapes and dtypes only")]
     absent = {}
     backend = torch._C._get_privateuse1_backend_name()
@@ -33,10 +33,26 @@ def inventory(_: ListDevices) -> Inventory:
             found, absent[label] = [], f"it cannot be queried: {str(error).splitlines()[:1]}"
         if not found and _is_built(kind):
             absent.setdefault(label, "torch is built for it, but finds no device or no driver")
-        devices += (replace(item, name=item.target.replace(kind, label, 1)) for item in found)
+        for item in found:
+            name, wanted = item.target.replace(kind, label, 1), request.measured
+            free = (
+                _free_memory(item.target) if wanted is None or {name, label} & {*wanted} else None
+            )
+            devices.append(replace(item, name=name, free=free))
     code = tuple((_maybe(lambda: torch._C._cuda_getArchFlags()) or "").split())
     version = str(torch.__version__)
     return Inventory(version, tuple(devices), absent, backend, TRACKER.backend_member, code)
+
+
+@handles(StartDevice)
+def start(request: StartDevice) -> None:
+    _maybe(lambda: torch.ones(1, device=request.device).cpu())
+
+
+def _free_memory(target: str) -> int | None:
+    kind, _, index = target.partition(":")
+    free: int | None = _maybe(lambda: int(getattr(torch, kind).mem_get_info(int(index))[0]))
+    return free
 
 
 def _maybe(question: Callable[[], Any]) -> Any:
@@ -115,7 +131,6 @@ def _common(module: Any, kind: str, index: int) -> Device:
         target,
         hardware=str(name or ""),
         memory=total,
-        free=_maybe(lambda: int(module.mem_get_info(index)[0])),
         limit=int(total * fraction) if total and fraction and fraction < 1 else None,
         integrated=None if integrated is None else bool(integrated),
     )

@@ -11,7 +11,7 @@ from ..messages import ListOps, Op
 from ..protocol import handles
 from . import sharding_rules
 from .calls import find_op
-from .guessing import is_out, takes_path
+from .schemas import is_out, takes_path
 
 REGISTRATION = re.compile(r"^(\w+)(?:\[alias\])?: (?:.*?registered at (.*?:\d+))?", re.MULTILINE)
 NOT_KEYS = ("name", "schema", "debug")
@@ -24,7 +24,8 @@ def describe(request: ListOps) -> tuple[tuple[Op, ...], bool]:
     strays = "\n".join(torch._C._dispatch_find_dangling_impls())
     dangling = set(re.findall(r"^name: (.+)", strays, re.MULTILINE))
     alive = set(torch._C._dispatch_get_all_op_names())
-    names = sorted(alive & {*TRACKER.ops, *rules, *request.also})
+    aten = (name for name in alive if request.aten and name.startswith("aten::"))
+    names = sorted(alive & {*TRACKER.ops, *rules, *request.also, *aten})
     fallback = torch._C._dispatch_has_backend_fallback(torch._C.DispatchKey.PrivateUse1)
     return tuple(_op(name, rules.get(name), name in dangling) for name in names), fallback
 
@@ -38,8 +39,17 @@ def _op(name: str, sharding_member: str | None, is_dangling: bool) -> Op:
     if is_dangling:
         return Op(*known)
     schema = find_op(name)._schema
-    takes_tensors = any("Tensor" in str(item.type) for item in schema.arguments)
-    return Op(*known, str(schema), takes_tensors, takes_path(schema), functional_form(name))
+    types = " ".join(str(item.type) for item in schema.arguments)
+    about = "Tensor" in types, takes_path(schema), functional_form(name), "Device" in types
+    return Op(*known, str(schema), *about, has_fake(name))
+
+
+def has_fake(name: str) -> bool:
+    """Whether its author gave it a fake or meta kernel. `custom_op` always adds one that raises."""
+    definition = getattr(torch._library.custom_ops, "OPDEFS", {}).get(name)
+    if definition and definition._abstract_fn is None:
+        return False
+    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(name, "Meta"))
 
 
 def functional_form(name: str) -> str | None:

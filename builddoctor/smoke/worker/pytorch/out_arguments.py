@@ -10,10 +10,10 @@ from ..messages import Variation
 from ..outcomes import Compared, NotExercised, Outcome
 from ..protocol import FaultError, RefusedError
 from . import compare
-from .calls import Call, Input, find_op, variable
-from .guessing import is_out, padded
+from .calls import Call, Input, find_op, padded, variable
 from .operators import functional_form
 from .reference_result import ReferenceResult, close_enough
+from .schemas import is_out
 
 FILL = 7
 

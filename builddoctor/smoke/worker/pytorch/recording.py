@@ -1,31 +1,31 @@
-"""Run a user's script and keep its op calls, in files that outlive this process."""
+"""Keep a varied few of each op's calls, in files that outlive this process."""
 
 from __future__ import annotations
 
 import base64
 import collections
+import contextlib
 import os
 import pickle
-import runpy
-import sys
-import traceback
-from collections.abc import Callable
+import threading
+import zlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from ..import_tracker import TRACKER
-from ..messages import Journal, ListRecordings, RunScript, Sample
-from ..protocol import handles, send, summary
+from ..call_log import CallLog
+from ..messages import Recorded
 from . import compare
 from .calls import THE_DEVICE, Call, Input, find_op, literal
+from .schemas import ADDRESS
 
-CALLS_EACH = 6
+# For each op and process: calls that are kept as they come, kept if they show a new trait, counted.
+FIRST_KEPT, MOST_KEPT, MOST_COUNTED = 16, 48, 1000
 MOST_FLOATS, MOST_INTEGERS = 64, 256
 LONGEST_BYTES = 4096
 SCALARS = (bool, int, float, complex, str, torch.dtype, torch.layout, torch.memory_format)
+USER_SPACE = range(1 << 32, 1 << 48)
 
 
 class NotReplayableError(Exception):
@@ -52,15 +52,27 @@ def _source(tensor: Any) -> str:
     return f"torch.empty({shape}).uniform_({low:.6g}, {high:.6g}).to({dtype})"
 
 
-def _keep(value: Any, on_accelerator: bool) -> Any:
+def _is_address(name: str, value: Any) -> bool:
+    """A pointer or a handle means nothing in another process."""
+    if type(value) is not int:
+        return False
+    is_aligned_but_not_round = value % 8 == 0 and value % 1000 and value % (1 << 24)
+    return bool(value and ADDRESS.search(name)) or bool(
+        value in USER_SPACE and is_aligned_but_not_round
+    )
+
+
+def _keep(name: str, value: Any, on_accelerator: bool) -> Any:
     if isinstance(value, (list, tuple)):
-        return [_keep(item, on_accelerator) for item in value]
+        return [_keep(name, item, on_accelerator) for item in value]
     if isinstance(value, torch.device):
         return THE_DEVICE
+    if _is_address(name, value):
+        raise NotReplayableError(f"`{name}` seems to be an address or a handle")
     if value is None or isinstance(value, SCALARS):
         return value
-    if not compare.is_dense(value) or value.is_meta:
-        raise NotReplayableError
+    if not compare.is_dense(value):
+        raise NotReplayableError(f"`{name}` is no dense tensor or plain value")
     copy = value.detach().cpu().resolve_conj().clone(memory_format=torch.contiguous_format)
     kept = Input(copy, _source(copy), stays_on_cpu=on_accelerator and value.device.type == "cpu")
     if value.is_contiguous() or 0 in value.stride():
@@ -70,124 +82,108 @@ def _keep(value: Any, on_accelerator: bool) -> Any:
 
 
 def _signature(value: Any) -> Any:
-    if isinstance(value, (list, tuple)):
-        return tuple(map(_signature, value))
     if compare.is_dense(value):
         return tuple(value.shape), value.stride(), value.dtype
-    return repr(value) if isinstance(value, SCALARS) else type(value).__name__
+    return value if isinstance(value, SCALARS) else type(value).__name__
+
+
+def _traits(name: str, value: Any) -> Iterator[str]:
+    for item in compare.flatten(value):
+        if compare.is_dense(item):
+            magnitude = (item.numel().bit_length() + 3) // 4
+            traits = item.dtype, f"rank {item.dim()}", item.is_contiguous(), f"size {magnitude}"
+            yield from (f"{name} {trait}" for trait in traits)
+        elif isinstance(item, float):
+            yield f"{name} {(item > 0) + (item >= 0) + (item >= 1)}"
+        else:
+            yield f"{name} {_signature(item)}"
+
+
+def _is_real(leaves: list[Any]) -> bool:
+    """Whether the call computes now. Tracing has no data, and a CUDA graph forbids a copy."""
+    tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+    if any(type(x) not in compare.ORDINARY or x.is_meta for x in tensors):
+        return False
+    return not (any(x.is_cuda for x in tensors) and torch.cuda.is_current_stream_capturing())
+
+
+@contextlib.contextmanager
+def _unobserved() -> Iterator[None]:
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        yield
 
 
 class Recorder:
-    """Saves a few distinct calls of each op to files."""
+    """Logs the distinct calls of each op, and saves some."""
 
-    def __init__(self, request: RunScript) -> None:
-        self.request = request
-        self.seen: dict[str, set[Any]] = collections.defaultdict(set)
-        self.busy = False
+    def __init__(self, log: CallLog, largest: int) -> None:
+        self.log, self.largest = log, largest
+        self.signatures: dict[str, set[str]] = collections.defaultdict(set)
+        self.traits: dict[str, set[str]] = collections.defaultdict(set)
+        self.kept: collections.Counter[str] = collections.Counter()
+        self.thread = threading.local()
 
     def around(self, name: str, args: Any, kwargs: Any, call: Callable[[], Any]) -> Any:
-        """The call is saved first, since one that kills the script must be replayed too."""
-        if self.busy or not (self.request.every_op or name in TRACKER.ops):
+        """The call is saved first, since one that kills the process must be replayed too."""
+        if getattr(self.thread, "is_saving", False):
             return call()
-        self.busy = True
+        self.thread.is_saving, entry = True, None
         try:
-            with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-                path = self._save(name, args, kwargs)
-        except (NotReplayableError, RuntimeError, TypeError, pickle.PicklingError):
-            path = None
+            # Whatever goes wrong here must not fail the user's test.
+            with contextlib.suppress(Exception), _unobserved():
+                entry = self._note(name, args, kwargs)
         finally:
-            self.busy = False
-        try:
+            self.thread.is_saving = False
+        if entry is None:
             return call()
+        if entry.file:
+            self.log.write(entry)
+        try:
+            result = call()
         except Exception:
-            if path:
-                os.remove(path)  # the script may be showing that bad input is refused
+            self._forget(entry)  # a test may be showing that bad input is refused
             raise
+        self.traits[name].update(entry.traits)
+        if not entry.file:
+            self.log.write(entry)
+        return result
 
-    def _save(self, name: str, args: Any, kwargs: Any) -> str | None:
-        schema = find_op(name)._schema
-        values = {**dict(zip((item.name for item in schema.arguments), args)), **kwargs}
+    def _forget(self, entry: Recorded) -> None:
+        self.signatures[entry.op].discard(entry.signature)
+        if entry.file:
+            self.kept[entry.op] -= 1
+            os.remove(entry.file)
+
+    def _note(self, name: str, args: Any, kwargs: Any) -> Recorded | None:
+        names = (item.name for item in find_op(name)._schema.arguments)
+        values, seen = {**dict(zip(names, args)), **kwargs}, self.signatures[name]
         leaves = compare.flatten(list(values.values()))
-        tensors = list(filter(compare.is_dense, leaves))
-        size = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
-        signature, seen = _signature(list(values.values())), self.seen[name]
-        if signature in seen or len(seen) >= CALLS_EACH or size > self.request.largest:
+        if len(seen) >= MOST_COUNTED or not _is_real(leaves):
             return None
-        elsewhere = any(tensor.device.type != "cpu" for tensor in tensors)
-        call = Call(name, {key: _keep(value, elsewhere) for key, value in values.items()})
-        data = pickle.dumps(call)
+        signature = hex(zlib.crc32(repr([*values, *map(_signature, leaves)]).encode()))
+        if signature in seen:
+            return None
         seen.add(signature)
-        number = 1 + max(map(int, os.listdir(self.request.directory)), default=0)
-        path = os.path.join(self.request.directory, str(number))
-        with open(path, "wb") as file:
-            file.write(data)
-        send(Journal(modules=tuple(TRACKER.modules)))
-        return path
+        traits = tuple({trait for pair in values.items() for trait in _traits(*pair)})
+        room = FIRST_KEPT if self.traits[name].issuperset(traits) else MOST_KEPT
+        if self.kept[name] >= room:
+            return Recorded(name, signature)
+        try:
+            file = self._save(name, values, list(filter(compare.is_dense, leaves)))
+        except NotReplayableError as obstacle:
+            return Recorded(name, signature, obstacle=str(obstacle))
+        self.kept[name] += 1
+        return Recorded(name, signature, traits, file, torch._C._current_graph_task_id() != -1)
 
-
-class DirectCalls(TorchFunctionMode):
-    """Sees composite ops, which are decomposed before the dispatch mode is reached."""
-
-    def __init__(self, recorder: Recorder) -> None:
-        super().__init__()
-        self.recorder = recorder
-
-    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        op = func
-        if isinstance(func, torch._ops.OpOverloadPacket):
-            try:
-                overload = torch._C._jit_resolve_packet(func._qualified_op_name, *args, **kwargs)
-                op = getattr(func, overload)
-            except RuntimeError:
-                op = None
-        if not isinstance(op, torch._ops.OpOverload):
-            return func(*args, **kwargs)
-        return self.recorder.around(op.name(), args, kwargs, lambda: func(*args, **kwargs))
-
-
-class InnerCalls(TorchDispatchMode):
-    """Sees the calls that C++ makes, backward ops among them."""
-
-    supports_higher_order_operators = True
-
-    def __init__(self, recorder: Recorder) -> None:
-        super().__init__()
-        self.recorder = recorder
-
-    def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        return self.recorder.around(func.name(), args, kwargs, lambda: func(*args, **kwargs))
-
-
-@handles(RunScript)
-def run_script(request: RunScript) -> tuple[str, tuple[str, ...]]:
-    os.chdir(request.cwd)
-    os.environ.update(request.variables)
-    sys.argv[:] = [script := request.script]
-    # Last, so that a checkout beside the script does not take the wheel's place.
-    sys.path.append(os.path.dirname(script))
-    recorder, failure = Recorder(request), ""
-    try:
-        with DirectCalls(recorder), InnerCalls(recorder):
-            runpy.run_path(script, run_name="__main__")
-    except SystemExit as error:
-        failure = f"it exits with {error.code!r}" if error.code else ""
-    except BaseException as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == script]
-        failure = f"it raises {summary(error)}" + (f" at line {lines[-1]}" if lines else "")
-    return failure, tuple(TRACKER.modules)
+    def _save(self, name: str, values: dict[str, Any], tensors: list[Any]) -> str:
+        if sum(tensor.numel() * tensor.element_size() for tensor in tensors) > self.largest:
+            raise NotReplayableError(f"its input is larger than {self.largest >> 20} MiB")
+        elsewhere = any(tensor.device.type != "cpu" for tensor in tensors)
+        call = Call(name, {key: _keep(key, value, elsewhere) for key, value in values.items()})
+        return self.log.keep(pickle.dumps(call))
 
 
 def read(path: str) -> Call:
     with open(path, "rb") as file:
         call: Call = pickle.load(file)
     return call
-
-
-@handles(ListRecordings)
-def index(request: ListRecordings) -> tuple[Sample, ...]:
-    names = sorted(os.listdir(request.directory), key=int)
-    paths = [os.path.join(request.directory, name) for name in names]
-    return tuple(Sample(read(path).name, file=path, size=os.path.getsize(path)) for path in paths)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
+from ..messages import Journal
 from ..outcomes import Aspect, Outcome
 from ..protocol import FaultError
 from . import compare, device_state
@@ -16,6 +18,7 @@ from .calls import Call, Result
 # Another kernel may sum in another order.
 LEAST_TOLERANCE = 2e-3
 REPEATS = 200
+ALLOCATES = re.compile(r"empty|alloc|workspace|(?:^|_|::)new_")
 
 
 @contextlib.contextmanager
@@ -42,15 +45,15 @@ def _marks(tensor: Any) -> Any:
 class ReferenceResult:
     """An unvaried call's result. It is run three times, to learn what is random or unwritten."""
 
-    def __init__(self, call: Call, device: str) -> None:
-        self.call, self.device = call, device
-        first = call.run(device)
+    def __init__(self, call: Call, device: str, journal: Journal | None = None) -> None:
+        self.call, self.device, self._journal = call, device, journal
+        first = self._run()
         self.result = first
         self.outputs = [_copy(output) for output in first.outputs]
         self.random = self._drew_random_numbers()
         second = self._after_scrubbing()
         with marked_allocations():
-            marked = call.run(device)
+            marked = self._run()
         self.stable = [
             not self.random
             and all(index < len(run) for run in (second, marked.outputs))
@@ -72,6 +75,9 @@ class ReferenceResult:
                 # Or its marks would be found in the next tensor that gets its memory.
                 marked.outputs[index].detach().zero_()
 
+    def _run(self) -> Result:
+        return self.call.run(self.device, journal=self._journal)
+
     def _drew_random_numbers(self) -> bool:
         after = device_state.random_state(self.device)
         device_state.seed(self.device)
@@ -82,7 +88,7 @@ class ReferenceResult:
         for output in filter(compare.is_dense, self.result.outputs):
             with contextlib.suppress(RuntimeError):
                 torch.zeros(output.shape, dtype=output.dtype, device=output.device)
-        return [_copy(output) for output in self.call.run(self.device).outputs]
+        return [_copy(output) for output in self._run().outputs]
 
     def _unwritten(self, marked: Any, *plain: Any) -> int:
         if self.random or not compare.is_dense(marked) or marked.is_meta:
@@ -140,7 +146,7 @@ class ReferenceResult:
         pairs = zip(self.outputs, self.stable)
         return compare.outcome(*(want for want, is_stable in pairs if is_stable))
 
-    def require_same_on(self, device: ReferenceResult) -> Outcome:
+    def require_same_on(self, device: ReferenceResult, when: str = "") -> Outcome:
         """Compare another device's result with this one."""
         outputs = list(device.result.outputs)
         for index, want in enumerate(self.outputs[: len(device.unwritten)]):
@@ -149,7 +155,26 @@ class ReferenceResult:
         pairs = zip(self.stable, device.stable, device.unwritten)
         varies = any(ours and not (theirs or unwritten) for ours, theirs, unwritten in pairs)
         result = device.result._replace(outputs=outputs)
-        return self.require_same(result, "result", "disagrees with cpu: {}", doubtful=varies)
+        return self.require_same(
+            result, "result", f"disagrees with cpu{when}: {{}}", doubtful=varies
+        )
+
+    def require_written(self, when: str = "") -> None:
+        for index, count in enumerate(self.unwritten):
+            (label, expression), output = self.result.labels[index], self.outputs[index]
+            if not count or (ALLOCATES.search(self.call.name) and count == output.numel()):
+                continue
+            mark = f"{expression}.isnan()"
+            if not compare.is_inexact(output):
+                top = True if output.dtype == torch.bool else torch.iinfo(output.dtype).max
+                mark = f"({expression} == {top})"
+            lines = [
+                "torch.use_deterministic_algorithms(True, warn_only=True)  # marks new memory",
+                self.result.code,
+                f"assert not {mark}.any()",
+            ]
+            text = f"leaves {count:,} of the {output.numel():,} elements of {label} uninitialised"
+            raise FaultError("result", text + when, "\n".join(lines), output=label)
 
     @property
     def does_nothing(self) -> bool:

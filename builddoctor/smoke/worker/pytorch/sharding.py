@@ -63,7 +63,7 @@ def _sharded_dim(placement: str) -> int | None:
 def _part(item: Input, placement: str, rank: int) -> Input:
     if placement == "R":
         return item
-    dim, shape = _sharded_dim(placement), item.build("cpu").shape
+    dim, shape = _sharded_dim(placement), item.shape
     if dim is not None and -len(shape) <= dim < len(shape) and shape[dim] > 1:
         return item._replace(layout=f"{item.layout}.chunk(2, {dim})[{rank}].contiguous()")
     if placement not in PARTS:
@@ -99,7 +99,7 @@ def _difference(placement: str, join: str, parts: list[Any], want: Any, limit: f
 def check(base: ReferenceResult, rule: Variation) -> Outcome:
     inputs, outputs = rule.inputs, rule.outputs
     calls = [_local_call(base.call, inputs, rank) for rank in range(sharding_rules.RANKS)]
-    shapes = [[item.build("cpu").shape for item in call.inputs] for call in calls]
+    shapes = [[item.shape for item in call.inputs] for call in calls]
     if "P(avg)" in outputs and shapes[0] != shapes[1]:
         raise NotExercisedError("an average holds only for shards of equal size")
     results = [call.run(base.device) for call in calls]

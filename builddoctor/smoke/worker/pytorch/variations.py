@@ -2,46 +2,28 @@
 
 from __future__ import annotations
 
-import functools
-import re
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from ..messages import ListVariations, OpCase, Sample, Variation
+from ..messages import Journal, ListVariations, OpCase, Sample, Variation
 from ..outcomes import Aspect, NotExercised, Outcome, Refused
 from ..protocol import FaultError, RefusedError, handles
-from . import compare, errors, out_arguments, sharding
-from .calls import Call, DeviceFailureError, Input, inputs_in, is_written, variable
-from .guessing import is_out, space_of
+from . import compare, errors, fakes, gradients, layouts, out_arguments, sharding, sizes
+from .calls import Call, DeviceFailureError, find_op, inputs_in, variable
+from .guesses.openings import openings
+from .guesses.values import call_of
+from .operators import has_fake
 from .reference_result import ReferenceResult, close_enough
+from .samples import call_for, reference_for
+from .schemas import is_out, is_written, returns_views
 
 DTYPES = ("float64", "float16", "bfloat16", "int32", "int64", "uint8", "bool", "complex64")
-LAYOUTS = {
-    "transposed": "{}.mT.contiguous().mT",
-    "strided": "{}.repeat_interleave(2, -1)[..., ::2]",
-    "contiguous": "{}",
-}
 # Against the result in another dtype, only an error of this share of the whole counts.
 GROSS = {"float64": 0.02, "float16": 0.3, "bfloat16": 0.3}
-ALLOCATES = re.compile(r"empty|alloc|workspace|(?:^|_|::)new_")
 NO_REFERENCE = NotExercised("it runs, but there is no result to compare with", ran=True)
-
-
-def call_for(op: str, sample: Sample) -> Call:
-    if sample.file:
-        from .recording import read
-
-        call = read(sample.file)
-    else:
-        call = space_of(sample.op).call(sample.choice)
-    return out_arguments.completed(op, call, sample.home)
-
-
-@functools.lru_cache(maxsize=4)
-def _reference(op: str, sample: Sample, device: str) -> ReferenceResult:
-    return ReferenceResult(call_for(op, sample), device)
 
 
 @handles(ListVariations)
@@ -51,20 +33,20 @@ def plan(request: ListVariations) -> tuple[Variation, ...]:
     call = call_for(request.op, request.sample)
     if request.device is None:
         return tuple(sharding.plan(call))
+    cases = [Variation("plain"), Variation("uninitialised")]
     if not call.inputs:
-        return (Variation("plain"),)
-    cases = [Variation("plain"), Variation("mutation"), Variation("uninitialised")]
+        return tuple(cases)
+    cases += [Variation("mutation")]
     cases += [Variation("device")] if request.device != "cpu" == request.sample.home else []
-    if request.device != "cpu" and torch._C._dispatch_has_kernel_for_dispatch_key(
-        call.name, "Meta"
-    ):
-        cases.append(Variation("placement"))
-    others = (dtype for dtype in DTYPES if getattr(torch, dtype) != _main_dtype(call))
-    cases += (Variation("dtype", "", dtype) for dtype in others)
+    if has_fake(call.name):
+        cases += [*fakes.plan(call), Variation("compile")]
+    if gradients.may_have_backward(call) and not request.sample.in_backward:
+        cases.append(Variation("gradient"))
+    cases += (Variation("dtype", "", dtype) for dtype in _other_dtypes(call))
     for name, value in call.arguments.items():
-        suiting = (x for x in LAYOUTS if any(_suits(x, item) for item in inputs_in(value)))
+        suiting = (x for x in layouts.LAYOUTS if any(layouts.suits(x, y) for y in inputs_in(value)))
         cases += (Variation("strides", name, layout) for layout in suiting)
-    return (*cases, *out_arguments.plan(call), Variation("empty"))
+    return (*cases, *out_arguments.plan(call), *sizes.plan(call), Variation("empty"))
 
 
 @handles(OpCase)
@@ -80,7 +62,8 @@ def run(case: OpCase) -> Outcome:
 
 def _is_valid(call: Call, case: OpCase) -> bool:
     """Whether the call holds the values that were recorded, or the CPU accepts it."""
-    if case.sample and case.sample.file and case.variation.kind not in ("dtype", "empty", "out"):
+    is_recorded = case.sample and not case.sample.is_guessed
+    if is_recorded and case.variation.kind not in ("dtype", "empty", "out", "size"):
         return True
     try:
         call.run("cpu")
@@ -98,19 +81,23 @@ def _run(case: OpCase) -> Outcome:
     if varied.kind == "plain":
         _plain(call_for(op, sample), device, case.universal, is_valid=sample.home == "cpu")
         return NO_REFERENCE
-    base = _reference(op, sample, "cpu" if varied.kind == "device" else device)
+    if varied.kind == "fake":
+        return fakes.check(call_for(op, sample), device, varied.value)
+    base = reference_for(op, sample, "cpu" if varied.kind == "device" else device)
     # A launch that fails in a statically linked runtime shows only so.
     if base.device != "cpu" and varied.kind != "empty" and base.does_nothing:
         return NotExercised("it changes none of the arguments that it is to write")
     checks: dict[str, Callable[[], Outcome]] = {
-        "device": lambda: base.require_same_on(_reference(op, sample, device)),
-        "placement": lambda: _placement(base),
+        "device": lambda: base.require_same_on(reference_for(op, sample, device)),
+        "compile": lambda: fakes.check_compiled(base),
+        "gradient": lambda: gradients.check(base),
         "mutation": lambda: _mutation(base),
-        "uninitialised": lambda: _uninitialised(base),
+        "uninitialised": lambda: _uninitialised(base, sample),
         "dtype": lambda: _dtype(base, varied.value, on_cpu=sample.home == "cpu"),
         "strides": lambda: _strides(base, varied.argument, varied.value),
         "out": lambda: out_arguments.check(base, varied.argument, varied.value),
-        "empty": lambda: _empty(base),
+        "empty": lambda: sizes.check_empty(base),
+        "size": lambda: sizes.check(base, varied, case.memory, on_cpu=sample.home == "cpu"),
         "sharding": lambda: sharding.check(base, varied),
     }
     return checks[varied.kind]()
@@ -133,47 +120,27 @@ def _plain(call: Call, device: str, universal: bool, *, is_valid: bool = False) 
 
 def _meta_without_sample(case: OpCase) -> Outcome:
     """Try guesses on meta: a kernel that reads data does so, valid or not."""
-    space, reason = space_of(case.op), "each guess crashed"
-    for choice in space.uniform():
-        if choice not in case.avoid:
-            try:
-                _plain(space.call(choice), "meta", case.universal)
-            except RefusedError as refusal:
-                reason = str(refusal)
-            else:
-                reason = "there is no real result to compare with"
+    reason = "each guess crashed"
+    for choice in openings(find_op(case.op)._schema):
+        if choice in case.avoid:
+            continue
+        call = call_of(case.op, choice)
+        # One that crashes on the CPU too shows nothing of meta.
+        with contextlib.suppress(RefusedError):
+            call.run("cpu", journal=Journal(preparing=True))
+        try:
+            _plain(call, "meta", case.universal)
+        except RefusedError as refusal:
+            reason = str(refusal)
+        else:
+            reason = "there is no real result to compare with"
     return NotExercised(reason)
 
 
 def _meta(call: Call, sample: Sample, universal: bool) -> Outcome:
     result = _plain(call, "meta", universal, is_valid=True)
-    real = _reference(call.name, sample, sample.home)
-    if len(result.outputs) != len(real.outputs):
-        real.require_same(result, "result", "is wrong on meta: {}")
-    for index, (got, want) in enumerate(zip(result.outputs, real.result.outputs)):
-        if how := compare.form_difference(got, want) or compare.stride_difference(got, want):
-            text = f"disagrees with {real.device}: {{}} {how}"
-            check = "assert (got.shape, got.dtype, got.stride()) == "
-            check += "(want.shape, want.dtype, want.stride())"
-            raise real.fault("result", text, index, result, check)
-    return compare.outcome(*filter(compare.is_dense, result.outputs))
-
-
-def _placement(base: ReferenceResult) -> Outcome:
-    """On meta, an output that is meta too stands for one on its input's device."""
-    promised, kind = base.call.run("meta"), base.device.partition(":")[0]
-    compared = []
-    for index, (got, want) in enumerate(zip(base.result.outputs, promised.outputs)):
-        if not (compare.is_dense(got) and compare.is_dense(want)):
-            continue
-        expected = kind if want.is_meta else want.device.type
-        if got.device.type != expected:
-            label, expression = base.result.labels[index]
-            text = f"puts {label} on {got.device.type}, where its fake kernel says {expected}"
-            code = f"{base.result.code}\nassert {expression}.device.type == {expected!r}"
-            raise FaultError("result", text, code, output=label)
-        compared.append(got)
-    return compare.outcome(*compared)
+    real = call.run(sample.home)
+    return fakes.require_agreement(result, real, f"disagrees with {sample.home}: {{}}")
 
 
 def _mutation(base: ReferenceResult) -> Outcome:
@@ -195,24 +162,20 @@ def _mutation(base: ReferenceResult) -> Outcome:
     return compare.outcome(*compared)
 
 
-def _uninitialised(base: ReferenceResult) -> Outcome:
-    for index, count in enumerate(base.unwritten):
-        if count and not (
-            ALLOCATES.search(base.call.name) and count == base.outputs[index].numel()
-        ):
-            (label, expression), output = base.result.labels[index], base.outputs[index]
-            mark = f"{expression}.isnan()"
-            if not compare.is_inexact(output):
-                top = True if output.dtype == torch.bool else torch.iinfo(output.dtype).max
-                mark = f"({expression} == {top})"
-            lines = [
-                "torch.use_deterministic_algorithms(True, warn_only=True)  # marks new memory",
-                base.result.code,
-                f"assert not {mark}.any()",
-            ]
-            text = f"leaves {count:,} of the {output.numel():,} elements of {label} uninitialised"
-            raise FaultError("result", text, "\n".join(lines), output=label)
+def _uninitialised(base: ReferenceResult, sample: Sample) -> Outcome:
+    # An op may rightly leave its output to indices or sizes that a guess has got wrong.
+    may_be_invalid = sample.is_guessed and (not base.call.is_all_data or base.call.integers)
+    if any(base.unwritten) and may_be_invalid:
+        return NotExercised("the guess leaves its output unwritten, and may be invalid", ran=True)
+    base.require_written()
     return compare.outcome(*(() if base.random else filter(compare.is_dense, base.outputs)))
+
+
+def _other_dtypes(call: Call) -> list[str]:
+    main = _main_dtype(call)
+    # Narrowed, indices and lengths would be other numbers.
+    lossy = ("uint8", "bool") if main in (torch.int32, torch.int64) else ()
+    return [name for name in DTYPES if getattr(torch, name) != main and name not in lossy]
 
 
 def _main_dtype(call: Call) -> Any:
@@ -264,26 +227,11 @@ def _is_grossly_wrong(got: Any, want: Any, tolerance: float) -> bool:
     return bool(error > tolerance * size + 1e-3 * usable.sum())
 
 
-def _suits(layout: str, item: Input) -> bool:
-    shape = item.build("cpu").shape
-    if layout == "contiguous":
-        return "strided" in item.layout
-    if layout == "transposed":
-        return len(shape) > 1 and min(shape[-2:]) > 1
-    return bool(shape) and shape[-1] > 1
-
-
 def _strides(base: ReferenceResult, name: str, layout: str) -> Outcome:
-    def change(item: Input) -> Input:
-        if not _suits(layout, item):
-            return item
-        inner = "{}" if layout == "contiguous" else item.layout
-        return item._replace(layout=LAYOUTS[layout].format(inner))
-
-    call = base.call.changed(change, name)
+    call = layouts.laid_out(base.call, layout, name)
     result = call.run(base.device)
     # A view may rightly depend on the layout.
-    if any(item.alias_info and not is_written(item) for item in call.schema.returns):
+    if returns_views(call.schema):
         return NO_REFERENCE
     argument = next(item for item in call.schema.arguments if item.name == name)
     text = f"ignores strides: when `{name}` is {layout}, {{}}"
@@ -291,19 +239,3 @@ def _strides(base: ReferenceResult, name: str, layout: str) -> Outcome:
     indices = not any(compare.is_inexact(x.value) for x in inputs_in(call.arguments[name]))
     aspect: Aspect = "out" if is_out(argument) else "result"
     return base.require_same(result, aspect, text, indices and "::_" in call.name)
-
-
-def _empty(base: ReferenceResult) -> Outcome:
-    shapes = [item.build("cpu").shape for item in base.call.inputs]
-    length = next((shape[0] for shape in shapes if shape), None)
-
-    def change(item: Input) -> Input:
-        if item.build("cpu").shape[:1] != (length,):
-            return item
-        # A copy, since a view would still point at memory.
-        return item._replace(layout=f"{item.layout}[:0].clone()")
-
-    if not length:
-        return NotExercised("it has no input to empty")
-    base.call.changed(change).run(base.device)
-    return NO_REFERENCE

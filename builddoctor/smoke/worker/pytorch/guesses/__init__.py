@@ -1,0 +1,1 @@
+"""Invent arguments from a schema, and search for some that the op accepts."""

@@ -1,0 +1,147 @@
+"""The guesses that are one step from a refused one. The refusal often says which step to take."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ...messages import Array, Choice, Constant
+from .openings import DTYPES, ROWS, SHAPES, Theme, candidates, fill_for
+from .values import DEFAULT, OUT_FILL
+
+# As torch's messages, and C++ conditions that they quote, spell dtypes.
+DTYPE_WORDS = {
+    "float32": r"k?Float|float(?:32)?(?:_t)?|floating",
+    "float64": r"k?Double|double|float64",
+    "float16": r"k?Half|half|float16|fp16",
+    "bfloat16": r"k?BFloat16|bfloat16|bf16",
+    "int64": r"k?Long|long|int64(?:_t)?",
+    "int32": r"k?Int|int|int32(?:_t)?",
+    "int16": r"k?Short|int16(?:_t)?",
+    "int8": r"k?Char|int8(?:_t)?",
+    "uint8": r"k?Byte|uint8(?:_t)?",
+    "bool": r"k?Bool|bool",
+    "float8_e4m3fn": r"k?Float8_e4m3fn|float8_e4m3fn",
+}
+SOURCE_LINE = re.compile(r'"?[\w./-]+\.(?:cpp|cc|cu|h|py)"?(?::|, line )\d+')
+LARGEST_SIDE, HIGHEST_RANK, MOST_ELEMENTS = 256, 5, 1 << 14
+Change = Callable[[Array], Array]
+
+
+def _arrays(value: Any) -> list[Array]:
+    if isinstance(value, tuple):
+        return [array for item in value for array in _arrays(item)]
+    return [value] if isinstance(value, Array) else []
+
+
+def _mapped(value: Any, change: Change) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_mapped(item, change) for item in value)
+    return change(value) if isinstance(value, Array) else value
+
+
+def _with(choice: Choice, position: int, value: Any) -> Choice:
+    return (*choice[:position], value, *choice[position + 1 :])
+
+
+def _as(dtype: str) -> Change:
+    def change(array: Array) -> Array:
+        keeps_fill = array.fill == OUT_FILL or fill_for(dtype) == fill_for(array.dtype)
+        return Array(array.shape, dtype, array.fill if keeps_fill else fill_for(dtype))
+
+    return change
+
+
+def _shaped(shape: Sequence[int]) -> Change:
+    fits = math.prod(shape) <= MOST_ELEMENTS
+    return lambda array: replace(array, shape=tuple(shape)) if fits else array
+
+
+def _filled(fill: str) -> Change:
+    return lambda array: array if array.fill == OUT_FILL else replace(array, fill=fill)
+
+
+def _resized(shape: tuple[int, ...], sides: Sequence[int]) -> Iterator[Change]:
+    for side in sides:
+        yield from (_shaped((*shape[:at], side, *shape[at + 1 :])) for at in range(len(shape)))
+
+
+def _ranked(shape: tuple[int, ...], rank: int) -> Iterator[Change]:
+    yield _shaped((*shape, *[ROWS] * rank)[:rank])
+    if rank > len(shape):
+        ones = (1,) * (rank - len(shape))
+        yield from (_shaped((*ones, *shape)), _shaped((*shape, *ones)))
+
+
+class Moves:
+    """The ways on from one refused guess."""
+
+    def __init__(self, arguments: Sequence[Any], choice: Choice, refusal: str) -> None:
+        self.arguments, self.choice = arguments, choice
+        self.text = SOURCE_LINE.sub("", refusal.partition(": ")[2])
+        words = set(re.findall(r"\w+", self.text))
+        named = [at for at, item in enumerate(arguments) if item.name in words]
+        self.suspects = named or [at for at, value in enumerate(choice) if value != DEFAULT]
+        self.dtypes = [
+            x for x, word in DTYPE_WORDS.items() if re.search(rf"\b(?:{word})\b", self.text)
+        ]
+        numbers = map(int, re.findall(r"(?<![\w.])\d{1,3}(?=[dD]?\b(?!\.\d))", self.text))
+        self.numbers = [number for number in dict.fromkeys(numbers) if number <= LARGEST_SIDE]
+        self.is_about_rank = bool(re.search(r"dim|rank|\d-?[dD]\b|unpack", self.text))
+
+    def _each(self, position: int, changes: Iterator[Change] | list[Change]) -> Iterator[Choice]:
+        value = self.choice[position]
+        return (_with(self.choice, position, _mapped(value, change)) for change in changes)
+
+    def _all_like(self, model: Array, field: str, change: Change) -> Choice:
+        """Change every tensor that shares a dtype or a shape with one."""
+        same = getattr(model, field)
+        moved: Choice = _mapped(
+            self.choice, lambda x: change(x) if getattr(x, field) == same else x
+        )
+        return moved
+
+    def hinted(self) -> Iterator[Choice]:
+        """Try the dtypes, numbers and words of the refusal on the arguments that it names."""
+        for at in self.suspects:
+            value, kind = self.choice[at], str(self.arguments[at].real_type)
+            if arrays := _arrays(value):
+                yield from self._hinted_for_tensor(at, arrays[0])
+            elif "ScalarType" in kind:
+                yield from (_with(self.choice, at, Constant(f"torch.{x}")) for x in self.dtypes)
+            elif "str" in kind and "List" not in kind:
+                quoted = re.findall(r"""['"`](\w+)['"`]""", self.text)
+                yield from (_with(self.choice, at, word) for word in quoted)
+            elif type(value) is int and not self.dtypes:
+                yield from (_with(self.choice, at, number) for number in self.numbers if number)
+            if isinstance(value, tuple) and value and not self.dtypes:
+                lengths = (number for number in self.numbers if 0 < number <= 2 * ROWS)
+                yield from (_with(self.choice, at, value[:1] * length) for length in lengths)
+
+    def _hinted_for_tensor(self, at: int, array: Array) -> Iterator[Choice]:
+        dtypes = [_as(name) for name in self.dtypes if name != array.dtype]
+        yield from self._each(at, dtypes)
+        yield from (self._all_like(array, "dtype", change) for change in dtypes)
+        if self.dtypes and not self.is_about_rank:
+            return
+        for rank in (x for x in self.numbers if self.is_about_rank and x <= HIGHEST_RANK):
+            yield from self._each(at, _ranked(array.shape, rank))
+        yield from self._each(at, _resized(array.shape, [x for x in self.numbers if x]))
+
+    def blind(self) -> Iterator[Choice]:
+        """Change any one argument in any one way."""
+        for at, (argument, value) in enumerate(zip(self.arguments, self.choice)):
+            arrays = _arrays(value)
+            model = arrays[0] if arrays else Array(SHAPES[0], DTYPES[0])
+            if arrays:
+                changes = [*map(_shaped, SHAPES), *_resized(model.shape, (1, 2, 3, ROWS + 1, 8))]
+                changes += map(_as, DTYPES[:5])
+                rising = "offsets" if "int" in model.dtype else "positive"
+                yield from self._each(at, [*changes, *map(_filled, ("zeros", "ones", rising))])
+            if value != DEFAULT or at in self.suspects:
+                theme = Theme(model.shape, model.dtype, "int64")
+                others = candidates(str(argument.real_type), argument, theme)
+                yield from (_with(self.choice, at, other) for other in others)
