@@ -132,7 +132,7 @@ def _run_kernels(context: SmokeContext, recording: Recording) -> None:
     cores = [TorchKernels(context, inventory, device) for device in chosen if plan.torch_kernels]
     for core in cores:
         core.run_kernels()
-    ops.exercise_all(context, listed, recording, chosen)
+    ops.OpStage(context, recording, chosen).run(listed)
     for core in cores:
         if plan.deep and core.device.name != "meta":
             core.run_opinfo()

@@ -1,15 +1,33 @@
 """Find calls that an op accepts: recorded ones, those that other ops make, or guesses."""
 
-from collections.abc import Sequence
+import difflib
+import heapq
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from builddoctor.model import limits
 from builddoctor.smoke import dispatch
 from builddoctor.smoke.inputs.recordings import Recording
 from builddoctor.smoke.stages.op_cases import CPU, PLAIN, OpCases, is_accepted
-from builddoctor.smoke.worker.messages import Device, Guess, RecordInner, Sample
+from builddoctor.smoke.worker.messages import Device, Guess, Op, RecordInner, Sample
 from builddoctor.smoke.worker.outcomes import Fault
 from builddoctor.system.processes import Death
+
+NO_GUESS = "no guessed input is accepted; record a call with --tests or --examples"
+MOST_RELATIVES = 3
+
+
+def _relatives(op: Op, accepted: Mapping[str, tuple[Op, Sample]]) -> list[Sample]:
+    """The guesses of the ops that share most arguments with this one, or else most of its name."""
+    names = set(op.arguments)
+
+    def shared(other: str) -> int:
+        return len(names.intersection(accepted[other][0].arguments))
+
+    close = heapq.nlargest(MOST_RELATIVES, accepted, key=shared)
+    close = [name for name in close if shared(name) > max(len(names) // 2, MOST_RELATIVES - 1)]
+    close = close or difflib.get_close_matches(op.name, accepted, MOST_RELATIVES)
+    return [accepted[name][1] for name in close]
 
 
 class Samples:
@@ -19,6 +37,9 @@ class Samples:
         self.cases, self.op = cases, cases.op
         self.found: list[Sample] = []
         self.why_none = "no recorded call can be replayed"
+        self.wants_guess = False
+        # The relatives that a search has started from.
+        self.tried: list[Sample] | None = None
         real = [CPU, *(item for item in cases.devices if item.target not in ("cpu", "meta"))]
         self.homes = [device for device in real if dispatch.runs_on(self.op, device.name)]
 
@@ -31,14 +52,23 @@ class Samples:
         else:
             for sample in recorded or derived:
                 self._find_home(sample, self.homes)
-            if not (recorded or self.found or self.cases.faulty_on):
-                self.why_none = (
-                    "no guessed input is accepted; record a call with --tests or --examples"
-                )
-                guesses = ((self._guess(home), home) for home in self.homes)
-                if guess := next((pair for pair in guesses if pair[0]), None):
-                    assert guess[0]
-                    self._find_home(guess[0], [guess[1]])
+            self.wants_guess = not (recorded or self.found)
+
+    def guess(self, accepted: Mapping[str, tuple[Op, Sample]]) -> None:
+        """`accepted` has the guesses of other ops. A later call tries only what is new in it."""
+        relatives = _relatives(self.op, accepted)
+        is_second, relatives = (
+            self.tried is not None,
+            [x for x in relatives if x not in (self.tried or ())],
+        )
+        self.tried, self.why_none = relatives, NO_GUESS
+        for home in self.homes if relatives or not is_second else ():
+            if guess := self._guess(
+                Guess(self.op.name, home.target, (), tuple(relatives), is_second), home
+            ):
+                self._find_home(guess, [home])
+                self.wants_guess = False
+                return
 
     def _find_home(self, source: Sample, homes: list[Device]) -> None:
         for home in homes:
@@ -47,14 +77,15 @@ class Samples:
                 self.found.append(sample)
                 return
 
-    def _guess(self, home: Device) -> Sample | None:
+    def _guess(self, request: Guess, home: Device) -> Sample | None:
         cases, supervisor = self.cases, self.cases.context.supervisor
         # A GPU's first call may compile a kernel.
         seconds = min(supervisor.seconds, limits.SEARCH_SECONDS) if home is CPU else None
         forks, avoid = supervisor.worker.forks, cases.crashing_guesses
         most = limits.CRASHES_EACH_FORKED_SEARCH if forks else limits.CRASHES_EACH_SEARCH
+        most += len(avoid) * request.is_second // 2
         while len(avoid) < most:
-            reply = supervisor.ask(Guess(self.op.name, home.target, tuple(avoid)), seconds)
+            reply = supervisor.ask(replace(request, avoid=tuple(avoid)), seconds)
             if reply.journal.choice is None or not isinstance(reply.result, Death | Fault):
                 if not (isinstance(reply.result, Sample) and reply.result.is_unconstrained):
                     supervisor.renew_fork()

@@ -98,11 +98,8 @@ class OpExercise:
         for sample in self.samples.found:
             if self.cases.fits(sample, device) and PLAIN.kind not in proof.faulty:
                 self._vary(sample, device, proof)
-        if (
-            device.target == "meta"
-            and op.takes_tensors
-            and not (self.samples.found or op.takes_path)
-        ):
+        may_read_meta = device.target == "meta" and dispatch.is_universal_on(op, device.name)
+        if may_read_meta and op.takes_tensors and not (self.samples.found or op.takes_path):
             self.cases.run(None, device, Variation("meta"))
         if proof.parts["forward"] == NOT_EXERCISED and dispatch.is_wrapper(op):
             proof.parts["backward"] = NOT_EXERCISED

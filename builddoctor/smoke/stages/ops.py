@@ -65,26 +65,56 @@ def _note_plain_functions(context: SmokeContext) -> None:
         context.seen.omit(Omitted.FUNCTIONS, modules, reason, what)
 
 
-def exercise_all(
-    context: SmokeContext, ops: Sequence[Op], recording: Recording, chosen: list[Device]
-) -> None:
-    def turn(op: Op) -> tuple[bool, ...]:
+class OpStage:
+    """Takes the ops in turn, so that each can draw on the samples of those before it."""
+
+    def __init__(self, context: SmokeContext, recording: Recording, chosen: list[Device]) -> None:
+        self.context, self.recording, self.chosen = context, recording, chosen
+        self.found: dict[str | None, list[Sample]] = {}
+        self.inner: dict[str, list[Sample]] = {}
+        self.guesses: dict[str, tuple[Op, Sample]] = {}
+        # The wheel's ops that have no sample as yet.
+        self.waiting: set[str] = set()
+
+    def run(self, ops: Sequence[Op]) -> None:
+        self.waiting = {op.name for op in ops if op.member} - self.recording.calls.keys()
+        postponed = []
+        for op in sorted(ops, key=self._turn):
+            samples = Samples(OpCases(self.context, op, self.chosen))
+            self._find(samples)
+            if samples.wants_guess and op.member:
+                postponed.append(samples)
+            else:
+                self._exercise(samples)
+        for samples in postponed:
+            self._find(samples)
+            self._exercise(samples)
+
+    def _turn(self, op: Op) -> tuple[bool, ...]:
         # Guesses come last, since they are the likelier to corrupt memory.
         is_late = bool(op.functional or CALLED_BY_OTHERS.search(op.name))
-        return op.name not in recording.calls, is_late, not dispatch.is_wrapper(op)
+        return op.name not in self.recording.calls, is_late, not dispatch.is_wrapper(op)
 
-    found: dict[str | None, list[Sample]] = {}
-    derived: dict[str, list[Sample]] = {}
-    waiting = {op.name for op in ops if op.member and op.name not in recording.calls}
-    for op in sorted(ops, key=turn):
-        waiting.discard(op.name)
+    def _find(self, samples: Samples) -> None:
+        op, recording = samples.op, self.recording
+        self.context.progress(f"Finding input for {op.name}")
         recorded = recording.samples(op.name) or recording.samples(op.functional or "")
-        samples = Samples(OpCases(context, op, chosen))
-        samples.find(recorded, derived.get(op.name) or found.get(op.functional, []))
-        found[op.name] = samples.found
-        derived = (samples.inner_calls() if waiting else {}) | derived
-        _note_calls_left_out(context, samples, recording)
-        exercise = OpExercise(samples, is_swept=not (op.member or recorded))
+        samples.find(recorded, self.inner.pop(op.name, []) or self.found.get(op.functional, []))
+        if samples.wants_guess:
+            samples.guess(self.guesses)
+        self.found[op.name] = samples.found
+        if samples.found and op.member:
+            self.waiting.discard(op.name)
+            self.inner = (samples.inner_calls() if self.waiting else {}) | self.inner
+            if samples.found[0].choice and samples.found[0].op == op.name:
+                self.guesses[op.name] = op, samples.found[0]
+
+    def _exercise(self, samples: Samples) -> None:
+        op, context = samples.op, self.context
+        _note_calls_left_out(context, samples, self.recording)
+        exercise = OpExercise(
+            samples, is_swept=not op.member and op.name not in self.recording.calls
+        )
         if op.member or context.index.is_torch:
             exercise.run()
         if op.sharding_member:

@@ -143,6 +143,7 @@ class Op:
     functional: str | None = None
     takes_device: bool = False
     has_fake: bool = False
+    arguments: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -303,6 +304,9 @@ class Guess(Request[Sample]):
     op: str
     device: str
     avoid: tuple[Choice, ...]
+    # Guesses that similar ops have accepted. A second search starts from these alone.
+    relatives: tuple[Sample, ...] = ()
+    is_second: bool = False
 
 
 @dataclass(frozen=True)

@@ -197,13 +197,17 @@ class Call(NamedTuple):
         tensors = {name: value for name, value in self.arguments.items() if any(inputs_in(value))}
         return [f"{variable(name)} = {literal(value, device)}" for name, value in tensors.items()]
 
-    def call_code(self, device: str) -> str:
-        positional, named = self.split(
-            {
-                name: variable(name) if any(inputs_in(value)) else literal(value, device)
-                for name, value in self.arguments.items()
+    def expression(self) -> str:
+        """The call on the CPU, with its tensors written out in it."""
+        return self.call_code("cpu", is_inline=True)
+
+    def call_code(self, device: str, *, is_inline: bool = False) -> str:
+        codes = {name: literal(value, device) for name, value in self.arguments.items()}
+        if not is_inline:
+            codes |= {
+                x: variable(x) for x, value in self.arguments.items() if any(inputs_in(value))
             }
-        )
+        positional, named = self.split(codes)
         positional += [
             f"{name}={code}" if variable(name) == name else f"**{{{name!r}: {code}}}"
             for name, code in named.items()

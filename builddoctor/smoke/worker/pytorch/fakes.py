@@ -52,9 +52,11 @@ def trace(call: Call, device: str, journal: Journal, *, is_dynamic: bool = False
     values = call.build(device)
     import torch._dynamo
     from torch._subclasses import FakeTensorMode
-    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+    from torch.fx.experimental import symbolic_shapes
 
-    mode = FakeTensorMode(shape_env=ShapeEnv())
+    # It only words log lines, and would spend a second on importing Inductor.
+    symbolic_shapes.uninteresting_files = set
+    mode = FakeTensorMode(shape_env=symbolic_shapes.ShapeEnv())
     make = functools.partial(mode.from_tensor, static_shapes=not is_dynamic)
     values = torch.utils._pytree.tree_map_only(torch.Tensor, make, values)
     positional, named = call.split(values)

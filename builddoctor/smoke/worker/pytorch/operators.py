@@ -41,7 +41,7 @@ def _op(name: str, sharding_member: str | None, is_dangling: bool) -> Op:
     schema = find_op(name)._schema
     types = " ".join(str(item.type) for item in schema.arguments)
     about = "Tensor" in types, takes_path(schema), functional_form(name), "Device" in types
-    return Op(*known, str(schema), *about, has_fake(name))
+    return Op(*known, str(schema), *about, has_fake(name), tuple(x.name for x in schema.arguments))
 
 
 def has_fake(name: str) -> bool:

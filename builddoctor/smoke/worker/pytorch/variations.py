@@ -44,6 +44,11 @@ def plan(request: ListVariations) -> tuple[Variation, ...]:
         cases.append(Variation("gradient"))
     cases += (Variation("dtype", "", dtype) for dtype in _other_dtypes(call))
     for name, value in call.arguments.items():
+        # The indices that a forward pass saves have the layout that it gives them.
+        if request.sample.in_backward and not any(
+            compare.is_inexact(x.value) for x in inputs_in(value)
+        ):
+            continue
         suiting = (x for x in layouts.LAYOUTS if any(layouts.suits(x, y) for y in inputs_in(value)))
         cases += (Variation("strides", name, layout) for layout in suiting)
     return (*cases, *out_arguments.plan(call), *sizes.plan(call), Variation("empty"))
@@ -235,7 +240,5 @@ def _strides(base: ReferenceResult, name: str, layout: str) -> Outcome:
         return NO_REFERENCE
     argument = next(item for item in call.schema.arguments if item.name == name)
     text = f"ignores strides: when `{name}` is {layout}, {{}}"
-    # A private op's indices are its own forward pass's, whose layout it may rely on.
-    indices = not any(compare.is_inexact(x.value) for x in inputs_in(call.arguments[name]))
     aspect: Aspect = "out" if is_out(argument) else "result"
-    return base.require_same(result, aspect, text, indices and "::_" in call.name)
+    return base.require_same(result, aspect, text)

@@ -129,10 +129,14 @@ class Moves:
             return
         for rank in (x for x in self.numbers if self.is_about_rank and x <= HIGHEST_RANK):
             yield from self._each(at, _ranked(array.shape, rank))
-        yield from self._each(at, _resized(array.shape, [x for x in self.numbers if x]))
+        sides = [x for x in self.numbers if x] or ([] if self.is_about_rank else [1])
+        yield from self._each(at, _resized(array.shape, sides))
 
     def blind(self) -> Iterator[Choice]:
-        """Change any one argument in any one way."""
+        """Change equal integers together, or any one argument in any one way."""
+        for old in {value for value in self.choice if type(value) is int and value}:
+            for new in (1, 2, ROWS):
+                yield tuple(new if type(x) is int and x == old else x for x in self.choice)
         for at, (argument, value) in enumerate(zip(self.arguments, self.choice)):
             arrays = _arrays(value)
             model = arrays[0] if arrays else Array(SHAPES[0], DTYPES[0])

@@ -8,18 +8,33 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ...messages import Array, Choice, Constant
+from ...messages import Array, Choice, Constant, Sample
 from ...protocol import NotExercisedError
-from ..calls import THE_DEVICE
-from ..schemas import ADDRESS, is_out, takes_path
-from .values import DEFAULT, OUT_FILL
+from ..calls import THE_DEVICE, find_op
+from ..schemas import ADDRESS, is_out
+from .values import DEFAULT, OUT_FILL, call_of
 
 ROWS = 4
+INDEX_DTYPES = ("int64", "int32")
+# With so few arguments, the openings are soon tried.
+LEAST_TO_BORROW = 3
 # Unequal sides come first, because they show a transposed result.
-SHAPES = ((4, 6), (4,), (4, 4), (4, 4, 4), (4, 4, 4, 4), (64,), (4, 16), (1,), ())
+SHAPES = (
+    (4, 6),
+    (4,),
+    (4, 4),
+    (4, 4, 4),
+    (4, 4, 4, 4),
+    (16,),
+    (64,),
+    (4, 16),
+    (1,),
+    (1, 4, 4, 4),
+    (),
+)
 DTYPES = ("float32", "int64", "uint8", "int32", "float16", "int8", "float64", "bool", "complex64")
 # By a tensor's name: its pattern, its shape, and its dtype unless that is the one for indices.
 ROLES = (
@@ -34,9 +49,9 @@ ROLES = (
 )
 # By an integer's name, its likeliest values. 0 is so often a divisor that it needs a reason.
 INTEGERS = (
-    (r"dims?$|^ax[ie]s|pad|offset|start|device|mode$|type$|blank|min$|zero_point", (0, 1)),
     (r"stride|dilation|groups|step|batch", (1, 2)),
-    (r"total|max|num_|size$|rows|height|width|channels|bit|^[A-Z]$", (ROWS, 2, 1, 8)),
+    (r"dims?$|^ax[ie]s|pad|offset|start|device|mode$|type$|blank|min$|zero_point", (0, 1)),
+    (r"total|max|num_|size$|rows|columns|channels|bit|^[A-Z]$", (ROWS, 2, 1, 8)),
     (r"", (2, 1, ROWS, 8)),
 )
 WORDS = {"reduce": ("sum", "mean"), "reduction": ("sum", "mean"), "approximate": ("none",)}
@@ -84,7 +99,8 @@ def candidates(kind: str, argument: Any, theme: Theme) -> tuple[Any, ...]:
         items = candidates(inner[1], argument, theme)
         is_single = items[:1] == (0,) or "offsets" in argument.name
         lengths = (argument.N,) if argument.N else (1, 2) if is_single else (2, 1, ROWS)
-        return tuple((item,) * length for length in lengths for item in items)
+        rising = [(0, 1), (0, ROWS)] if items[:1] == (0,) and not argument.N else []
+        return (*((item,) * length for length in lengths for item in items), *rising)
     if kind == "Tensor":
         return (_array(argument, theme),)
     if kind in ("int", "SymInt"):
@@ -102,9 +118,31 @@ def _first(argument: Any, theme: Theme) -> Any:
     return values[0]
 
 
+def is_free_data(schema: Any) -> bool:
+    """Whether no argument's name suggests that it must fit the others."""
+    patterns = "|".join(pattern for pattern, _, _, dtype in ROLES if not dtype)
+    return not any(re.search(patterns, item.name) for item in schema.arguments)
+
+
+def borrowed(schema: Any, relatives: Sequence[Sample]) -> Iterator[Choice]:
+    """Arguments that a similar op has accepted under the same names; or its output, to decode."""
+    themes = [
+        Theme(shape, "float32", kind) for shape in ((64,), SHAPES[0]) for kind in INDEX_DTYPES
+    ]
+    kinds = [(item.name, str(item.real_type)) for item in schema.arguments]
+    for relative in relatives:
+        theirs = find_op(relative.op)._schema
+        pairs = zip(theirs.arguments, relative.choice)
+        known = {(x.name, str(x.real_type)): value for x, value in pairs if value != DEFAULT}
+        for theme in themes:
+            rest = [_first(item, theme) for item in schema.arguments]
+            if known.keys() & kinds and len(kinds) > LEAST_TO_BORROW:
+                yield tuple(map(known.get, kinds, rest))
+            elif [str(x.type) for x in theirs.returns] == ["Tensor"] == [x for _, x in kinds[:1]]:
+                yield Constant(call_of(relative.op, relative.choice).expression()), *rest[1:]
+
+
 def openings(schema: Any) -> Iterator[Choice]:
-    if takes_path(schema):
-        raise NotExercisedError("a file path is never invented")
     styles = (("int64", False), ("int32", False), ("int64", True), (None, False))
     themes = [
         Theme(shape, dtype, *style)

@@ -46,7 +46,10 @@ def _value(guess: Any, position: int) -> Any:
         return [_value(item, position + 7 * index) for index, item in enumerate(guess)]
     if isinstance(guess, Array):
         return _input(guess, position)
-    return eval(guess.code, {"torch": torch}) if isinstance(guess, Constant) else guess
+    if not isinstance(guess, Constant):
+        return guess
+    item = Input.of(guess.code)
+    return item if isinstance(item.value, torch.Tensor) else item.value
 
 
 def call_of(op: str, choice: Choice) -> Call:
