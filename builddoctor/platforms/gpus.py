@@ -10,8 +10,9 @@ from builddoctor.model.lazy_regex import lazy
 
 NVIDIA = lazy(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)([af]?)")
 AMD = lazy(r"gfx\d{1,2}[0-9a-f]{2}(?::(?:xnack|sramecc)[+-])*")
-# Compute capability 10.1, since renamed 11.0, is a family of its own.
-OWN_FAMILY = (10, 1)
+# The GPUs of Jetson and DRIVE boards, whose machine code runs on no other.
+TEGRA = ((5, 3), (6, 2), (7, 2), (8, 7), (11, 0))
+RENAMED = {(10, 1): (11, 0)}
 VENDORS = {"sass": "NVIDIA", "ptx": "NVIDIA", "hip": "AMD"}
 WITH_PTX = "+PTX"
 # As torch.utils.cpp_extension reads them.
@@ -53,6 +54,13 @@ class Gpu(NamedTuple):
         if vendor_of(code) != self.vendor:
             return False
         return (_amd_runs if self.vendor == "AMD" else _nvidia_runs)(self.name, code)
+
+    def needs_recent_driver(self, code: GpuCode) -> bool:
+        """Whether it is a Tegra, which takes another GPU's machine code only from CUDA 13.2 on."""
+        ours, theirs = NVIDIA.fullmatch(self.name), NVIDIA.fullmatch(code.arch)
+        if not (ours and theirs and code.kind == "sass"):
+            return False
+        return _capability(ours) in TEGRA and _capability(ours) != _capability(theirs)
 
 
 def arch_list(texts: Iterable[str]) -> list[str]:
@@ -104,12 +112,17 @@ def _nvidia_runs(device: str, code: GpuCode) -> bool:
     ours, theirs = NVIDIA.fullmatch(device), NVIDIA.fullmatch(code.arch)
     if not ours or not theirs:
         return False
-    have, built = (int(ours[1]), int(ours[2])), (int(theirs[1]), int(theirs[2]))
-    if theirs[3] == "a" or (theirs[3] == "f" and OWN_FAMILY in (have, built)):
-        return have == built
+    have, built = _capability(ours), _capability(theirs)
     if code.kind == "ptx" and not theirs[3]:
         return have >= built
+    if theirs[3] == "a" or built in TEGRA:
+        return have == built
     return have[0] == built[0] and have >= built
+
+
+def _capability(name: re.Match[str]) -> tuple[int, int]:
+    numbers = int(name[1]), int(name[2])
+    return RENAMED.get(numbers, numbers)
 
 
 def _amd_runs(device: str, code: GpuCode) -> bool:

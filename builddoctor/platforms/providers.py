@@ -244,6 +244,10 @@ HEADER_PREFIXES = lazy(
 )
 # The word in a distribution's name, where it is not the library's.
 DISTRIBUTION_WORDS = {"cudart": "runtime", "nvtoolsext": "nvtx", "iomp": "openmp"}
+DISTRIBUTION_WORDS |= {"cublaslt": "cublas", "cusolvermg": "cusolver", "cufftw": "cufft"}
+DISTRIBUTION_WORDS |= dict.fromkeys(("nvinfer", "nvonnxparser"), "tensorrt")
+NPP_PARTS = ("c", "ial", "icc", "idei", "if", "ig", "im", "ist", "isu", "itc", "s")
+DISTRIBUTION_WORDS |= {f"npp{part}": "npp" for part in NPP_PARTS}
 VAGUE_WORDS = {"python", "lib", "libs", "lib64", "core", "bin", "the", "data", "build", "utils"}
 
 

@@ -125,6 +125,8 @@ class Observations:
     # The members that did load or start.
     loaded: set[str] = field(default_factory=set)
     faults: list[CoreFault | OpFault] = field(default_factory=list)
+    # Modules that the package does without, in a wheel that has lost all its native code.
+    lost_modules: list[str] = field(default_factory=list)
     failed_tests: list[FailedRun] = field(default_factory=list)
     registrations: Registrations | None = None
     # The load stage's cases count for the CPU, or for an emulator, if that is among `devices`.

@@ -16,6 +16,7 @@ from builddoctor.analysis.python.values import (
     OUTSIDE,
     UNKNOWN,
     DllDirectory,
+    FileFinder,
     Foreign,
     Function,
     Imported,
@@ -72,6 +73,8 @@ class LibraryCalls(Expressions):
         if name in LOADING_CALLS:
             return self._loading(function.name, [*given, *named.values()], named)
         if isinstance(function, Method):
+            if isinstance(function.owner, FileFinder) and name == "find_spec" and given:
+                return _spec_from(function.owner, given[0], scope)
             return self._method(function.owner, name, given, named)
         if (key := f"{function.name}()") in self.constants:
             return self.constants[key]
@@ -120,6 +123,8 @@ class LibraryCalls(Expressions):
             spec.variables["submodule_search_locations"] = (Items([homes]),)
             spec.variables["origin"] = tuple(f"{home}/{ANY}" for home in homes)
             return (spec, None)
+        if name == "FileFinder":
+            return (FileFinder(texts(first)),)
         if name == "find_library":
             return (*(f"{x}{ANY}" for x in texts(first) if self.machine.is_windows), OUTSIDE)
         if name in ("get_path", "get_python_lib") and "sysconfig" in dotted:
@@ -205,6 +210,12 @@ class LibraryCalls(Expressions):
             self.record(
                 Action.SET_PATH, tuple(x for y in texts(values) for x in y.split(separator))
             )
+
+
+def _spec_from(finder: FileFinder, names: Values, scope: Namespace) -> Values:
+    spec, ways = Namespace(scope.module, "instance"), combinations([finder.paths, names])
+    spec.variables["origin"] = tuple(f"{text(home)}/{text(name)}.{ANY}" for home, name in ways)
+    return (spec,)
 
 
 def _each_way(function: Callable[..., Values], given: list[Values]) -> Values:

@@ -88,6 +88,13 @@ class DllDirectory:
     paths: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class FileFinder:
+    """importlib's finder of the modules in a directory, which is one of these."""
+
+    paths: tuple[str, ...]
+
+
 def union(groups: Iterable[Values]) -> Values:
     found: dict[Any, None] = {}
     for group in groups:

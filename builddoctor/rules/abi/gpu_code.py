@@ -27,9 +27,10 @@ GPU_ARCH_MISSING = Rule(
         "versions of its major one, PTX on anything later, `a` code only on its own GPU and `f` "
         "code within its family. AMD code needs the same processor or a generic target, and "
         "agreeing features. Of alternative builds (libx_cuda118, libx_cuda130), one is enough. "
-        "PTX that `+PTX` asks for, and that is absent, is a warning."
+        "PTX that `+PTX` asks for, and that is absent, is a warning. So is a Jetson that has only "
+        "another GPU's SASS, which it runs from CUDA 13.2 on."
     ),
-    example="A Blackwell kernel built only for sm_80 and sm_86, checked with --gpu-arch sm_100.",
+    example="A library built only for sm_80 and sm_86, checked with --gpu-arch sm_100.",
     cure="Add the architecture to TORCH_CUDA_ARCH_LIST, PYTORCH_ROCM_ARCH or the compiler's flags",
 )
 GPU_RUNTIME_MISMATCH = Rule(
@@ -76,9 +77,17 @@ def architectures(subject: Subject) -> Iterator[Finding | Unchecked]:
             yield subject.unchecked(Omitted.GPU_CODE, [gpu.name], what, reason)
         if lacking := [member for member in ours if member in lacking and member not in unread]:
             yield _missing(subject, gpu, lacking, gpu.name)
+        own = {m for m in served if any(_runs_anywhere(gpu, code) for code in codes[m])}
+        if borrowed := [m for m in ours if m in served - own]:
+            wanted = f"{gpu.name} before CUDA 13.2"
+            yield _missing(subject, gpu, borrowed, wanted, Severity.WARNING)
         portable = {m for m in served if any(x.kind == "ptx" and gpu.runs(x) for x in codes[m])}
         if name.endswith(WITH_PTX) and (fixed := [m for m in ours if m in served - portable]):
             yield _missing(subject, gpu, fixed, f"{gpu.name} as PTX", Severity.WARNING)
+
+
+def _runs_anywhere(gpu: Gpu, code: GpuCode) -> bool:
+    return gpu.runs(code) and not gpu.needs_recent_driver(code)
 
 
 def _missing(

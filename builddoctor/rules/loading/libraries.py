@@ -261,8 +261,9 @@ def _absence(subject: Subject, edge: Edge, names: list[str]) -> tuple[str, str |
     if edge.need.name.startswith("@loader_path") or has_repair_hash(edge.need.name):
         return "not in the wheel, though it was bundled", "Pack the wheel with all its libraries"
     globs = [re.sub(r"(?<=\.so)[.\d]+$", "*", glob.escape(basename(name))) for name in names]
+    distinct = list(dict.fromkeys(globs))
     fix = (
         "Bundle it (`builddoctor fix --vendor`, or delvewheel). If users are to install it, add to "
-        f"[tool.builddoctor]: external = {json.dumps(globs, ensure_ascii=False)}"
+        f"[tool.builddoctor]: external = {json.dumps(distinct, ensure_ascii=False)}"
     )
     return "neither shipped nor promised by the platform", fix

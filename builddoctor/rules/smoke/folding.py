@@ -7,6 +7,7 @@ from dataclasses import replace
 from builddoctor.model.english import count, listing
 from builddoctor.model.findings import Finding
 from builddoctor.rules.fingerprints import fingerprint
+from builddoctor.rules.smoke.declarations import SMOKE_DISPATCH_CLAIM
 
 # Past this many, ops with the same fault are taken to have one cause.
 MOST_SEPARATE = 3
@@ -31,9 +32,10 @@ def folded(findings: Sequence[Finding]) -> Iterator[Finding]:
     """After suppression, so that an ignore entry or a baseline still accepts one op at a time."""
     groups: dict[object, list[Finding]] = defaultdict(list)
     for index, item in enumerate(findings):
-        is_guessed = item.details.get("input") == "guessed"
+        # A false claim does not depend on the input, and is made for all ops in one block.
+        may_fold = item.details.get("input") == "guessed" or item.rule == SMOKE_DISPATCH_CLAIM.name
         same = item.artifact, item.rule, item.severity, item.details.get("confirmed"), _fault(item)
-        groups[same if is_guessed else index].append(item)
+        groups[same if may_fold else index].append(item)
     for group in groups.values():
         most = MOST_SEPARATE if group[0].details.get("confirmed") else 1
         yield from group if len(group) <= most else [_whole(group)]
@@ -52,7 +54,7 @@ def _whole(parts: list[Finding]) -> Finding:
     if len(ops) == 1:
         message = f"{first.message}; and {count(len(parts) - 1, 'more fault')} of that op"
     places = sorted({at for part in parts for at in part.locations}, key=lambda at: at.path)
-    details = {"ops": ops, "input": "guessed", "confirmed": is_confirmed}
+    details = {"ops": ops, "confirmed": is_confirmed}
     # One that is certain shows how the others go.
     details |= {"reproducer": first.details["reproducer"]} if is_confirmed else {}
     settle = "" if is_confirmed else ". --tests or --examples would settle it, with valid input"

@@ -18,7 +18,7 @@ MOST_RELATIVES = 3
 
 
 def _relatives(op: Op, accepted: Mapping[str, tuple[Op, Sample]]) -> list[Sample]:
-    """The guesses of the ops that share most arguments with this one, or else most of its name."""
+    """The guesses of the ops that share most arguments with this one, and most of its name."""
     names = set(op.arguments)
 
     def shared(other: str) -> int:
@@ -26,8 +26,8 @@ def _relatives(op: Op, accepted: Mapping[str, tuple[Op, Sample]]) -> list[Sample
 
     close = heapq.nlargest(MOST_RELATIVES, accepted, key=shared)
     close = [name for name in close if shared(name) > max(len(names) // 2, MOST_RELATIVES - 1)]
-    close = close or difflib.get_close_matches(op.name, accepted, MOST_RELATIVES)
-    return [accepted[name][1] for name in close]
+    close += difflib.get_close_matches(op.name, accepted, MOST_RELATIVES, 0.7)
+    return [accepted[name][1] for name in dict.fromkeys(close)]
 
 
 class Samples:
@@ -80,12 +80,16 @@ class Samples:
     def _guess(self, request: Guess, home: Device) -> Sample | None:
         cases, supervisor = self.cases, self.cases.context.supervisor
         # A GPU's first call may compile a kernel.
-        seconds = min(supervisor.seconds, limits.SEARCH_SECONDS) if home is CPU else None
+        seconds = (
+            min(supervisor.seconds, limits.SEARCH_SECONDS) if home is CPU else supervisor.seconds
+        )
         forks, avoid = supervisor.worker.forks, cases.crashing_guesses
         most = limits.CRASHES_EACH_FORKED_SEARCH if forks else limits.CRASHES_EACH_SEARCH
         most += len(avoid) * request.is_second // 2
         while len(avoid) < most:
-            reply = supervisor.ask(replace(request, avoid=tuple(avoid)), seconds)
+            reply = supervisor.ask(
+                replace(request, avoid=tuple(avoid), seconds=seconds * 0.7), seconds
+            )
             if reply.journal.choice is None or not isinstance(reply.result, Death | Fault):
                 if not (isinstance(reply.result, Sample) and reply.result.is_unconstrained):
                     supervisor.renew_fork()

@@ -124,7 +124,12 @@ class Libraries:
     def _record(self, working: set[Member]) -> None:
         context, neighbours = self.context, self.context.environment.neighbours
         context.supervisor.unconfirmed.clear()
+        # A library that the package loads first is not found because that one has failed.
+        preloaded = {member.basename for member in self.swallowed & self.failures.keys()}
         for member, (cause, death) in self.failures.items():
+            if cause.library in preloaded:
+                context.seen.loading.not_exercised += 1
+                continue
             line, swallowed = self._line(member, self.modules[member]), member in self.swallowed
             code = context.reproducer(line, torch=self.index.links_torch(member))
             run = RunEvidence(code, working, neighbours, death=death, swallowed=swallowed)

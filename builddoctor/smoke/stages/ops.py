@@ -129,4 +129,6 @@ def _note_calls_left_out(context: SmokeContext, samples: Samples, recording: Rec
         context.seen.omit(Omitted.OP, name, obstacle, f"the recorded calls of {name}")
     elif 0 < replayed < made:
         reason = "the most varied of the distinct calls were replayed, and the rest only run"
-        context.seen.omit(Omitted.CALLS, name, reason, f"{made - replayed:,} more calls of {name}")
+        context.seen.omit(
+            Omitted.CALLS, name, reason, f"{count(made - replayed, 'more call')} of {name}"
+        )

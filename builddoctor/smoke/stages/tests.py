@@ -27,6 +27,8 @@ SIGNALLED = 128
 FATAL_SIGNALS = (4, 6, 7, 8, 9, 11)
 # The crash and its innermost frames, without the test runner's.
 CRASH_REPORT = re.compile(r"(?:Fatal Python error|Windows fatal exception)(?:.*\n?){1,9}")
+# pytest puts them between the failures and its summary.
+WARNINGS = re.compile(r"^=+ warnings summary =+$.*?(?=^=====|\Z)", re.MULTILINE | re.DOTALL)
 
 
 def run_all(context: SmokeContext) -> Recording:
@@ -105,5 +107,5 @@ def _quoted(context: SmokeContext, output: str) -> str:
         rest = output[crashes[-1].end() :].splitlines()
         later = (line for line in rest if not line.startswith(("  File ", "Extension modules")))
         output = output[: crashes[-1].end()] + "\n".join(later)
-    lines = context.environment.tidy(output).rstrip().splitlines()
+    lines = context.environment.tidy(WARNINGS.sub("", output)).rstrip().splitlines()
     return "\n".join(line[:400] for line in lines[-limits.QUOTED_LINES :])

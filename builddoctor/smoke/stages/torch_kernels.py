@@ -11,7 +11,7 @@ from builddoctor.smoke.observations import CoreFault
 from builddoctor.smoke.supervisor import Reply, Supervisor
 from builddoctor.smoke.worker.core_cases import BAD_INDEX, COMPILED, KERNELS, ON_META, REFUSALS
 from builddoctor.smoke.worker.messages import CoreCase, Device, Inventory, ListOpInfo, OpInfoCase
-from builddoctor.smoke.worker.outcomes import Compared, Fault, Outcome
+from builddoctor.smoke.worker.outcomes import Compared, Fault, NotExercised, Outcome, Refused
 from builddoctor.system.processes import Death
 
 OVERRIDE_WARNING = "Overriding a previously registered kernel"
@@ -58,13 +58,25 @@ class TorchKernels:
             case = CoreCase(name, dtype, device.target, elements, count)
             is_slow = any(name == item.name for item in COMPILED)
             reply = context.supervisor.case(case, context.slow_seconds if is_slow else seconds)
+            if isinstance(reply.result, NotExercised) and reply.result.is_moot:
+                continue
             label = name if dtype in ("", "float32") else f"{name} in {dtype}"
             if self._record(label, cause, reply, None if cause == INDEX_CAUSE else case):
                 failed.add(cause)
-            elif dtype and reply.trouble:
-                reason = f"it is refused with {context.environment.tidy(reply.trouble)}"
-                kind = Omitted.CASE if self.provider else Omitted.DEPENDENCY_FAULT
-                context.seen.omit(kind, name, reason, f"{label} on {device.name}")
+            elif dtype and isinstance(reply.result, Refused):
+                self._note_refusal(label, case, reply.result)
+
+    def _note_refusal(self, label: str, case: CoreCase, refusal: Refused) -> None:
+        context, name = self.context, self.device.name
+        text = context.environment.tidy(refusal.reason)
+        # torch promises float32 on the devices that it comes with, so a library must be broken.
+        if context.index.is_torch and case.dtype == "float32" and kind_of(name) in ("cuda", "rocm"):
+            context.seen.omit(
+                Omitted.OP_REFUSED, case.name, f"it fails with {text}", f"{label} on {name}"
+            )
+        else:
+            kind = Omitted.CASE if self.provider else Omitted.DEPENDENCY_FAULT
+            context.seen.omit(kind, case.name, f"it is refused with {text}", f"{label} on {name}")
 
     def run_opinfo(self) -> None:
         context, device = self.context, self.device

@@ -28,6 +28,27 @@ BESSEL = (
 )
 BIG = "n = [2**32 + 5, -(2**40) - 3, 2**53 + 1]\ni = torch.tensor(n).to(d)"
 MOMENTS = "def moments(v):\n    return v.cpu().double().mean() + 1, v.cpu().double().std()"
+BY_NAME = (
+    "library = torch.library.Library('probe_by_name', 'FRAGMENT')\n"
+    "library.define('negate(Tensor x) -> Tensor')\n"
+    "library.impl('negate', lambda t: t.cpu().neg().to(d), torch.device(d).type.upper())"
+)
+# Each way of counting must see every GPU, and each index must lead to one with memory.
+ENUMERATION = (
+    "kind = torch.device(d).type\n"
+    "module = getattr(torch, kind)\n"
+    "count = module.device_count()\n"
+    "counts = [getattr(torch._C, f'_{kind}_getDeviceCount')()]\n"
+    "counts += [torch.accelerator.device_count()] if hasattr(torch, 'accelerator') else []\n"
+    "indices = [i for i in range(count) if module.get_device_properties(i).total_memory > 0]"
+)
+# torch reports the version of the header that it was built with.
+NCCL = (
+    "import ctypes\n"
+    "built, code = torch.cuda.nccl.version(), ctypes.c_int()\n"
+    "ctypes.CDLL(f'libnccl.so.{built[0]}').ncclGetVersion(ctypes.byref(code))\n"
+    "loaded = code.value // 10000, code.value // 100 % 100"
+)
 RANDOM_TOLERANCE = 0.03
 
 
@@ -42,6 +63,8 @@ class Kernel(NamedTuple):
     values: str = WAVE
     setup: str = ""
     tolerance: float | None = None
+    # It applies where this expression is true.
+    condition: str = "True"
 
 
 class Refusal(NamedTuple):
@@ -131,7 +154,58 @@ KERNELS = (
     _random("rand", "torch.rand(40000, device=d)", 0.5, 0.2887),
     _gradient("autograd", "(x * x * x).sum()", "3 * r * r"),
     _gradient("autograd through matmul", "(x @ x).sum()", "r.sum(0)[:, None] + r.sum(1)"),
-    Kernel("DLPack", "torch.from_dlpack(x), torch.from_dlpack(x.t())", "r, r.t()", tolerance=0),
+    Kernel(
+        "DLPack",
+        "torch.from_dlpack(x), torch.from_dlpack(x.t())",
+        "r, r.t()",
+        # torch exports only from the current GPU.
+        setup="if x.is_cuda:\n    torch.cuda.set_device(d)",
+        tolerance=0,
+    ),
+    Kernel(
+        "fft.hfft with a wrongly sized out=",
+        "[(torch.fft.hfft(x[0] + 0j, out=out), out)[1] for out in outs]",
+        "[dft(torch.cat([r[0], r[0, 1:-1].flip(0)]), -1).real] * 2",
+        setup=f"{DFT}\nouts = [torch.zeros(size).to(d) for size in (3, 40)]",
+    ),
+    Kernel(
+        "NumPy interop",
+        "torch.from_numpy(x.cpu().numpy().T * 2).to(d), torch.as_tensor(numpy.arange(3), device=d)",
+        "r.t() * 2, torch.arange(3)",
+        setup="import numpy",
+        tolerance=0,
+        condition="find_spec('numpy')",
+    ),
+    Kernel(
+        "torch.library under the backend's name",
+        "torch.ops.probe_by_name.negate(x)",
+        "-r",
+        setup=BY_NAME,
+        condition="torch.device(d).type == torch._C._get_privateuse1_backend_name()",
+    ),
+    Kernel(
+        "enumeration of integrated and discrete GPUs",
+        "torch.tensor(counts), torch.tensor(indices)",
+        "torch.tensor([count] * len(counts)), torch.arange(count)",
+        setup=ENUMERATION,
+        condition="torch.device(d).type in ('cuda', 'xpu')",
+    ),
+    Kernel(
+        "cuDNN's version",
+        "torch.tensor([loaded[0], min(loaded[1], built[1])])",
+        "torch.tensor(built[:2])",
+        setup="built, loaded = torch._C._cudnn.getCompileVersion(), "
+        "torch._C._cudnn.getRuntimeVersion()",
+        condition="d.startswith('cuda') and torch.backends.cudnn.is_available()",
+    ),
+    Kernel(
+        "NCCL's version",
+        "torch.tensor([loaded[0], min(loaded[1], built[1])])",
+        "torch.tensor(built[:2])",
+        setup=NCCL,
+        condition="d.startswith('cuda') and sys.platform == 'linux' and "
+        "'libnccl.so' in Path('/proc/self/maps').read_text()",
+    ),
 )
 COMPILED = (
     Kernel(
@@ -168,5 +242,13 @@ BAD_INDEX = (
     Refusal(
         "set_device with a device index out of range",
         "torch.get_device_module(torch.device(d).type).set_device(beyond)",
+    ),
+    Refusal(
+        "torch.accelerator with a device index out of range",
+        "torch.accelerator.current_stream(beyond)",
+    ),
+    Refusal(
+        "torch.accelerator.synchronize with a device index out of range",
+        "torch.accelerator.synchronize(beyond)",
     ),
 )

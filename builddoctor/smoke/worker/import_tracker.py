@@ -32,6 +32,8 @@ class ImportTracker:
         # Native member -> why it last failed to load, or None once it has loaded.
         self.loads: dict[str, str | None] = {}
         self.modules: list[str] = []
+        # Submodules that an import has sought in vain.
+        self.unfound: list[str] = []
         self.backend_member: str | None = None
         # Called when an import or a load has ended, with none of the wheel's files still running.
         self.after_import: Callable[[], None] = lambda: None
@@ -48,10 +50,16 @@ class ImportTracker:
         with open(request.manifest, encoding="utf-8") as file:
             self.members = {os.path.normcase(path): name for path, name in json.load(file).items()}
         self.tracks_ops = request.tracks_ops
+        sys.meta_path.append(self)
         self._wrap_sources()
         self._wrap_load(ExtensionFileLoader, "create_module", lambda loader, *_: loader.path)
         self._wrap_load(ExtensionFileLoader, "exec_module", lambda loader, *_: loader.path)
         self._wrap_load(ctypes.CDLL, "__init__", lambda _, name=None, *rest, **more: name)
+
+    def find_spec(self, name: str, path: object = None, *_: object) -> None:
+        """As the last finder, it is asked only for what no other has."""
+        if path and self._running[-1]:
+            self.unfound.append(name)
 
     def _wrap_sources(self) -> None:
         original = SourceFileLoader.exec_module

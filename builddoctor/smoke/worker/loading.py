@@ -34,9 +34,9 @@ def import_module(request: Import) -> LoadReport:
     origin = getattr(getattr(module, "__spec__", None), "origin", None)
     # A package may put another module in its own place, but has run by then.
     is_others = os.path.isfile(origin or "") and not TRACKER.member_at(origin)
-    return _report(
-        shadowed_by=origin if is_others and request.name not in TRACKER.modules else None
-    )
+    shadow = origin if is_others and request.name not in TRACKER.modules else None
+    unfound = (name for name in TRACKER.unfound if name not in sys.modules)
+    return _report(shadowed_by=shadow, unfound=tuple(dict.fromkeys(unfound)))
 
 
 @handles(Load)

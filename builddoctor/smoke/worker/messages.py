@@ -94,6 +94,8 @@ class LoadReport:
     raised_in: str | None = None
     shadowed_by: str | None = None
     deliberate: bool = False
+    # Submodules that the wheel's code has sought, and that do not exist.
+    unfound: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -307,6 +309,8 @@ class Guess(Request[Sample]):
     # Guesses that similar ops have accepted. A second search starts from these alone.
     relatives: tuple[Sample, ...] = ()
     is_second: bool = False
+    # After this long, it makes do with the best so far.
+    seconds: float = 0
 
 
 @dataclass(frozen=True)

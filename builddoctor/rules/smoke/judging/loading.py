@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from builddoctor.analysis.loading.failure import Cause, LoadFailure, Obstacle, RunEvidence
 from builddoctor.binaries.demangling import demangle
-from builddoctor.model.english import files
+from builddoctor.model.english import files, listing
 from builddoctor.rules import Finding, Sightings, Subject
 from builddoctor.rules.fingerprints import released_key
 from builddoctor.rules.loading.failures import judge
@@ -46,6 +46,23 @@ def judge_loading(subject: Subject, seen: Observations) -> Iterator[Finding]:
         fix, details["reproducer"] = fix if group.rule is SMOKE_IMPORT else None, run.reproducer
         yield group.finding(
             message, key=group.cause[0], fix=fix, details=details, items=[_item(failure, run)]
+        )
+
+
+def judge_lost_modules(subject: Subject, seen: Observations) -> Iterator[Finding]:
+    if names := seen.lost_modules:
+        message = (
+            f"the package tries to import {listing(names)} and hides the failure: the wheel is "
+            "tagged for one platform, but holds no native code"
+        )
+        yield SMOKE_IMPORT.finding(
+            subject,
+            message,
+            [],
+            key=names[0],
+            fix="Make the build fail when an extension does not compile, and pack the extension",
+            details={"module": names[0], "reproducer": f"import {names[0]}"},
+            items=names,
         )
 
 

@@ -14,7 +14,7 @@ from builddoctor.rules import Finding, Rule, Severity, Subject
 from builddoctor.rules.catalogue import Outcome
 from builddoctor.rules.smoke import declarations as rules
 from builddoctor.rules.smoke.judging.kernels import judge_fault, judge_registrations
-from builddoctor.rules.smoke.judging.loading import judge_loading
+from builddoctor.rules.smoke.judging.loading import judge_loading, judge_lost_modules
 from builddoctor.rules.smoke.judging.tests import judge_tests
 from builddoctor.smoke.observations import (
     NO_KERNEL,
@@ -36,7 +36,7 @@ def run_and_judge(subject: Subject) -> Iterator[Outcome]:
     subject.loaded_in_run = seen.loaded
     faults = [(item, judge_fault(subject, item)) for item in seen.faults]
     judged = [*judge_loading(subject, seen), *(finding for _, finding in faults)]
-    judged += judge_registrations(subject, seen)
+    judged += (*judge_lost_modules(subject, seen), *judge_registrations(subject, seen))
     judged += (judge_tests(subject, item) for item in seen.failed_tests)
     if seen.blocked and any(item.severity is Severity.ERROR for item in judged):
         seen.omit(Omitted.LOAD, "", seen.blocked, "the later stages")

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,15 +16,24 @@ from ..outcomes import NotExercised, Outcome, Refused
 from ..protocol import Channel, FaultError, handles, send, summary
 from . import compare, device_state
 
-BY_NAME: dict[str, Any] = {case[0]: case for case in (*KERNELS, *COMPILED, *REFUSALS, *BAD_INDEX)}
+CASES: dict[str, Any] = {case[0]: case for case in (*KERNELS, *COMPILED, *REFUSALS, *BAD_INDEX)}
 
 
 @handles(CoreCase)
 def run(request: CoreCase) -> Outcome:
-    case = BY_NAME[request.name]
+    case = CASES[request.name]
     if isinstance(case, Refusal):
         return _refusal(case, request.device, request.count)
-    return _kernel(case, request.dtype, request.device, request.elements)
+    scope = {"torch": torch, "sys": sys, "Path": Path, "find_spec": find_spec, "d": request.device}
+    if not eval(case.condition, scope):
+        return NotExercised("it does not apply here", is_moot=True)
+    try:
+        return _kernel(case, request.dtype, request.device, request.elements)
+    finally:
+        # The other cases are to run with another device current, as a missing guard then shows.
+        if "set_device" in case.setup and request.device.startswith("cuda"):
+            with contextlib.suppress(RuntimeError):
+                torch.cuda.set_device(0)
 
 
 def _program(case: Kernel, device: str, dtype: str, elements: int) -> str:

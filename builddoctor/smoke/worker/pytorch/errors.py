@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+from collections.abc import Iterator
 
-from ..protocol import Channel
+from ..protocol import Channel, NotExercisedError, summary
 
 # The device itself reported a failure.
 DEVICE_FAILURE = re.compile(
@@ -15,12 +17,24 @@ DEVICE_FAILURE = re.compile(
 DECLINED = re.compile(r"_STATUS_(?:NOT_SUPPORTED|BAD_PARAM)|miopenStatusNotImplemented")
 # Every CUDA error ends with advice on "device-side assertions".
 DEVICE_ASSERT = "device-side assert triggered"
-NO_CODE_FOR_DEVICE = re.compile(r"no kernel image|invalid device function|NoBinaryForGpu")
+NO_CODE_FOR_DEVICE = re.compile(
+    r"no kernel image|invalid device function|NoBinaryForGpu|unsupported toolchain"
+)
 OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|OUT_OF_\w+_MEMORY|can't allocate", re.I)
 # A kernel reached for memory that the tensor does not have, or for code that its backend lacks.
 WRONG_BACKEND = re.compile(
     r"data is not allocated yet|Cannot access data pointer|DispatchStub: (?:missing|unsupported)"
 )
+
+
+@contextlib.contextmanager
+def reading_results() -> Iterator[None]:
+    """An op may return a tensor that torch itself cannot copy or compare."""
+    try:
+        yield
+    except RuntimeError as error:
+        is_device_failure(error)
+        raise NotExercisedError(f"its result cannot be read: {summary(error)}") from error
 
 
 def is_device_failure(error: BaseException) -> bool:

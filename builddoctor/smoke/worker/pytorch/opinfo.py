@@ -1,9 +1,10 @@
-"""torch's own OpInfo samples, on a device against the CPU."""
+"""torch's own OpInfo samples: on a device against the CPU, and on the CPU against NumPy."""
 
 from __future__ import annotations
 
 import functools
 import itertools
+import sys
 from typing import Any
 
 import torch
@@ -28,6 +29,14 @@ CHECK = (
     f"torch.testing.assert_close(got, run('cpu'), rtol={TOLERANCE}, atol={TOLERANCE}, "
     "check_device=False, equal_nan=True)"
 )
+REFERENCE_CHECK = (
+    "a = s.numpy()\nwant = op.ref(a.input, *a.args, **a.kwargs)\n"
+    "import numpy\nnumpy.testing.assert_allclose(got, want, "
+    f"rtol={TOLERANCE}, atol={TOLERANCE})"
+)
+REFERENCE_TESTS = ("test_numpy_ref", "test_reference_numerics", "test_reference_numerics_normal")
+# The references of reductions and of FFTs take their arguments in other ways.
+PLAIN_REFERENCES = ("OpInfo", "UnaryUfuncInfo", "BinaryUfuncInfo")
 
 
 @functools.cache
@@ -67,6 +76,19 @@ def _is_comparable(op: Any) -> bool:
     return not (exempt or getattr(op, "has_nondeterministic_output", False))
 
 
+def _by_reference(op: Any, sample: Any) -> list[Any]:
+    """What NumPy or SciPy gives, where torch's own tests hold the op to that for any sample."""
+    is_exempt = any(getattr(item, "test_name", "") in REFERENCE_TESTS for item in op.decorators)
+    if op.ref is None or is_exempt or type(op).__name__ not in PLAIN_REFERENCES:
+        return []
+    try:
+        arrays = sample.numpy()
+        results = compare.flatten(op.ref(arrays.input, *arrays.args, **arrays.kwargs))
+        return [torch.from_numpy(sys.modules["numpy"].array(item)) for item in results]
+    except Exception:  # it takes other arguments than the op
+        return []
+
+
 @handles(OpInfoCase)
 def samples(request: OpInfoCase) -> Outcome:
     name, device, op = request.name, request.device, _database()[request.name]
@@ -89,15 +111,20 @@ def samples(request: OpInfoCase) -> Outcome:
             outcome = Refused(summary(error))
             continue
         ran = True
-        if device != "cpu" and _is_comparable(op) and torch.equal(state, torch.get_rng_state()):
-            _require_same(got, want, f"{code}\n{CHECK}")
+        if not (_is_comparable(op) and torch.equal(state, torch.get_rng_state())):
+            continue
+        if device != "cpu":
+            _require_same(got, want, "cpu", f"{code}\n{CHECK}")
             compared += want
+        elif expected := _by_reference(op, sample):
+            _require_same(got, expected, "its reference", f"{code}\n{REFERENCE_CHECK}")
+            compared += expected
     return compare.outcome(*compared) if ran else outcome
 
 
-def _require_same(got: list[Any], want: list[Any], code: str) -> None:
+def _require_same(got: list[Any], want: list[Any], other: str, code: str) -> None:
     for index, (ours, theirs) in enumerate(zip(got, want)):
-        if text := compare.difference(ours, theirs, TOLERANCE):
+        if text := compare.difference(ours, theirs, TOLERANCE, dtypes=other == "cpu"):
             # Ties, signs of eigenvectors and ill-conditioned samples have several right answers.
-            text = f"disagrees with cpu: output {index} {text}"
+            text = f"disagrees with {other}: output {index} {text}"
             raise FaultError("device", text, code, doubtful=True, output=index)

@@ -12,7 +12,7 @@ from ..messages import Journal, ListVariations, OpCase, Sample, Variation
 from ..outcomes import Aspect, NotExercised, Outcome, Refused
 from ..protocol import FaultError, RefusedError, handles
 from . import compare, errors, fakes, gradients, layouts, out_arguments, sharding, sizes
-from .calls import Call, DeviceFailureError, find_op, inputs_in, variable
+from .calls import Call, DeviceFailureError, Input, find_op, inputs_in, variable
 from .guesses.openings import openings
 from .guesses.values import call_of
 from .operators import has_fake
@@ -57,7 +57,8 @@ def plan(request: ListVariations) -> tuple[Variation, ...]:
 @handles(OpCase)
 def run(case: OpCase) -> Outcome:
     try:
-        return _run(case)
+        with errors.reading_results():
+            return _run(case)
     except DeviceFailureError as failure:
         # A kernel has no other way to refuse the values that it is given.
         if failure.is_assert and not _is_valid(failure.call, case):
@@ -191,9 +192,14 @@ def _main_dtype(call: Call) -> Any:
 def _cast(call: Call, *dtypes: Any) -> Call:
     main = _main_dtype(call)
     steps = "".join(f".to({dtype})" for dtype in dtypes)
-    return call.changed(
-        lambda item: item._replace(cast=item.cast + steps) if item.value.dtype == main else item
-    )
+    # Rounded to an integer, a lone parameter such as a ratio would be another one.
+    least = 2 if main.is_floating_point and not dtypes[0].is_floating_point else 0
+
+    def change(item: Input) -> Input:
+        is_cast = item.value.dtype == main and item.value.numel() >= least
+        return item._replace(cast=item.cast + steps) if is_cast else item
+
+    return call.changed(change)
 
 
 def _dtype(base: ReferenceResult, name: str, *, on_cpu: bool) -> Outcome:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +28,10 @@ DTYPE_WORDS = {
     "float8_e4m3fn": r"k?Float8_e4m3fn|float8_e4m3fn",
 }
 SOURCE_LINE = re.compile(r'"?[\w./-]+\.(?:cpp|cc|cu|h|py)"?(?::|, line )\d+')
-LARGEST_SIDE, HIGHEST_RANK, MOST_ELEMENTS = 256, 5, 1 << 14
+FOUND = re.compile(r"\b(?:found|got|implemented for|[Uu]nsupported)\b.*")
+SHAPE = re.compile(r"[(\[](\d\d?(?:, \d\d?)+)[)\]]")
+RANK_ALONE = re.compile(r"\d[- ]?(?:dim|[dD]\b)|dim\(\)|ndim")
+LARGEST_SIDE, HIGHEST_RANK, MOST_ELEMENTS = 256, 5, 1 << 11
 Change = Callable[[Array], Array]
 
 
@@ -71,6 +75,8 @@ def _resized(shape: tuple[int, ...], sides: Sequence[int]) -> Iterator[Change]:
 
 def _ranked(shape: tuple[int, ...], rank: int) -> Iterator[Change]:
     yield _shaped((*shape, *[ROWS] * rank)[:rank])
+    if rank == 1:
+        yield _shaped([math.prod(shape)])
     if rank > len(shape):
         ones = (1,) * (rank - len(shape))
         yield from (_shaped((*ones, *shape)), _shaped((*shape, *ones)))
@@ -92,48 +98,83 @@ class Moves:
         self.numbers = [number for number in dict.fromkeys(numbers) if number <= LARGEST_SIDE]
         self.is_about_rank = bool(re.search(r"dim|rank|\d-?[dD]\b|unpack", self.text))
 
-    def _each(self, position: int, changes: Iterator[Change] | list[Change]) -> Iterator[Choice]:
+    def _each(self, position: int, changes: Iterable[Change]) -> Iterator[Choice]:
         value = self.choice[position]
         return (_with(self.choice, position, _mapped(value, change)) for change in changes)
 
-    def _all_like(self, model: Array, field: str, change: Change) -> Choice:
-        """Change every tensor that shares a dtype or a shape with one."""
-        same = getattr(model, field)
-        moved: Choice = _mapped(
-            self.choice, lambda x: change(x) if getattr(x, field) == same else x
-        )
+    def _tensors(self, position: int) -> Iterator[tuple[Array, Callable[[Change], Choice]]]:
+        """An argument's tensors as one, then each of a list's alone, with the way to change it."""
+        value = self.choice[position]
+        if arrays := _arrays(value):
+            yield arrays[0], lambda change: _with(self.choice, position, _mapped(value, change))
+        for index, array in enumerate(value if len(arrays) > 1 and arrays == [*value] else ()):
+            yield array, functools.partial(self._with_item, position, index)
+
+    def _with_item(self, position: int, index: int, change: Change) -> Choice:
+        items = self.choice[position]
+        return _with(self.choice, position, _with(items, index, change(items[index])))
+
+    def _all_like(self, model: Array, change: Change) -> Choice:
+        """Change every tensor that has the dtype of one."""
+        moved: Choice = _mapped(self.choice, lambda x: change(x) if x.dtype == model.dtype else x)
         return moved
 
     def hinted(self) -> Iterator[Choice]:
         """Try the dtypes, numbers and words of the refusal on the arguments that it names."""
         for at in self.suspects:
             value, kind = self.choice[at], str(self.arguments[at].real_type)
-            if arrays := _arrays(value):
-                yield from self._hinted_for_tensor(at, arrays[0])
-            elif "ScalarType" in kind:
+            for array, apply in self._tensors(at):
+                yield from map(apply, self._dtype_changes(array))
+                yield from (self._all_like(array, x) for x in self._dtype_changes(array))
+                yield from map(apply, self._shape_changes(array.shape))
+            if "ScalarType" in kind:
                 yield from (_with(self.choice, at, Constant(f"torch.{x}")) for x in self.dtypes)
             elif "str" in kind and "List" not in kind:
                 quoted = re.findall(r"""['"`](\w+)['"`]""", self.text)
                 yield from (_with(self.choice, at, word) for word in quoted)
             elif type(value) is int and not self.dtypes:
-                yield from (_with(self.choice, at, number) for number in self.numbers if number)
+                yield from (
+                    _with(self.choice, at, number) for number in self.numbers if 0 < number <= 16
+                )
             if isinstance(value, tuple) and value and not self.dtypes:
                 lengths = (number for number in self.numbers if 0 < number <= 2 * ROWS)
                 yield from (_with(self.choice, at, value[:1] * length) for length in lengths)
 
-    def _hinted_for_tensor(self, at: int, array: Array) -> Iterator[Choice]:
-        dtypes = [_as(name) for name in self.dtypes if name != array.dtype]
-        yield from self._each(at, dtypes)
-        yield from (self._all_like(array, "dtype", change) for change in dtypes)
+    def _dtype_changes(self, array: Array) -> list[Change]:
+        """If the refusal names a dtype that some tensor has, it is that which must change."""
+        present = {item.dtype for item in _arrays(self.choice)}.intersection(self.dtypes)
+        wanted = [name for name in self.dtypes if name != array.dtype]
+        if found := FOUND.search(self.text):
+            blamed = {x for x in present if re.search(rf"\b(?:{DTYPE_WORDS[x]})\b", found[0])}
+            if blamed and array.dtype not in blamed:
+                return []
+            wanted = wanted or [name for name in DTYPES[:4] if blamed and name != array.dtype]
+        return list(map(_as, wanted))
+
+    def _shape_changes(self, shape: tuple[int, ...]) -> Iterator[Change]:
         if self.dtypes and not self.is_about_rank:
             return
+        if "to Scalar" in self.text:
+            yield from [_shaped(())] * (math.prod(shape) in self.numbers)
+            return
+        # Which of its numbers is the rank that was found is not known, but one of them is.
+        if (
+            RANK_ALONE.search(self.text)
+            and len(self.numbers) > 1
+            and len(shape) not in self.numbers
+        ):
+            return
         for rank in (x for x in self.numbers if self.is_about_rank and x <= HIGHEST_RANK):
-            yield from self._each(at, _ranked(array.shape, rank))
-        sides = [x for x in self.numbers if x] or ([] if self.is_about_rank else [1])
-        yield from self._each(at, _resized(array.shape, sides))
+            yield from _ranked(shape, rank) if rank != len(shape) else ()
+        for text in SHAPE.findall(self.text):
+            last = tuple(map(int, text.split(",")))
+            yield _shaped((*shape[: -len(last)], *last))
+        if not RANK_ALONE.search(self.text):
+            yield from _resized(shape, [x for x in self.numbers if x] or [1])
 
     def blind(self) -> Iterator[Choice]:
-        """Change equal integers together, or any one argument in any one way."""
+        """Change all lists or equal integers together, or any one argument in any one way."""
+        yield tuple(value[:1] if isinstance(value, tuple) else value for value in self.choice)
         for old in {value for value in self.choice if type(value) is int and value}:
             for new in (1, 2, ROWS):
                 yield tuple(new if type(x) is int and x == old else x for x in self.choice)
@@ -141,7 +182,7 @@ class Moves:
             arrays = _arrays(value)
             model = arrays[0] if arrays else Array(SHAPES[0], DTYPES[0])
             if arrays:
-                changes = [*map(_shaped, SHAPES), *_resized(model.shape, (1, 2, 3, ROWS + 1, 8))]
+                changes = [*map(_shaped, SHAPES), *_resized(model.shape, (0, 1, 2, 3, ROWS + 1, 8))]
                 changes += map(_as, DTYPES[:5])
                 rising = "offsets" if "int" in model.dtype else "positive"
                 yield from self._each(at, [*changes, *map(_filled, ("zeros", "ones", rising))])

@@ -45,6 +45,7 @@ ROLES = (
     (r"mask", "mask", None, "bool"),
     (r"rois", "boxes", (ROWS, 5), "float32"),
     (r"boxes|dets", "boxes", (ROWS, 4), "float32"),
+    (r"(?:^|_)(?:rate|lr|alpha|beta|eps)(?:_|$)", "positive", (1,), "float32"),
     (r"scales?$|scores", "positive", (ROWS,), "float32"),
 )
 # By an integer's name, its likeliest values. 0 is so often a divisor that it needs a reason.
@@ -98,7 +99,7 @@ def candidates(kind: str, argument: Any, theme: Theme) -> tuple[Any, ...]:
     if inner := re.fullmatch(r"List\[(.*)\]", kind):
         items = candidates(inner[1], argument, theme)
         is_single = items[:1] == (0,) or "offsets" in argument.name
-        lengths = (argument.N,) if argument.N else (1, 2) if is_single else (2, 1, ROWS)
+        lengths = (argument.N,) if argument.N else (1, 2) if is_single else (2, 1, ROWS, 3)
         rising = [(0, 1), (0, ROWS)] if items[:1] == (0,) and not argument.N else []
         return (*((item,) * length for length in lengths for item in items), *rising)
     if kind == "Tensor":
@@ -138,7 +139,7 @@ def borrowed(schema: Any, relatives: Sequence[Sample]) -> Iterator[Choice]:
             rest = [_first(item, theme) for item in schema.arguments]
             if known.keys() & kinds and len(kinds) > LEAST_TO_BORROW:
                 yield tuple(map(known.get, kinds, rest))
-            elif [str(x.type) for x in theirs.returns] == ["Tensor"] == [x for _, x in kinds[:1]]:
+            if [str(x.type) for x in theirs.returns] == ["Tensor"] == [x for _, x in kinds[:1]]:
                 yield Constant(call_of(relative.op, relative.choice).expression()), *rest[1:]
 
 

@@ -7,11 +7,13 @@ import heapq
 import itertools
 import random
 import re
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...messages import Choice, Constant, Guess, Sample
 from ...protocol import NotExercisedError, RefusedError, handles
+from .. import errors
 from ..calls import find_op
 from .moves import Moves
 from .openings import borrowed, is_free_data, openings
@@ -27,7 +29,7 @@ PER_CHECK, PER_BLIND_MOVE = 12, 3
 UNHINTED_LEADS = 4
 CRASH = "Death: it crashes"
 # What differs between two refusals by one check.
-PARTICULARS = re.compile(r"(?<![a-z(\[])\d+|\b(?:got|found|implemented for)\b.*")
+PARTICULARS = re.compile(r"(?<![a-z:\d])-?\d+[, ]*|\b(?:got|found|implemented for)\b.*")
 
 
 class Lead:
@@ -88,9 +90,11 @@ class Search:
 
 
 @handles(Guess)
+@errors.reading_results()
 def find(request: Guess) -> Sample:
     op, device, schema = request.op, request.device, find_op(request.op)._schema
     search, usable, last_try = Search(schema.arguments), None, MOST_TRIES
+    end = time.monotonic() + request.seconds
     for choice, followed in search.choices(_first_choices(request, schema)):
         refusal = CRASH
         try:
@@ -104,7 +108,7 @@ def find(request: Guess) -> Sample:
                     usable, last_try = choice, len(search.tried) + AFTER_USABLE
         except RefusedError as error:
             refusal = str(error)
-        if len(search.tried) > last_try:
+        if len(search.tried) > last_try or time.monotonic() > end:
             break
         search.learn(choice, refusal, followed)
     if usable is None:
