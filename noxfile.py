@@ -42,6 +42,13 @@ def gpu(session):
 
 
 @nox.session
+def standin(session):
+    """The CUDA path on a stand-in runtime, which needs no GPU. Downloads torch for CUDA."""
+    session.install("-e", ".[test]", "torch==2.14.1", "numpy")
+    session.run("pytest", "tests/gpu", "-m", "standin", *session.posargs)
+
+
+@nox.session
 def wine(session):
     """The Windows loader's model against a real CPython. Needs Wine, and downloads the Python."""
     session.install("-e", ".[test]", "py-rattler")

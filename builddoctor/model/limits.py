@@ -45,6 +45,9 @@ TESTS_FACTOR = 60
 # On the CPU, a search for valid input is cut short after this long. It gives up after so many
 # crashes, which cost little in a fork.
 SEARCH_SECONDS = 10
+SEARCH_TRIES = 1500
+# For each of torch's own thousands of ops.
+SWEEP_TRIES = 250
 CRASHES_EACH_SEARCH = 2
 CRASHES_EACH_FORKED_SEARCH = 12
 REPLAYED_CALLS = 16

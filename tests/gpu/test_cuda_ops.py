@@ -13,7 +13,7 @@ pytestmark = pytest.mark.gpu
 CAPABILITY = "import torch; print(*torch.cuda.get_device_capability(), sep='')"
 PLANTED = {
     "any_pointer": "claims every backend",
-    "left_on_host": "puts output 0 on cpu",
+    "left_on_host": "output 0 is on cuda, not cpu",
     "losing_last_row": "device-side assert triggered",
     "missing_image": "no kernel image",
     "no_blocks": "CUDA error: invalid",

@@ -19,6 +19,9 @@ def library(cc, code, target=LINUX):
     [
         ("sm_80", "sm_80 sm_86 8.9", "sm_75 sm_90"),
         ("sm_86", "sm_89", "sm_80"),
+        ("sm_87", "sm_87", "sm_89"),
+        ("sm_101", "sm_101 sm_110", "sm_103"),
+        ("sm_100", "sm_103", "sm_101"),
         ("compute_80", "sm_80 sm_120", "sm_75"),
         ("sm_90a", "sm_90 sm_90a", "sm_100"),
         ("compute_90a", "sm_90", "sm_100"),
@@ -86,3 +89,9 @@ def test_the_runtime_must_be_torchs(cc, wheel, check, runtime, line, matches):
     torch = wheel(torch_files(torch_library(cc, LINUX, ""), line), name="torch")
     report = check(wheel(needing(cc, LINUX, runtime), requires=["torch"]), with_paths=(torch,))
     assert ("gpu-runtime-mismatch" in verdicts(report)) != matches
+
+
+@pytest.mark.parametrize(("built", "expected"), [("sm_80", "warning"), ("compute_80", None)])
+def test_a_jetson_takes_other_sass_only_with_a_recent_driver(cc, wheel, check, built, expected):
+    report = check(wheel({"pkg/libkernels.so": library(cc, fatbin(built))}), gpu_archs=["sm_87"])
+    assert verdicts(report).get("gpu-arch-missing") == expected

@@ -12,6 +12,9 @@ from builddoctor.model.findings import ExitStatus, Severity
 pytestmark = pytest.mark.xdist_group("compiled-torch")
 PLANTED = {
     ("smoke-crash", "planted::aborting"): "(SIGABRT) with bfloat16 input",
+    ("smoke-compile", "planted::bad_strides"): "on transposed input: output 0 has strides [1, 2]",
+    ("smoke-gradient", "planted::bad_backward"): "where finite differences give",
+    ("smoke-wrong-result", "planted::one_block"): "is wrong when its input has shape [7001, 10]",
     ("smoke-dispatch-claim", "planted::claiming"): "(CompositeExplicitAutograd), but on meta",
     ("smoke-missing-kernel", "planted::misspelt"): "registered for planted::mispelt",
     ("smoke-out-argument", "planted::twice.out"): "writes past the end of `out`",
@@ -19,7 +22,7 @@ PLANTED = {
     ("smoke-sharding-rule", "planted::row_min"): "S(1) -> (P(min), P(min)): in (P(min), P(min) <-",
     ("smoke-undeclared-mutation", "planted::mutating"): "changes `x`",
     ("smoke-wrong-result", "planted::bad_device"): "on toy:0 disagrees with cpu: output 1",
-    ("smoke-wrong-result", "planted::bad_meta"): "output 1 has dtype int32, not int64",
+    ("smoke-compile", "planted::bad_meta"): "output 1 has dtype int32, not int64",
     ("smoke-wrong-result", "planted::ignoring_strides"): "when `x` is transposed",
     ("smoke-wrong-result", "planted::unfinished"): "leaves 1 of the 20 elements",
 }
@@ -37,7 +40,8 @@ for code in sys.argv[1:]:
 
 
 def by_op(report):
-    return {(finding.rule, finding.details["op"]): finding for finding in report.findings}
+    unfolded = (part for finding in report.findings for part in finding.parts or [finding])
+    return {(finding.rule, finding.details["op"]): finding for finding in unfolded}
 
 
 def on(report, device):
@@ -104,9 +108,9 @@ def test_guessed_input_finds_the_same_faults_but_only_facts_are_errors(guessed):
     expected = {key for key in PLANTED if key[1] not in ("planted::bad_device", "planted::row_min")}
     assert set(by_op(guessed)) == expected
     errors = {item.rule for item in guessed.findings if item.severity is Severity.ERROR}
-    assert errors == {"smoke-dispatch-claim", "smoke-missing-kernel"}
+    assert errors == {"smoke-compile", "smoke-dispatch-claim", "smoke-missing-kernel"}
     assert on(guessed, "cpu").ops["planted::aborting"] == "warning"
-    assert (on(guessed, "cpu").failed, on(guessed, "meta").failed) == (1, 1)
+    assert (on(guessed, "cpu").failed, on(guessed, "meta").failed) == (2, 1)
 
 
 def test_an_op_that_refuses_every_guess_is_not_exercised(guessed):

@@ -241,3 +241,28 @@ def test_a_script_replaces_a_link_of_its_name_and_not_the_target(package, tmp_pa
     scheme = dict.fromkeys(("platlib", "data"), str(tmp_path / "site")) | {"scripts": str(scripts)}
     unpack(open_wheel(built, built.name), scheme, sys.executable)
     assert (real.read_text(), (scripts / "python").read_text()) == ("the user's", "the wheel's")
+
+
+def test_a_library_from_the_callers_path_finds_the_data_beside_it(
+    smoke, package, host, monkeypatch
+):
+    source = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+__attribute__((constructor)) void find_tables(void) {
+  Dl_info me;
+  char path[4096];
+  dladdr(find_tables, &me);
+  sprintf(path, "%s/blas/tables.dat", dirname(strdup(me.dli_fname)));
+  if (!fopen(path, "r")) abort();
+}"""
+    home = host.library("libblas9.so", source).parent
+    (home / "blas").mkdir()
+    (home / "blas" / "tables.dat").touch()
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{home}:{os.environ.get('LD_LIBRARY_PATH', '')}")
+    wheel = package({"pkg/__init__.py": "import ctypes; ctypes.CDLL('libblas9.so')"})
+    assert smoke(wheel, external=("libblas9*",)).findings == ()

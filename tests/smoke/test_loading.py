@@ -239,3 +239,32 @@ def test_a_name_that_only_starts_like_a_drivers_is_no_driver(
     module = host.module("ext", links=[host.library(needed)])
     wheel = package({"pkg/__init__.py": "from . import ext", f"pkg/ext{SUFFIX}": module})
     assert (smoke(wheel).exit_status is ExitStatus.FAILED) == is_fault
+
+
+def test_a_library_that_needs_one_that_failed_is_not_a_second_fault(smoke, package, host, needing):
+    core = needing("libcore.so", "libcodec.so")
+    files = {"pkg/libcore.so": core, "pkg/libops.so": host.library("libops.so", links=[core])}
+    (finding,) = smoke(package({"pkg/__init__.py": SWALLOW.format("libcore.so"), **files})).findings
+    assert finding.details["library"] == "libcodec.so"
+
+
+def test_a_platform_wheel_that_has_lost_its_extension_fails(smoke, package, host):
+    files = {"pkg/__init__.py": "try:\n    from . import fast\nexcept ImportError:\n    pass"}
+    (finding,) = smoke(package(files)).findings
+    assert (finding.severity, finding.details["module"]) == (Severity.ERROR, "pkg.fast")
+    assert smoke(package({**files, f"pkg/fast{SUFFIX}": host.module("fast")})).findings == ()
+    assert smoke(package(files, platform="any", python="py3-none")).findings == ()
+
+
+def test_a_library_from_a_file_finder_is_opened_by_the_package(check, package, host, needing):
+    source = """
+import ctypes, importlib.machinery as machinery, os
+finder = machinery.FileFinder(os.path.dirname(__file__), (machinery.ExtensionFileLoader, [".so"]))
+for version in (2, 1):
+    ctypes.CDLL(finder.find_spec(f"libcore{version}").origin)
+"""
+    files = {"pkg/libcore1.so": needing("libcore1.so", "libcodec.so")}
+    files["pkg/libother.so"] = host.library("libother.so", "int other;")
+    for text, severity in ((source, Severity.ERROR), ("", Severity.WARNING)):
+        report = check(package({"pkg/__init__.py": text, **files}), select=("library-missing",))
+        assert verdicts(report) == [("library-missing", severity)]

@@ -7,18 +7,9 @@ import pytest
 
 from builddoctor.model.findings import ExitStatus, Severity
 from fixtures.smoke.projects import BACKEND, host_wheel
+from fixtures.smoke.python_ops import PRELUDE, defining
 
 pytestmark = [pytest.mark.usefixtures("needs_torch"), pytest.mark.xdist_group("python-ops")]
-PRELUDE = """
-import os, time, torch
-library = torch.library.Library({namespace!r}, "FRAGMENT")
-
-def op(schema, key="CPU"):
-    def register(function):
-        library.define(schema)
-        library.impl(schema.partition("(")[0], function, key)
-    return register
-"""
 OPS = """
 import dependency
 
@@ -74,10 +65,6 @@ def _(a, b):
 def _(op, args, kwargs):
     return [[S(0), S(0)], [Partial(), Partial()]]
 """
-
-
-def defining(source, namespace="pkg"):
-    return {f"{namespace}/__init__.py": PRELUDE.format(namespace=namespace) + source}
 
 
 @pytest.fixture(scope="module")
@@ -136,16 +123,17 @@ def test_a_call_with_a_path_is_not_replayed(report, script):
 
 
 def test_a_failing_example_script_is_never_a_pass(report):
-    (gap,) = [gap for gap in report.unchecked if gap.required]
-    assert gap.reason == "it raises ValueError: the script's own fault at line 9"
+    (finding,) = [item for item in report.findings if item.rule == "smoke-tests"]
+    assert finding.details["log"].endswith("ValueError: the script's own fault")
 
 
 def test_a_call_that_kills_the_example_script_is_replayed(smoke, package, tmp_path):
     source = 'op("f(Tensor x) -> Tensor")(lambda x: os.abort() if len(x) == 9 else x + 1)'
     (tmp_path / "e.py").write_text("import pkg, torch; torch.ops.pkg.f(torch.ones(9))")
     report = smoke(package(defining(source)), examples=(tmp_path / "e.py",), devices=("cpu",))
-    (finding,) = report.findings
+    finding, script = report.findings
     assert (finding.rule, finding.severity) == ("smoke-crash", Severity.ERROR)
+    assert "crashes against the installed wheel (SIGABRT)" in script.message
     assert "torch.full([9], 1.0" in finding.details["reproducer"]
 
 
@@ -198,7 +186,9 @@ for number in range(8):
     )
 """
     report = smoke(package(defining(source)), devices=("cpu",))
-    crashed = [finding.details["op"] for finding in report.findings]
+    (folded,) = report.findings
+    assert folded.message.startswith("7 ops crash with empty input")
+    crashed = [finding.details["op"] for finding in folded.parts]
     assert crashed == [f"pkg::f{number}" for number in (0, 1, 2, 3, 4, 5, 7)]
     assert report.smoke[0].ops["pkg::f6"] == "passed"
 

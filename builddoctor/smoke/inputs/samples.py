@@ -85,11 +85,11 @@ class Samples:
         )
         forks, avoid = supervisor.worker.forks, cases.crashing_guesses
         most = limits.CRASHES_EACH_FORKED_SEARCH if forks else limits.CRASHES_EACH_SEARCH
-        most += len(avoid) * request.is_second // 2
+        most = most if self.op.member else limits.CRASHES_EACH_SEARCH
+        tries = limits.SEARCH_TRIES if self.op.member else limits.SWEEP_TRIES
+        request = replace(request, seconds=seconds * 0.7, tries=tries)
         while len(avoid) < most:
-            reply = supervisor.ask(
-                replace(request, avoid=tuple(avoid), seconds=seconds * 0.7), seconds
-            )
+            reply = supervisor.ask(replace(request, avoid=tuple(avoid)), seconds)
             if reply.journal.choice is None or not isinstance(reply.result, Death | Fault):
                 if not (isinstance(reply.result, Sample) and reply.result.is_unconstrained):
                     supervisor.renew_fork()

@@ -22,7 +22,7 @@ from builddoctor.smoke.worker.outcomes import Compared, Fault, NotExercised, Out
 # A costly variation is dropped once so many samples have passed it.
 ENOUGH = {"huge": 1, "compile": 2, "size": 4, "gradient": 8}
 # What a sweep of torch's own ops tries.
-SWEPT = ("plain", "meta", "out", "dtype")
+SWEPT = ("plain", "mutation", "meta", "out", "dtype")
 NAMED_APART = {"gradient": "the backward of {}", "fake": "the fake kernel of {}"}
 NAMED_APART |= {"huge": "{} past 2^31 elements", "compile": "{} under torch.compile"}
 PROGRESS = (ABSENT, NOT_EXERCISED, RAN, PASSED)
@@ -83,7 +83,9 @@ class OpExercise:
             passed, not_exercised = tally.passed, tally.not_exercised
             parts = self._try_on(device, tally)
             tally.ops[op.name] = PASSED if parts["forward"] == PASSED else NOT_EXERCISED
-            if tally.passed == passed and device.name not in self.cases.faulty_on:
+            if self.is_swept and device.target == "meta" and not dispatch.claim(op):
+                del tally.ops[op.name]
+            elif tally.passed == passed and device.name not in self.cases.faulty_on:
                 idle.append(device)
                 tally.not_exercised = max(tally.not_exercised, not_exercised + 1)
         for device in idle:

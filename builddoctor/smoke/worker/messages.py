@@ -309,8 +309,9 @@ class Guess(Request[Sample]):
     # Guesses that similar ops have accepted. A second search starts from these alone.
     relatives: tuple[Sample, ...] = ()
     is_second: bool = False
-    # After this long, it makes do with the best so far.
+    # After this long or so many tries, it makes do with the best so far.
     seconds: float = 0
+    tries: int = 0
 
 
 @dataclass(frozen=True)

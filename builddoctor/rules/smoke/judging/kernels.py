@@ -59,7 +59,7 @@ def _of_op(subject: Subject, seen: OpFault) -> Finding:
         claim = f"claims every backend ({dispatch.claim(op)})"
         message = f"{op.name} {claim}, but on {device} it {fault.text}"
     # An op that accepts a guess has not shown it to be valid.
-    is_plain = bool(seen.sample and seen.sample.is_unconstrained)
+    is_plain = bool(seen.sample and seen.sample.is_unconstrained and fault.aspect != "sharding")
     # But both kernels have agreed on this one, and differ now by its layout or by symbolic sizes.
     is_agreed = is_plain and varied.kind == "fake" and varied.value != "static"
     is_fact = fault.any_input or fault.aspect == "claim" or is_agreed or not seen.is_guessed

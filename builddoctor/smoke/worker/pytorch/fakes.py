@@ -119,6 +119,11 @@ def require_agreement(fake: Result, real: Result, text: str) -> Outcome:
     return compare.outcome(*filter(compare.is_dense, real.outputs))
 
 
+def _is_registered_as_fake(op: str) -> bool:
+    entry = torch._library.simple_registry.singleton.find(op)
+    return bool((getattr(entry, "fake_impl", None) or entry.abstract_impl).kernel)
+
+
 def check(call: Call, device: str, kind: str) -> Outcome:
     call = layouts.laid_out(call, kind) if kind == "transposed" else call
     real, when = call.run(device), CIRCUMSTANCES[kind]
@@ -127,7 +132,9 @@ def check(call: Call, device: str, kind: str) -> Outcome:
         fake = trace(call, device, Journal(code, device), is_dynamic=kind == "dynamic")
     except RefusedError as refusal:
         text = f"works, but its fake kernel raises{when}: {refusal}"
-        raise FaultError("compile", text, code) from refusal
+        # A kernel for the meta device, unlike `register_fake`, makes the compiler no promise.
+        is_for_meta = kind == "dynamic" and not _is_registered_as_fake(call.name)
+        raise FaultError("compile", text, code, doubtful=is_for_meta) from refusal
     outcome = require_agreement(fake, real, f"has a fake kernel that is wrong{when}: {{}}")
     # An op that returns nothing is proven by being traced.
     return outcome if real.outputs else Compared()

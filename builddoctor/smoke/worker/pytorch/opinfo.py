@@ -15,7 +15,7 @@ from ..protocol import FaultError, NotExercisedError, handles, send, summary
 from . import compare, device_state
 
 SAMPLES_EACH = 3
-TOLERANCE = 2e-3
+TOLERANCE, NEGLIGIBLE = 2e-3, 1e-6
 PRELUDE = """\
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_map_only
@@ -124,6 +124,9 @@ def samples(request: OpInfoCase) -> Outcome:
 
 def _require_same(got: list[Any], want: list[Any], other: str, code: str) -> None:
     for index, (ours, theirs) in enumerate(zip(got, want)):
+        # Beside 0, what is left of a cancellation is no error.
+        if all(map(compare.is_inexact, (ours, theirs))) and ours.shape == theirs.shape:
+            ours = torch.where((ours - theirs).abs() < NEGLIGIBLE, theirs.to(ours.dtype), ours)
         if text := compare.difference(ours, theirs, TOLERANCE, dtypes=other == "cpu"):
             # Ties, signs of eigenvectors and ill-conditioned samples have several right answers.
             text = f"disagrees with {other}: output {index} {text}"

@@ -219,7 +219,7 @@ def _dtype(base: ReferenceResult, name: str, *, on_cpu: bool) -> Outcome:
             continue
         compared.append(want)
         tolerance = GROSS.get(name, reference.tolerance(want))
-        if _is_grossly_wrong(got, want, tolerance):
+        if _is_grossly_wrong(got, want, tolerance) and not _is_touchy(reference, index, dtype):
             how = compare.difference(got, want, tolerance / 2, dtypes=False)
             against = compare.name_of(main) if name in GROSS else "cpu"
             text = f"in {name} disagrees with {against}: {{}} {how}"
@@ -227,6 +227,20 @@ def _dtype(base: ReferenceResult, name: str, *, on_cpu: bool) -> Outcome:
             doubtful = dtype.itemsize < 4
             raise reference.fault("result", text, index, result, check, doubtful=doubtful)
     return compare.outcome(*compared)
+
+
+def _is_touchy(reference: ReferenceResult, index: int, dtype: Any) -> bool:
+    """Whether a change as small as rounding moves an output far, as in a near-singular solve."""
+    main = _main_dtype(reference.call)
+    if not (dtype.is_floating_point and main.is_floating_point):
+        return False
+    size = 2 * max(torch.finfo(dtype).eps, torch.finfo(main).eps)
+    nudge = f"(lambda t: t * (1 + {size} * torch.arange(t.numel()).cos().view(t.shape).to(t)))"
+    call = reference.call.changed(
+        lambda x: x._replace(cast=f"{nudge}({x.cast})") if x.value.dtype == main else x
+    )
+    moved = call.run(reference.device, journal=Journal(preparing=True)).outputs[index]
+    return _is_grossly_wrong(moved, reference.outputs[index], GROSS[compare.name_of(dtype)] / 4)
 
 
 def _is_grossly_wrong(got: Any, want: Any, tolerance: float) -> bool:

@@ -87,7 +87,7 @@ class Moves:
 
     def __init__(self, arguments: Sequence[Any], choice: Choice, refusal: str) -> None:
         self.arguments, self.choice = arguments, choice
-        self.text = SOURCE_LINE.sub("", refusal.partition(": ")[2])
+        self.text = SOURCE_LINE.sub("", refusal.split(": ", 1)[-1])
         words = set(re.findall(r"\w+", self.text))
         named = [at for at, item in enumerate(arguments) if item.name in words]
         self.suspects = named or [at for at, value in enumerate(choice) if value != DEFAULT]
@@ -121,6 +121,9 @@ class Moves:
 
     def hinted(self) -> Iterator[Choice]:
         """Try the dtypes, numbers and words of the refusal on the arguments that it names."""
+        if "NaN" in self.text:
+            positive = _filled("positive")
+            yield _mapped(self.choice, lambda x: positive(x) if x.fill == "wave" else x)
         for at in self.suspects:
             value, kind = self.choice[at], str(self.arguments[at].real_type)
             for array, apply in self._tensors(at):

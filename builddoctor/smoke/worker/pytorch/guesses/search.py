@@ -20,7 +20,6 @@ from .openings import borrowed, is_free_data, openings
 from .soundness import objection_to
 from .values import call_of
 
-MOST_TRIES = 1500
 # The search ends when so many tries bring no new refusal, or so many follow a usable guess.
 PATIENCE, AFTER_USABLE = 400, 100
 # In tries: what a lead gains by each check that it has passed, and loses by needing no hint.
@@ -66,7 +65,7 @@ class Search:
             yield choice, None
         # An op that has one answer to everything may be a stub, or need another device.
         self.deadline = len(self.tried) + (PATIENCE if len(self.refusals) > 1 else PATIENCE // 4)
-        while self.queue and len(self.tried) < min(self.deadline, MOST_TRIES):
+        while self.queue and len(self.tried) < self.deadline:
             spent, order, lead = heapq.heappop(self.queue)
             fresh = ((step, cost) for step, cost in lead.steps if step not in self.tried)
             if found := next(fresh, None):
@@ -93,7 +92,7 @@ class Search:
 @errors.reading_results()
 def find(request: Guess) -> Sample:
     op, device, schema = request.op, request.device, find_op(request.op)._schema
-    search, usable, last_try = Search(schema.arguments), None, MOST_TRIES
+    search, usable, last_try = Search(schema.arguments), None, request.tries
     end = time.monotonic() + request.seconds
     for choice, followed in search.choices(_first_choices(request, schema)):
         refusal = CRASH
@@ -105,7 +104,7 @@ def find(request: Guess) -> Sample:
                     return _sample(request, choice, is_unconstrained=is_plain)
                 refusal = objection.text
                 if objection.is_usable and usable is None:
-                    usable, last_try = choice, len(search.tried) + AFTER_USABLE
+                    usable, last_try = choice, min(last_try, len(search.tried) + AFTER_USABLE)
         except RefusedError as error:
             refusal = str(error)
         if len(search.tried) > last_try or time.monotonic() > end:

@@ -70,6 +70,12 @@ def objection_to(call: Call, device: str, choice: Choice) -> Objection | None:
     tensors = list(filter(compare.is_dense, outputs))
     if tensors and not any(tensor.numel() for tensor in tensors):
         return Objection("its output is empty", is_usable=True)
+    if any(
+        compare.widen(x).isnan().any()
+        for x in base.outputs
+        if compare.is_inexact(x) and not x.is_meta
+    ):
+        return Objection("its output is NaN", is_usable=True)
     if has_fake(call.name) and not call.name.startswith("aten::"):
         try:
             traced = fakes.trace(call, device, Journal(choice=choice, preparing=True))

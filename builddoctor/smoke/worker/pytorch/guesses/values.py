@@ -14,8 +14,9 @@ from ..calls import Call, Input, find_op, padded
 DEFAULT = Constant("...")
 # Code for `n` numbers. The last dimension has `width`, and the tensor is the call's `k`th.
 FILLS = {
-    "wave": "torch.arange({k}01, {k}01 + {n}).mul(1.7).sin()",
-    "positive": "torch.arange({k}01, {k}01 + {n}).mul(1.7).sin().add(1.5)",
+    # Without the square, any matrix of these would have rank 2.
+    "wave": "torch.arange({k}1, {k}1 + {n}).square().sin()",
+    "positive": "torch.arange({k}1, {k}1 + {n}).square().sin().mul(0.4).add(0.5)",
     # Each row is a permutation, so as indices they are in range and reach every place.
     "order": "torch.arange({n}).add({k}).flip(0).remainder({width})",
     "offsets": "torch.arange({n})",
