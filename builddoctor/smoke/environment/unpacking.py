@@ -3,6 +3,7 @@
 import configparser
 import warnings
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,7 +22,7 @@ REFUSALS = (InstallerError, InvalidRecordEntry, ValueError, AssertionError, conf
 
 
 class _WheelSource(WheelFile):
-    @property
+    @cached_property
     def data_dir(self) -> str:
         """Its .data directory, which pip takes under any name and version."""
         tops = (name.partition("/")[0] for name in self._zipfile.namelist() if "/" in name)

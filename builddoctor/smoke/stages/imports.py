@@ -93,7 +93,7 @@ def _import_package(context: SmokeContext, name: str, is_main: bool) -> None:
             seen.omit(Omitted.LOAD, name, reason)
     else:
         seen.loading.passed += 1
-        if not (index.wheel.is_pure or index.wheel.native):
+        if index.wheel.tags and "none" not in index.wheel.tags.abis and not index.wheel.native:
             seen.lost_modules += (x for x in result.unfound if x.startswith(f"{name}."))
         context.keep(Import(name), f"import {name}")
 

@@ -58,7 +58,8 @@ class ImportTracker:
 
     def find_spec(self, name: str, path: object = None, *_: object) -> None:
         """As the last finder, it is asked only for what no other has."""
-        if path and self._running[-1]:
+        is_only_asking = sys._getframe(2).f_code.co_name == "find_spec"
+        if path and self._running[-1] and not is_only_asking:
             self.unfound.append(name)
 
     def _wrap_sources(self) -> None:

@@ -53,7 +53,7 @@ def judge_lost_modules(subject: Subject, seen: Observations) -> Iterator[Finding
     if names := seen.lost_modules:
         message = (
             f"the package tries to import {listing(names)} and hides the failure: the wheel is "
-            "tagged for one platform, but holds no native code"
+            "tagged for an extension module, but holds no native code"
         )
         yield SMOKE_IMPORT.finding(
             subject,

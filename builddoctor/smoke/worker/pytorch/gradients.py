@@ -159,7 +159,7 @@ def _require_same_for_expanded(forward: Pass) -> None:
         raise FaultError("gradient", text, code) from refusal
     for at, (want, again, got) in enumerate(zip(first, second, third)):
         # The true gradient of a sum may be 0, and what is computed only rounding.
-        if want is None or not want.numel() or want.abs().max() < 1e-3:
+        if want is None or not want.numel() or compare.widen(want).abs().max() < 1e-3:
             continue
         if (how := compare.difference(got, want, 0.01)) and not compare.difference(
             again, want, 0.01
