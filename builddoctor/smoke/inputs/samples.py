@@ -61,7 +61,7 @@ class Samples:
             self.tried is not None,
             [x for x in relatives if x not in (self.tried or ())],
         )
-        self.tried, self.why_none = relatives, NO_GUESS
+        self.tried, self.why_none = [*(self.tried or ()), *relatives], NO_GUESS
         for home in self.homes if relatives or not is_second else ():
             if guess := self._guess(
                 Guess(self.op.name, home.target, (), tuple(relatives), is_second), home

@@ -86,8 +86,12 @@ class OpStage:
                 postponed.append(samples)
             else:
                 self._exercise(samples)
+        # Each guess that is found may lead to its relatives'.
+        known = None
+        while known != (known := len(self.guesses)):
+            for samples in (item for item in postponed if item.wants_guess):
+                self._find(samples)
         for samples in postponed:
-            self._find(samples)
             self._exercise(samples)
 
     def _turn(self, op: Op) -> tuple[bool, ...]:

@@ -33,6 +33,8 @@ SHAPE = re.compile(r"[(\[](\d\d?(?:, \d\d?)+)[)\]]")
 RANK_ALONE = re.compile(r"\d[- ]?(?:dim|[dD]\b)|dim\(\)|ndim")
 LARGEST_SIDE, HIGHEST_RANK, MOST_ELEMENTS = 256, 5, 1 << 11
 Change = Callable[[Array], Array]
+# A tensor of a guess, and what gives the guess with that tensor changed.
+Target = tuple[Array, Callable[[Change], Choice]]
 
 
 def _arrays(value: Any) -> list[Array]:
@@ -86,10 +88,13 @@ class Moves:
     """The ways on from one refused guess."""
 
     def __init__(self, arguments: Sequence[Any], choice: Choice, refusal: str) -> None:
-        self.arguments, self.choice = arguments, choice
+        self.arguments, self.choice, self.refusal = arguments, choice, refusal
+        # The tensor that it complains of has been identified.
+        self.is_certain = False
         self.text = SOURCE_LINE.sub("", refusal.split(": ", 1)[-1])
         words = set(re.findall(r"\w+", self.text))
         named = [at for at, item in enumerate(arguments) if item.name in words]
+        self.is_anonymous = not named
         self.suspects = named or [at for at, value in enumerate(choice) if value != DEFAULT]
         self.dtypes = [
             x for x, word in DTYPE_WORDS.items() if re.search(rf"\b(?:{word})\b", self.text)
@@ -102,13 +107,17 @@ class Moves:
         value = self.choice[position]
         return (_with(self.choice, position, _mapped(value, change)) for change in changes)
 
-    def _tensors(self, position: int) -> Iterator[tuple[Array, Callable[[Change], Choice]]]:
+    def _tensors(self, position: int) -> Iterator[Target]:
         """An argument's tensors as one, then each of a list's alone, with the way to change it."""
         value = self.choice[position]
         if arrays := _arrays(value):
             yield arrays[0], lambda change: _with(self.choice, position, _mapped(value, change))
         for index, array in enumerate(value if len(arrays) > 1 and arrays == [*value] else ()):
             yield array, functools.partial(self._with_item, position, index)
+
+    def _singly(self, position: int) -> list[Target]:
+        targets = list(self._tensors(position))
+        return targets[1:] or targets
 
     def _with_item(self, position: int, index: int, change: Change) -> Choice:
         items = self.choice[position]
@@ -119,17 +128,37 @@ class Moves:
         moved: Choice = _mapped(self.choice, lambda x: change(x) if x.dtype == model.dtype else x)
         return moved
 
-    def hinted(self) -> Iterator[Choice]:
-        """Try the dtypes, numbers and words of the refusal on the arguments that it names."""
+    def _culprits(self, ask: Callable[[Choice], str]) -> list[Target]:
+        """Give each tensor an odd dtype or rank in turn, and see whether the refusal echoes it."""
+        is_about_dtype = self.dtypes and FOUND.search(self.text)
+        if not (self.is_anonymous and (is_about_dtype or RANK_ALONE.search(self.text))):
+            return []
+        words, culprits = self.refusal.split(), []
+        for array, apply in (x for at in self.suspects for x in self._singly(at)):
+            if is_about_dtype and self._dtype_changes(array):
+                echo = ask(apply(_as("int16")))
+            elif not is_about_dtype and any(self._shape_changes(array.shape)):
+                echo = ask(apply(_shaped((*array.shape, *[1] * 6)[:6])))
+            else:
+                continue
+            theirs = echo.split()
+            if len(theirs) == len(words) and sum(a != b for a, b in zip(words, theirs)) == 1:
+                culprits.append((array, apply))
+        return culprits
+
+    def hinted(self, ask: Callable[[Choice], str]) -> Iterator[Choice]:
+        """Try the dtypes, numbers and words of the refusal on the arguments that it is about."""
+        culprits = self._culprits(ask)
+        self.is_certain = bool(culprits)
+        for array, apply in culprits or (x for at in self.suspects for x in self._tensors(at)):
+            yield from map(apply, [*self._dtype_changes(array), *self._shape_changes(array.shape)])
+            if not culprits:
+                yield from (self._all_like(array, x) for x in self._dtype_changes(array))
         if "NaN" in self.text:
             positive = _filled("positive")
             yield _mapped(self.choice, lambda x: positive(x) if x.fill == "wave" else x)
-        for at in self.suspects:
+        for at in () if culprits else self.suspects:
             value, kind = self.choice[at], str(self.arguments[at].real_type)
-            for array, apply in self._tensors(at):
-                yield from map(apply, self._dtype_changes(array))
-                yield from (self._all_like(array, x) for x in self._dtype_changes(array))
-                yield from map(apply, self._shape_changes(array.shape))
             if "ScalarType" in kind:
                 yield from (_with(self.choice, at, Constant(f"torch.{x}")) for x in self.dtypes)
             elif "str" in kind and "List" not in kind:
@@ -176,8 +205,10 @@ class Moves:
             yield from _resized(shape, [x for x in self.numbers if x] or [1])
 
     def blind(self) -> Iterator[Choice]:
-        """Change all lists or equal integers together, or any one argument in any one way."""
+        """Change all lists, like dtypes or like integers together; or one argument in one way."""
         yield tuple(value[:1] if isinstance(value, tuple) else value for value in self.choice)
+        for array in {item.dtype: item for item in _arrays(self.choice)}.values():
+            yield from (self._all_like(array, _as(dtype)) for dtype in DTYPES[:4])
         for old in {value for value in self.choice if type(value) is int and value}:
             for new in (1, 2, ROWS):
                 yield tuple(new if type(x) is int and x == old else x for x in self.choice)

@@ -46,7 +46,7 @@ ROLES = (
     (r"rois", "boxes", (ROWS, 5), "float32"),
     (r"boxes|dets", "boxes", (ROWS, 4), "float32"),
     (r"(?:^|_)(?:rate|lr|alpha|beta|eps)(?:_|$)", "positive", (1,), "float32"),
-    (r"scales?$|scores", "positive", (ROWS,), "float32"),
+    (r"scales?$|scores|^bias$", "positive", (ROWS,), "float32"),
 )
 # By an integer's name, its likeliest values. 0 is so often a divisor that it needs a reason.
 INTEGERS = (
@@ -74,7 +74,7 @@ class Theme(NamedTuple):
     shape: tuple[int, ...]
     dtype: str
     indices: str | None
-    # Indices are all 0, which any table has.
+    # Indices are all 0, which any table has, and all else is of one dtype.
     is_timid: bool = False
 
 
@@ -88,6 +88,7 @@ def _array(argument: Any, theme: Theme) -> Array:
     for pattern, fill, shape, dtype in ROLES if theme.indices else ():
         if re.search(pattern, argument.name):
             fill = "zeros" if theme.is_timid and fill == "order" else fill
+            dtype = theme.dtype if theme.is_timid and dtype == "float32" else dtype
             return Array(shape or theme.shape, dtype or str(theme.indices), fill)
     return Array(theme.shape, theme.dtype, fill_for(theme.dtype))
 

@@ -8,7 +8,8 @@ import itertools
 import random
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from ...messages import Choice, Constant, Guess, Sample
@@ -22,8 +23,9 @@ from .values import call_of
 
 # The search ends when so many tries bring no new refusal, or so many follow a usable guess.
 PATIENCE, AFTER_USABLE = 400, 100
-# In tries: what a lead gains by each check that it has passed, and loses by needing no hint.
-PER_CHECK, PER_BLIND_MOVE = 12, 3
+# In tries: what a lead gains by each check that it has passed, and loses by each like it and by
+# each step that follows no hint.
+PER_CHECK, PER_REPEAT, PER_BLIND_MOVE = 12, 8, 3
 # One refusal is followed up from this many guesses that no hint has led to.
 UNHINTED_LEADS = 4
 CRASH = "Death: it crashes"
@@ -32,88 +34,102 @@ PARTICULARS = re.compile(r"(?<![a-z:\d])-?\d+[, ]*|\b(?:got|found|implemented fo
 
 
 class Lead:
-    """A refused guess, and the ways on from it. `passed` has the refusals on the way to it."""
+    """A refused guess, and the ways on from it, each with its cost."""
 
-    def __init__(self, moves: Moves, passed: frozenset[str], shuffle: random.Random) -> None:
-        self.moves, self.passed, self.shuffle = moves, passed, shuffle
-        self.steps = self._steps()
+    def __init__(self, moves: Moves, passed: frozenset[object], search: Search) -> None:
+        # `passed` has an item for each check on the way to it.
+        self.moves, self.passed = moves, passed
+        self.steps = self._steps(search)
 
-    def _steps(self) -> Iterator[tuple[Choice, int]]:
-        for source, cost in ((self.moves.hinted, 1), (self.moves.blind, PER_BLIND_MOVE)):
-            steps = list(source())
-            self.shuffle.shuffle(steps)
+    def _steps(self, search: Search) -> Iterator[tuple[Choice, int]]:
+        sources = (self.moves.hinted(search.refusal_of), 1), (self.moves.blind(), PER_BLIND_MOVE)
+        for source, cost in sources:
+            steps = list(source)
+            search.random.shuffle(steps)
             yield from ((step, cost) for step in steps)
 
 
 class Search:
     """A best-first search. A refusal of a new kind is taken to mean that a check was passed."""
 
-    def __init__(self, arguments: Sequence[Any]) -> None:
-        self.arguments = arguments
-        # For each kind of refusal: its first wording, and how many leads have had it.
+    def __init__(self, request: Guess) -> None:
+        self.request, self.schema = request, find_op(request.op)._schema
+        # For each kind of refusal: its first wording, and how many leads have had it at each depth.
         self.refusals: dict[str, str] = {}
-        self.repeats: collections.Counter[str] = collections.Counter()
+        self.repeats: collections.Counter[tuple[str, int]] = collections.Counter()
         self.queue: list[tuple[int, int, Lead]] = []
-        self.tried: set[Choice] = set()
-        self.deadline = PATIENCE
-        self.shuffle = random.Random(0)
+        # What each guess was answered with, which for a sound one is nothing.
+        self.tried: dict[Choice, str] = {}
+        self.usable: Choice | None = None
+        self.last_try, self.last_news = request.tries, 0
+        self.random = random.Random(0)
 
-    def choices(self, first: Iterator[Choice]) -> Iterator[tuple[Choice, Lead | None]]:
-        """Each with the lead whose hint it follows."""
-        for choice in (item for item in first if item not in self.tried):
-            self.tried.add(choice)
-            yield choice, None
+    def refusal_of(self, choice: Choice) -> str:
+        if choice not in self.tried:
+            self.tried[choice] = CRASH if choice in self.request.avoid else self._try(choice)
+        return self.tried[choice]
+
+    def _try(self, choice: Choice) -> str:
+        try:
+            objection = objection_to(call_of(self.request.op, choice), self.request.device, choice)
+        except RefusedError as refusal:
+            return str(refusal)
+        if objection and objection.is_usable and self.usable is None:
+            self.usable, self.last_try = choice, min(self.last_try, len(self.tried) + AFTER_USABLE)
+        return objection.text if objection else ""
+
+    def run(self, first: Iterable[Choice]) -> Choice | None:
+        """A sound guess, if there is one within the time and the tries."""
+        end = time.monotonic() + self.request.seconds
+        fresh = ((choice, None) for choice in first if choice not in self.tried)
+        for choice, followed in itertools.chain(fresh, self._further()):
+            if not (refusal := self.refusal_of(choice)):
+                return choice
+            if len(self.tried) > self.last_try or time.monotonic() > end:
+                break
+            self._learn(choice, refusal, followed)
+        return None
+
+    def _further(self) -> Iterator[tuple[Choice, Lead | None]]:
+        """Each step, with the lead whose hint it follows."""
+        self.last_news = len(self.tried)
         # An op that has one answer to everything may be a stub, or need another device.
-        self.deadline = len(self.tried) + (PATIENCE if len(self.refusals) > 1 else PATIENCE // 4)
-        while self.queue and len(self.tried) < self.deadline:
+        while self.queue and len(self.tried) - self.last_news < (
+            PATIENCE if len(self.refusals) > 1 else PATIENCE // 4
+        ):
             spent, order, lead = heapq.heappop(self.queue)
-            fresh = ((step, cost) for step, cost in lead.steps if step not in self.tried)
-            if found := next(fresh, None):
-                heapq.heappush(self.queue, (spent + found[1], order, lead))
-                self.tried.add(found[0])
-                yield found[0], lead if found[1] == 1 else None
+            if step := next((x for x in lead.steps if not self.tried.get(x[0])), None):
+                heapq.heappush(self.queue, (spent + step[1], order, lead))
+                yield step[0], lead if step[1] == 1 else None
 
-    def learn(self, choice: Choice, refusal: str, followed: Lead | None) -> None:
+    def _learn(self, choice: Choice, refusal: str, followed: Lead | None) -> None:
         kind = PARTICULARS.sub("", refusal)
         if kind not in self.refusals:
-            self.refusals[kind] = refusal
-            self.deadline = max(self.deadline, len(self.tried) + PATIENCE)
+            self.refusals[kind], self.last_news = refusal, len(self.tried)
         # After a hint, the same words may be about the next argument.
-        elif followed is None and self.repeats[kind] >= UNHINTED_LEADS:
+        elif followed is None and self.repeats[kind, 1] >= UNHINTED_LEADS:
             return
-        self.repeats[kind] += 1
         passed = (followed.passed if followed else frozenset()) | {kind}
-        lead = Lead(Moves(self.arguments, choice, refusal), passed, self.shuffle)
-        handicap = self.repeats[kind] - PER_CHECK * len(passed)
+        if followed and followed.moves.is_certain:
+            passed |= {len(self.tried)}
+        self.repeats[kind, len(passed)] += 1
+        lead = Lead(Moves(self.schema.arguments, choice, refusal), passed, self)
+        handicap = PER_REPEAT * self.repeats[kind, len(passed)] - PER_CHECK * len(passed)
         heapq.heappush(self.queue, (handicap, len(self.tried), lead))
 
 
 @handles(Guess)
 @errors.reading_results()
 def find(request: Guess) -> Sample:
-    op, device, schema = request.op, request.device, find_op(request.op)._schema
-    search, usable, last_try = Search(schema.arguments), None, request.tries
-    end = time.monotonic() + request.seconds
-    for choice, followed in search.choices(_first_choices(request, schema)):
-        refusal = CRASH
-        try:
-            if choice not in request.avoid:
-                call = call_of(op, choice)
-                if not (objection := objection_to(call, device, choice)):
-                    is_plain = call.is_all_data and is_free_data(schema)
-                    return _sample(request, choice, is_unconstrained=is_plain)
-                refusal = objection.text
-                if objection.is_usable and usable is None:
-                    usable, last_try = choice, min(last_try, len(search.tried) + AFTER_USABLE)
-        except RefusedError as error:
-            refusal = str(error)
-        if len(search.tried) > last_try or time.monotonic() > end:
-            break
-        search.learn(choice, refusal, followed)
-    if usable is None:
+    search = Search(request)
+    sample = Sample(request.op, request.device, is_guessed=True)
+    if (choice := search.run(_first_choices(request, search.schema))) is not None:
+        is_plain = call_of(request.op, choice).is_all_data and is_free_data(search.schema)
+        return replace(sample, choice=choice, is_unconstrained=is_plain)
+    if search.usable is None:
         refusals = (text for text in search.refusals.values() if text != CRASH)
         raise NotExercisedError(next(refusals, "no guess gets an answer"))
-    return _sample(request, usable)
+    return replace(sample, choice=search.usable)
 
 
 def _first_choices(request: Guess, schema: Any) -> Iterator[Choice]:
@@ -123,7 +139,3 @@ def _first_choices(request: Guess, schema: Any) -> Iterator[Choice]:
     # Another op's output is a last resort, since a plainer guess makes a plainer reproducer.
     early = (choice for choice in others if not isinstance(choice[0], Constant))
     return itertools.chain(early, openings(schema))
-
-
-def _sample(request: Guess, choice: Choice, *, is_unconstrained: bool = False) -> Sample:
-    return Sample(request.op, request.device, "", 0, choice, True, is_unconstrained)
