@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from builddoctor.model.english import count, listing
-from builddoctor.model.findings import Finding
+from builddoctor.model.findings import Finding, Severity
 from builddoctor.rules.fingerprints import fingerprint
 from builddoctor.rules.smoke.declarations import SMOKE_DISPATCH_CLAIM
 
@@ -50,7 +50,7 @@ def _whole(parts: list[Finding]) -> Finding:
     first, ops = parts[0], list(dict.fromkeys(part.details["op"] for part in parts))
     is_confirmed, fault = first.details["confirmed"], _fault(first)
     how = "" if is_confirmed else " on guessed input, which may be invalid"
-    message = f"{count(len(ops), 'op')} {fault}{how}: {listing(ops, 6)}"
+    message = f"{count(len(ops), 'op')} {fault}{how}: {listing(ops, 30 if first.severity is Severity.ERROR else 6)}"
     if len(ops) == 1:
         message = f"{first.message}; and {count(len(parts) - 1, 'more fault')} of that op"
     places = sorted({at for part in parts for at in part.locations}, key=lambda at: at.path)

@@ -15,6 +15,8 @@ from ..reference_result import ReferenceResult
 
 # Elements on each side of an input. It keeps the input as aligned as a new tensor is.
 MARGIN = 512
+# Guesses are small, so a larger output has taken some of their values for sizes.
+MOST_ELEMENTS = 1 << 20
 
 
 class Objection(NamedTuple):
@@ -56,6 +58,8 @@ def objection_to(call: Call, device: str, choice: Choice) -> Objection | None:
     outputs = first.run(choice).outputs
     if first.is_breached:
         return Objection("it writes outside the tensors that it is given")
+    if any(x.numel() > MOST_ELEMENTS for x in outputs if compare.is_dense(x)):
+        return Objection("its output is vast")
     second = Fenced(call, device, 1)
     others = second.run(choice).outputs
     base = ReferenceResult(call, device, Journal(choice=choice))
