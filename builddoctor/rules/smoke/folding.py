@@ -50,7 +50,8 @@ def _whole(parts: list[Finding]) -> Finding:
     first, ops = parts[0], list(dict.fromkeys(part.details["op"] for part in parts))
     is_confirmed, fault = first.details["confirmed"], _fault(first)
     how = "" if is_confirmed else " on guessed input, which may be invalid"
-    message = f"{count(len(ops), 'op')} {fault}{how}: {listing(ops, 30 if first.severity is Severity.ERROR else 6)}"
+    named = listing(ops, 30 if first.severity is Severity.ERROR else 6)
+    message = f"{count(len(ops), 'op')} {fault}{how}: {named}"
     if len(ops) == 1:
         message = f"{first.message}; and {count(len(parts) - 1, 'more fault')} of that op"
     places = sorted({at for part in parts for at in part.locations}, key=lambda at: at.path)
