@@ -50,6 +50,17 @@ def test_tests_that_miss_the_wheel_are_exit_3(smoke, package, checkout, command,
     assert words in report.unchecked[0].reason
 
 
+def test_a_failure_is_not_dropped_with_a_rule_that_was_not_selected(smoke, package, checkout):
+    wheel = package({"pkg/__init__.py": "answer = 41"})
+    assert smoke(wheel, tests=PYTEST, select="smoke-import").exit_status is ExitStatus.INCOMPLETE
+    assert smoke(wheel, tests=PYTEST, ignore="smoke-tests").exit_status is ExitStatus.PASSED
+
+
+def test_a_fresh_environment_borrows_the_test_runner(smoke, package, checkout):
+    report = smoke(package({"pkg/__init__.py": "answer = 41"}), tests=PYTEST, fresh=True)
+    assert "not the answer" in report.findings[0].details["log"]
+
+
 def test_a_crash_is_quoted_with_its_innermost_frame(smoke, package, host, checkout):
     files = {"pkg/__init__.py": "", f"pkg/ext{SUFFIX}": host.module("ext")}
     (checkout / "test_it.py").write_text(

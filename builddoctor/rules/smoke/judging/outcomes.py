@@ -37,7 +37,7 @@ def run_and_judge(subject: Subject) -> Iterator[Outcome]:
     faults = [(item, judge_fault(subject, item)) for item in seen.faults]
     judged = [*judge_loading(subject, seen), *(finding for _, finding in faults)]
     judged += (*judge_lost_modules(subject, seen), *judge_registrations(subject, seen))
-    judged += (judge_tests(subject, item) for item in seen.failed_tests)
+    judged += _of_tests(subject, seen)
     if seen.blocked and any(item.severity is Severity.ERROR for item in judged):
         seen.omit(Omitted.LOAD, "", seen.blocked, "the later stages")
     elif seen.blocked:
@@ -60,6 +60,15 @@ def run_and_judge(subject: Subject) -> Iterator[Outcome]:
             seen.omit(Omitted.DEVICE, result.device, reason, f"device {result.device}")
     yield from subject.unchecked_lines(seen.omissions)
     yield from results
+
+
+def _of_tests(subject: Subject, seen: Observations) -> list[Finding]:
+    # Whoever has turned the rule off by name knows that the tests fail.
+    if rules.SMOKE_TESTS.name not in {*subject.selected, *subject.options.ignore}:
+        for item in seen.failed_tests:
+            kind = Omitted.EXAMPLES if item.is_example else Omitted.TESTS
+            seen.omit(kind, item.name, f"it fails; --select {rules.SMOKE_TESTS.name} shows how")
+    return [judge_tests(subject, item) for item in seen.failed_tests]
 
 
 def _observe(subject: Subject) -> Observations:
