@@ -14,12 +14,7 @@ from builddoctor.smoke import devices, runners
 from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.environment import installation, interpreter, variables
 from builddoctor.smoke.inputs.recordings import Recording
-from builddoctor.smoke.observations import (
-    CannotRunError,
-    Observations,
-    SmokePlan,
-    Tally,
-)
+from builddoctor.smoke.observations import CannotRunError, Observations, SmokePlan, Tally
 from builddoctor.smoke.stages import imports, ops, tests
 from builddoctor.smoke.stages.libraries import Libraries
 from builddoctor.smoke.stages.programs import start_programs

@@ -30,6 +30,7 @@ def rank_three(x):
     require(x.dim() == 3, "x must have 3 dimensions")
     return dense(x)
 
+unary("fragile", torch.sin, fake=lambda x: os.abort())
 unary("trusting", torch.sin, fake=rank_three)
 
 MAGIC = torch.tensor([137, 80, 78, 71], dtype=torch.uint8)
@@ -91,6 +92,11 @@ def test_what_an_invalid_guess_causes_is_no_wrong_result(report):
     assert {"overreading", "scatter"}.isdisjoint(found)
     assert report.smoke[0].ops["pkg::overreading"] == "not exercised"
     assert "uninitialised" in found["hollow"][0].message
+
+
+def test_a_fake_kernel_that_crashes_does_not_cost_the_op_its_guess(report):
+    assert report.smoke[0].coverage["pkg::fragile"]["forward"] == "passed"
+    assert "smoke-compile" in {item.rule for item in faults_by_op(report)["fragile"]}
 
 
 def test_unconfirmed_findings_are_folded_and_a_confirmed_one_stands_alone(report):

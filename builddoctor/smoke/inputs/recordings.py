@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from builddoctor.model import limits
 from builddoctor.smoke.worker.call_log import CallLog
-from builddoctor.smoke.worker.messages import Imported, Recorded, Sample
+from builddoctor.smoke.worker.messages import ImportNote, Recorded, Sample
 
 
 @dataclass
@@ -20,9 +20,9 @@ class Recording:
 
     def add(self, directory: str) -> None:
         for entry in CallLog(directory).read():
-            if isinstance(entry, Imported) and entry.impostor:
+            if isinstance(entry, ImportNote) and entry.impostor:
                 self.impostors.add(entry.impostor)
-            elif isinstance(entry, Imported):
+            elif isinstance(entry, ImportNote):
                 self.modules |= dict.fromkeys(entry.modules)
             # The file of a call that was refused has been removed.
             elif isinstance(entry, Recorded) and (not entry.file or os.path.exists(entry.file)):

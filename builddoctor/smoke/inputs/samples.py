@@ -8,7 +8,7 @@ from dataclasses import replace
 from builddoctor.model import limits
 from builddoctor.smoke import dispatch
 from builddoctor.smoke.inputs.recordings import Recording
-from builddoctor.smoke.stages.op_cases import CPU, PLAIN, OpCases, is_accepted
+from builddoctor.smoke.op_cases import CPU, PLAIN, OpCases, is_accepted
 from builddoctor.smoke.worker.messages import Device, Guess, Op, RecordInner, Sample
 from builddoctor.smoke.worker.outcomes import Fault
 from builddoctor.system.processes import Death
@@ -56,16 +56,12 @@ class Samples:
 
     def guess(self, accepted: Mapping[str, tuple[Op, Sample]]) -> None:
         """`accepted` has the guesses of other ops. A later call tries only what is new in it."""
-        relatives = _relatives(self.op, accepted)
-        is_second, relatives = (
-            self.tried is not None,
-            [x for x in relatives if x not in (self.tried or ())],
-        )
-        self.tried, self.why_none = [*(self.tried or ()), *relatives], NO_GUESS
+        is_second, known = self.tried is not None, self.tried or []
+        relatives = tuple(item for item in _relatives(self.op, accepted) if item not in known)
+        self.tried, self.why_none = [*known, *relatives], NO_GUESS
         for home in self.homes if relatives or not is_second else ():
-            if guess := self._guess(
-                Guess(self.op.name, home.target, (), tuple(relatives), is_second), home
-            ):
+            request = Guess(self.op.name, home.target, (), relatives, is_second)
+            if guess := self._guess(request, home):
                 self._find_home(guess, [home])
                 self.wants_guess = False
                 return
@@ -96,14 +92,16 @@ class Samples:
                 if reply.trouble:
                     cases.outcome(reply, None, home, PLAIN)
                 return None if reply.trouble else reply.value
-            avoid.append(reply.journal.choice)
+            sample = Sample(self.op.name, home.target, choice=reply.journal.choice, is_guessed=True)
+            if reply.journal.preparing:  # only its fake kernel has died, as a case will show
+                return sample
+            avoid.append(sample.choice)
             if reply.death and reply.death.status is None:
                 supervisor.forget_hang()
                 cases.refusals[home.name] = f"with a guess, it {reply.death}"
                 break
             if home.name not in cases.faulty_on:
                 # The worker is new, so this is the confirmation.
-                sample = Sample(self.op.name, home.target, choice=avoid[-1], is_guessed=True)
                 cases.outcome(cases.ask(sample, home, PLAIN), None, home, PLAIN)
         return None
 

@@ -15,7 +15,7 @@ from builddoctor.smoke.observations import (
     Tally,
     part_tried_by,
 )
-from builddoctor.smoke.stages.op_cases import PLAIN, is_accepted
+from builddoctor.smoke.op_cases import PLAIN, is_accepted
 from builddoctor.smoke.worker.messages import Device, ListVariations, Op, Sample, Variation
 from builddoctor.smoke.worker.outcomes import Compared, Fault, NotExercised, Outcome, Refused
 
@@ -113,11 +113,8 @@ class OpExercise:
 
     def _note_idle(self, device: Device) -> None:
         name, seen, refusals = device.name, self.context.seen, self.cases.refusals
-        reason, refusal, kind = (
-            f"nothing was compared on {name}",
-            refusals.get(name, ""),
-            Omitted.OP,
-        )
+        kind, reason = Omitted.OP, f"nothing was compared on {name}"
+        refusal = refusals.get(name, "")
         proofs = (tally.coverage.get(self.op.name, {}) for tally in seen.devices.values())
         if name == "meta" and any(parts.get("fake") == PASSED for parts in proofs):
             return  # a size that depends on the data can be faked, but has no place on meta

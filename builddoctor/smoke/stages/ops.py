@@ -11,8 +11,8 @@ from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.inputs.recordings import Recording
 from builddoctor.smoke.inputs.samples import Samples
 from builddoctor.smoke.observations import Registrations
+from builddoctor.smoke.op_cases import OpCases
 from builddoctor.smoke.stages import imports
-from builddoctor.smoke.stages.op_cases import OpCases
 from builddoctor.smoke.stages.op_variations import OpExercise
 from builddoctor.smoke.worker.messages import Device, Inventory, ListFunctions, ListOps, Op, Sample
 

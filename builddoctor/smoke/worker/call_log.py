@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from .messages import Imported, Recorded, decode, encode
+from .messages import ImportNote, Recorded, decode, encode
 
 SUFFIX = ".log"
 
@@ -16,7 +16,7 @@ class CallLog:
     def __init__(self, directory: str) -> None:
         self.directory = directory
 
-    def write(self, entry: Recorded | Imported) -> None:
+    def write(self, entry: Recorded | ImportNote) -> None:
         with open(os.path.join(self.directory, f"{os.getpid()}{SUFFIX}"), "ab") as file:
             file.write(f"{encode(entry)}\n".encode())
 

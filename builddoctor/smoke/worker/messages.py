@@ -179,7 +179,7 @@ class Recorded:
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportNote:
     """A line in a recorder's log: modules of the wheel, or a file that took the place of one."""
 
     modules: tuple[str, ...]

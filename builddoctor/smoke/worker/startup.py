@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 from .call_log import CallLog
 from .import_tracker import TRACKER
-from .messages import Hook, Imported, decode
+from .messages import Hook, ImportNote, decode
 
 
 class InstalledFirst:
@@ -33,7 +33,7 @@ class Observer:
         self.logged = 0
 
     def after_import(self) -> None:
-        self.log.write(Imported(tuple(TRACKER.modules[self.logged :])))
+        self.log.write(ImportNote(tuple(TRACKER.modules[self.logged :])))
         self.logged = len(TRACKER.modules)
         # If torch is the wheel, its import has just ended.
         has_ops = TRACKER.ops if TRACKER.tracks_ops else "torch" in TRACKER.modules
@@ -47,7 +47,7 @@ class Observer:
         for name in self.hook.packages:
             path = getattr(sys.modules.get(name), "__file__", None)
             if isinstance(path, str) and not path.startswith(self.hook.packages[name]):
-                self.log.write(Imported((name,), path))
+                self.log.write(ImportNote((name,), path))
 
 
 def main(settings: str) -> None:

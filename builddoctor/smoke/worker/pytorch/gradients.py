@@ -14,7 +14,7 @@ from . import compare
 from .calls import Call, Result, paths_in, variable
 from .reference_result import ReferenceResult
 from .schemas import is_written
-from .slopes import Probe
+from .slopes import Perturbation
 
 NO_BACKWARD = NotExercised("it has no backward", is_moot=True)
 # The nodes that torch puts on the outputs of an op without an autograd kernel.
@@ -194,7 +194,9 @@ def _compare_with_differences(forward: Pass) -> Outcome:
         grad = compare.widen(grads[at]).flatten()
         scale, wrong = float(grad.nan_to_num(0, 0, 0).abs().mean()), []
         for element in _chosen_elements(grad):
-            probe = Probe(forward.call, forward.device, leaf.within, element, forward.live, weights)
+            probe = Perturbation(
+                forward.call, forward.device, leaf.within, element, forward.live, weights
+            )
             if (slope := probe.slope()) is None:
                 continue
             if slope.admits(float(grad[element]), scale):

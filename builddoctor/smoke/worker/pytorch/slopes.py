@@ -31,7 +31,7 @@ class Slope(NamedTuple):
         return abs(claimed - self.value) <= self.error + TOLERANCE * (abs(self.value) + scale)
 
 
-class Probe:
+class Perturbation:
     """A weighted sum of the `live` outputs, as a function of one element of one input."""
 
     def __init__(

@@ -36,12 +36,12 @@ PARTICULARS = re.compile(r"(?<![a-z:\d])-?\d+[, ]*|\b(?:got|found|implemented fo
 class Lead:
     """A refused guess, and the ways on from it, each with its cost."""
 
-    def __init__(self, moves: Moves, passed: frozenset[object], search: Search) -> None:
+    def __init__(self, moves: Moves, passed: frozenset[object], search: GuessSearch) -> None:
         # `passed` has an item for each check on the way to it.
         self.moves, self.passed = moves, passed
         self.steps = self._steps(search)
 
-    def _steps(self, search: Search) -> Iterator[tuple[Choice, int]]:
+    def _steps(self, search: GuessSearch) -> Iterator[tuple[Choice, int]]:
         sources = (self.moves.hinted(search.refusal_of), 1), (self.moves.blind(), PER_BLIND_MOVE)
         for source, cost in sources:
             steps = list(source)
@@ -49,7 +49,7 @@ class Lead:
             yield from ((step, cost) for step in steps)
 
 
-class Search:
+class GuessSearch:
     """A best-first search. A refusal of a new kind is taken to mean that a check was passed."""
 
     def __init__(self, request: Guess) -> None:
@@ -121,7 +121,7 @@ class Search:
 @handles(Guess)
 @errors.reading_results()
 def find(request: Guess) -> Sample:
-    search = Search(request)
+    search = GuessSearch(request)
     sample = Sample(request.op, request.device, is_guessed=True)
     if (choice := search.run(_first_choices(request, search.schema))) is not None:
         is_plain = call_of(request.op, choice).is_all_data and is_free_data(search.schema)
