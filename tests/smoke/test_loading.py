@@ -256,6 +256,26 @@ def test_a_platform_wheel_that_has_lost_its_extension_fails(smoke, package, host
     assert smoke(package(files, platform="any", python="py3-none")).findings == ()
 
 
+def test_builds_that_all_lack_a_library_are_no_alternatives(check, package, host, needing):
+    source = """
+import ctypes, os
+for version in (2, 1):
+    try:
+        ctypes.CDLL(os.path.join(os.path.dirname(__file__), f"libcore{version}.so"))
+        ctypes.CDLL(os.path.join(os.path.dirname(__file__), f"libops{version}.so"))
+        break
+    except OSError:
+        pass
+"""
+    files = {"pkg/__init__.py": source}
+    for version in (1, 2):
+        core = needing(f"libcore{version}.so", f"libcodec{version}.so")
+        ops = host.library(f"libops{version}.so", CALLS_HELPER, links=[core], rpath="$ORIGIN")
+        files |= {f"pkg/{core.name}": core, f"pkg/{ops.name}": ops}
+    report = check(package(files), select=("library-missing",))
+    assert set(verdicts(report)) == {("library-missing", Severity.ERROR)}
+
+
 def test_a_library_from_a_file_finder_is_opened_by_the_package(check, package, host, needing):
     source = """
 import ctypes, importlib.machinery as machinery, os

@@ -138,7 +138,10 @@ class Simulation:
 
     @functools.cached_property
     def _broken(self) -> set[Member]:
-        return {entry.member for entry, edge in self.links if _breaks(edge)}
+        links = [(entry, edge) for entry, edge in self.links if _breaks(edge)]
+        # A library that lacks one of its own is no sound build, whoever links it.
+        lacking = {edge.source.file.member for _, edge in links if edge.status is Status.MISSING}
+        return lacking | {entry.member for entry, _ in links}
 
     def exporters(self, names: frozenset[str]) -> dict[str, File]:
         """A binary of the artifact that exports each of `names`, where there is one."""
