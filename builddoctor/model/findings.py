@@ -96,7 +96,9 @@ class SmokeResult:
         states = set(self.ops.values()) - {"no kernel"}
         if self.coverage:
             states = {parts["forward"] for parts in self.coverage.values()}
-        return self.passed > 0 and not (states and states <= {"not exercised", "ran"})
+        if not states:
+            return self.passed > 0
+        return self.passed > self.passed_in_torch and not states <= {"not exercised", "ran"}
 
 
 @dataclass(frozen=True)

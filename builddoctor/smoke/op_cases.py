@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from builddoctor.model import limits
+from builddoctor.model.unchecked import Omitted
 from builddoctor.smoke import devices, dispatch
 from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.observations import OpFault
@@ -58,6 +59,8 @@ class OpCases:
             result = NotExercised(f"making or trying its input {result}")
         elif isinstance(result, Death) and variation.kind == "size" and _is_exhausted(result):
             result = NotExercised(f"with {SIZES[variation.value]} it {result}")
+            if variation.value != "huge":  # that one is listed however it ends
+                context.seen.omit(Omitted.OP, self.op.name, result.reason)
         elif isinstance(result, Death):
             device = self.device(journal.device)  # the reference call may be the one that died
             text = f"{result}{_circumstance(variation)}"

@@ -84,7 +84,7 @@ FAULTS = {
     "trough": ("smoke-gradient", "error", "has a wrong backward"),
     "noisy": ("smoke-gradient", "error", "has a wrong backward"),
     "broken": ("smoke-gradient", "error", "raises KeyError"),
-    "stub": ("smoke-gradient", "warning", "raises NotImplementedError"),
+    "stub": ("smoke-gradient", "error", "raises NotImplementedError"),
     "summed": ("smoke-gradient", "error", "ignores the strides of its output's gradient"),
     "layout": ("smoke-compile", "error", "on transposed input"),
     "concrete": ("smoke-compile", "error", "raises with dynamic sizes"),

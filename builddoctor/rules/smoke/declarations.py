@@ -119,8 +119,7 @@ SMOKE_GRADIENT = Rule(
         "The gradient of each floating-point input is compared with finite differences, in float64 "
         "if the op takes it, and away from kinks. The backward also gets the stride-0 gradient of "
         "a sum. These are no fault: having no backward, giving an input no gradient, and an "
-        "estimator for a function with jumps. A backward that only says that it is not "
-        "implemented is a warning." + BY_INPUT
+        "estimator for a function with jumps." + BY_INPUT
     ),
     example="The backward of `a * b` returns `grad * a, grad * b`.",
     cure="Correct the backward, and test it with torch.autograd.gradcheck",

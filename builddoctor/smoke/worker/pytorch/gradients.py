@@ -19,11 +19,6 @@ from .slopes import Perturbation
 NO_BACKWARD = NotExercised("it has no backward", is_moot=True)
 # The nodes that torch puts on the outputs of an op without an autograd kernel.
 PLACEHOLDERS = re.compile(r"NotImplemented")
-# An author's way of saying that there is no backward, unlike torch's for a missing kernel or dtype.
-STUB = re.compile(
-    r"(?!.*(?:Could not run|implemented for '))"
-    r"(?:NotImplementedError|.*not (?:yet )?(?:supported|implemented|differentiable))"
-)
 WEIGHTS = "torch.arange({0}.numel()).mul(2.3).add(1).sin().add(0.3).view({0}.shape).to({0})"
 ELEMENTS_EACH = 8
 
@@ -135,8 +130,7 @@ def check(base: ReferenceResult) -> Outcome:
         forward.backward()
     except RefusedError as refusal:
         code = f"{forward.code}\n{forward.backward_code(WEIGHTS)}"
-        text, is_stub = f"has a backward that raises {refusal}", bool(STUB.match(str(refusal)))
-        raise FaultError("gradient", text, code, doubtful=is_stub) from refusal
+        raise FaultError("gradient", f"has a backward that raises {refusal}", code) from refusal
     if not (base.random or all(base.stable[index] for index in forward.live)):
         return NotExercised("its output changes from run to run", ran=True)
     if (wider := _in_high_precision(base.call, base.device)) is None:
