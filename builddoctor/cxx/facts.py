@@ -50,5 +50,6 @@ class SourceFacts(NamedTuple):
 
     includes: str = ""
     macro_words: str = ""
+    is_generated: bool = False
     width_faults: tuple[WidthFault, ...] = ()
     stream_suspects: tuple[StreamSuspect, ...] = ()

@@ -1,5 +1,8 @@
 """The include graph of a tree of files, found without knowing its `-I` options."""
 
+import bisect
+import heapq
+import itertools
 import posixpath
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
@@ -8,9 +11,6 @@ from typing import NamedTuple
 
 from builddoctor.cxx import system_headers
 from builddoctor.model import limits
-
-# Among more files of one name than this, the nearest is not sought.
-MOST_NAMESAKES = 64
 
 
 class IncludeEdge(NamedTuple):
@@ -26,8 +26,11 @@ class IncludeGraph:
         self.paths = paths
         self.includes_of = includes_of
         self._ending_in: dict[str, list[str]] = {}
+        # The includes that mean the same file wherever they stand.
+        self._settled: dict[str, str | None] = {}
+        self._shortest: dict[tuple[str, int], list[str]] = {}
         self._by_basename: defaultdict[str, list[str]] = defaultdict(list)
-        for path in paths:
+        for path in sorted(paths):
             self._by_basename[path.rpartition("/")[2]].append(path)
 
     def ending_in(self, name: str) -> list[str]:
@@ -41,15 +44,30 @@ class IncludeGraph:
         return self._ending_in[name]
 
     def resolve(self, includer: str, include: str) -> str | None:
+        if include in self._settled:
+            return self._settled[include]
         name = include[1:]
         if include[0] == '"' and (beside := _beside(includer, name)) in self.paths:
             return beside
-        if not (candidates := self.ending_in(name)) or system_headers.is_system(name):
-            return None
-        if len(candidates) == 1:
-            return candidates[0]
-        others = [path for path in candidates[:MOST_NAMESAKES] if path != includer]
-        return max(others, key=lambda path: (_shared(path, includer), -len(path)))
+        candidates = [] if system_headers.is_system(name) else self.ending_in(name)
+        if len(candidates) > 1:
+            return self._nearest(includer, candidates)
+        found = candidates[0] if candidates else None
+        if include[0] != '"':
+            self._settled[include] = found
+        return found
+
+    def _nearest(self, includer: str, candidates: list[str]) -> str:
+        """In sorted paths, one that shares most directories with another lies beside it."""
+        at = bisect.bisect_left(candidates, includer)
+        near = [path for path in candidates[max(at - 1, 0) : at + 2] if path != includer]
+        depth = max(_shared(path, includer) for path in near)
+        prefix = "".join(f"{part}/" for part in includer.split("/")[:depth])
+        if (prefix, id(candidates)) not in self._shortest:
+            start = bisect.bisect_left(candidates, prefix)
+            below = itertools.takewhile(lambda x: x.startswith(prefix), candidates[start:])
+            self._shortest[prefix, id(candidates)] = heapq.nsmallest(2, below, key=len)
+        return next(x for x in self._shortest[prefix, id(candidates)] if x != includer)
 
     def closure(self, path: str, leaving_out: Container[str] = ()) -> Iterator[IncludeEdge]:
         """Each include below a file, nearest first."""

@@ -37,8 +37,9 @@ class Verdict:
 
     def judge(self, subject: Subject) -> None:
         # The header rules go first: they need not wait until the binaries are scanned.
-        early = [check for check in all_checks() if "headers" in check.rules[0].families]
+        early = [x for x in all_checks() if "headers" in x.rules[0].families and not x.start]
         outcomes = _run_checks(subject, early)
+        _start_checks(subject)
         subject.artifact.wait()
         unchecked = list(unexamined(subject))
         is_explained = any(item.required for item in unchecked)
@@ -96,6 +97,14 @@ def _has_anything_to_check(artifact: Artifact) -> bool:
         is_source(member.name) or (member.contents and member.contents.head is not None)
         for member in artifact.members.values()
     )
+
+
+def _start_checks(subject: Subject) -> None:
+    # Whatever fails here fails again in the check itself, which reports it.
+    with _guard(subject, [], []):
+        for check in all_checks():
+            if check.start and any(rule.name in subject.selected for rule in check.rules):
+                check.start(subject)
 
 
 def _run_checks(subject: Subject, checks: list[Check]) -> list[Outcome]:

@@ -32,6 +32,7 @@ SYSTEM_WORDS = {
     "other": "freebsd openbsd netbsd solaris aix zos emscripten wasm",
 }
 ARCH_WORDS = {row.name: row.path_words for row in architectures.ARCHITECTURES}
+PLATFORM_WORDS = frozenset(" ".join([*SYSTEM_WORDS.values(), *ARCH_WORDS.values()]).split())
 GPU_WORDS = frozenset({"cuda", "hip", "rocm", "cudnn", "miopen", "nccl"})
 WITH_GPU_TOOLKITS = ("x86_64-linux", "aarch64-linux", "x86_64-windows")
 OTHER_CXX_LIBRARIES = ("_LIBCPP_VERSION", "_LIBCPP_EXCEPTION", "__GLIBCXX__")
@@ -76,6 +77,8 @@ class Target:
         for_gpu = filenames.is_gpu_source(path) or not words.isdisjoint(GPU_WORDS)
         if for_gpu and self.name not in WITH_GPU_TOOLKITS:
             return False
+        if words.isdisjoint(PLATFORM_WORDS):
+            return True
         for table, own in ((SYSTEM_WORDS, self.os), (ARCH_WORDS, self.arch)):
             named = [key for key, spelt in table.items() if not words.isdisjoint(spelt.split())]
             if named and own not in named:

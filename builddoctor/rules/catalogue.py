@@ -86,6 +86,8 @@ class Check(NamedTuple):
 
     rules: tuple[Rule, ...]
     run: CheckFunction
+    # Sets workers going on what it needs. It then runs after the other static checks.
+    start: Callable[[Subject], object] | None = None
 
 
 _RULES: dict[str, Rule] = {}
@@ -96,12 +98,14 @@ def declare(*rules: Rule) -> None:
     _RULES.update((rule.name, rule) for rule in rules)
 
 
-def checks(*rules: Rule) -> Callable[[CheckFunction], CheckFunction]:
+def checks(
+    *rules: Rule, start: Callable[[Subject], object] | None = None
+) -> Callable[[CheckFunction], CheckFunction]:
     """Register a function. It runs when any of `rules` is selected."""
 
     def register(function: CheckFunction) -> CheckFunction:
         declare(*rules)
-        _CHECKS.append(Check(rules, function))
+        _CHECKS.append(Check(rules, function, start))
         return function
 
     return register
@@ -118,7 +122,7 @@ def all_rules() -> Mapping[str, Rule]:
 def all_checks() -> list[Check]:
     """The static checks, then those that execute the artifact."""
     all_rules()
-    return sorted(_CHECKS, key=lambda check: (check.rules[0].executes_code, check.rules[0].name))
+    return sorted(_CHECKS, key=lambda x: (x.rules[0].executes_code, bool(x.start), x.rules[0].name))
 
 
 def rule_named(name: str) -> Rule:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from builddoctor.analysis.exports.libraries import Libraries
+from builddoctor.analysis.exports.survey import Survey
 from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.analysis.symbols.binding import Bindings
@@ -49,6 +51,15 @@ class Subject:
     @cached_property
     def tree(self) -> SourceTree:
         return SourceTree(self.artifact, self.companions, self.options.include_dirs)
+
+    @cached_property
+    def survey(self) -> Survey:
+        finds_undefined = "export-not-defined" in self.selected
+        return Survey(self.tree, self.scanner, finds_undefined=finds_undefined)
+
+    @cached_property
+    def libraries(self) -> Libraries:
+        return Libraries(self.survey)
 
     @property
     def asked_targets(self) -> list[Target]:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from builddoctor.cxx.export_macros import discover
+from builddoctor.cxx.exports.macros import discover
 from builddoctor.cxx.scan_source import source_facts
 from builddoctor.cxx.streams.operators import Streams
 from builddoctor.cxx.streams.probes import probes_for

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from builddoctor.artifacts.model import Artifact
-from builddoctor.cxx import export_macros, filenames, prescan
+from builddoctor.cxx import filenames, prescan
+from builddoctor.cxx.exports.macros import discover
 from builddoctor.cxx.syntax import lexer
 from builddoctor.cxx.syntax.declarations import Declared, declared_in, is_named, name_parts
 from builddoctor.cxx.syntax.source import Source
@@ -57,7 +58,7 @@ class _Headers:
         self._texts = {item.name: lexer.decode(item.read_or_empty()) for item in headers}
         self._declared: dict[str, list[Declared]] = {}
         words = {path: prescan.macro_words(text) for path, text in self._texts.items()}
-        self._macros = export_macros.discover(words, self._source, WINDOWS.macros)
+        self._macros = discover(words, self._source, WINDOWS.macros)
 
     def find(self, qualified_name: str) -> Declaration | None:
         wanted = name_parts(qualified_name)

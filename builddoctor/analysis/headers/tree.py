@@ -2,23 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from builddoctor.artifacts.directory import open_directory
 from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.cxx import filenames, prescan, system_headers
-from builddoctor.cxx.export_macros import ExportMacro, discover
+from builddoctor.cxx.exports.macros import ExportMacro, discover
 from builddoctor.cxx.facts import SourceFacts
 from builddoctor.cxx.includes import IncludeGraph, Includers
 from builddoctor.cxx.syntax import lexer
 from builddoctor.cxx.syntax.source import Source
 from builddoctor.model.errors import CannotCheckError
+from builddoctor.model.location import Location
 from builddoctor.platforms.providers import HEADER_PREFIXES
 from builddoctor.platforms.targets import WINDOWS
 
 # No member's name starts with this, so files from outside the artifact cannot clash with its own.
 OUTSIDE = "\0"
+SOURCES_KEPT = 256
 
 
 class SourceTree:
@@ -29,6 +31,7 @@ class SourceTree:
     ) -> None:
         self.artifact, self.companions, self.include_dirs = artifact, companions, include_dirs
         artifact.wait(sources_only=True)
+        self._source = lru_cache(SOURCES_KEPT)(self._read)
         self._outside_includes: dict[str, str] = {}
         self.sources: dict[str, SourceFacts] = {
             name: member.contents.source
@@ -89,6 +92,12 @@ class SourceTree:
 
     def source(self, path: str) -> Source:
         """A file read in full, for the few that the prescan has singled out."""
+        return self._source(path)
+
+    def location(self, path: str, offset: int) -> Location:
+        return self.source(path).location(path, offset)
+
+    def _read(self, path: str) -> Source:
         try:
             return Source(self.text(path))
         except CannotCheckError as error:

@@ -94,7 +94,9 @@ def _is_shared(operator: StreamOperator) -> bool:
         return True
     returned = {"std", "friend", "extern", "auto", "void", *operator.declarator.parameters[0]}
     others = [word for word in before if lexer.is_name(word) and word not in returned]
-    return not all(PLAIN_EXPORT.search(word) or "dll" in word for word in others)
+    return not all(
+        PLAIN_EXPORT.search(word) or "dll" in word or word == "visibility" for word in others
+    )
 
 
 def _is_compiled_once(path: str, source: Source, at: int) -> bool:

@@ -10,6 +10,7 @@ CLASS_KEYS = ("class", "struct", "union")
 ATTRIBUTES = frozenset(
     {"__attribute__", "__declspec", "alignas", "decltype", "_Pragma", "explicit"}
 )
+LINKAGE_WORDS = ("dllexport", "dllimport", "visibility", "weak")
 NOT_DECLARATIONS = frozenset({"using", "typedef", "static_assert", "namespace", "return"})
 TYPE_WORDS = INTEGER_WORDS | {"void", "bool", "float", "double", "auto", "const", "volatile"}
 Tokens = tuple[str, ...]
@@ -37,7 +38,7 @@ class _UnbalancedError(Exception):
     pass
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=2048)
 def parse(head: str) -> Declarator | None:
     """The class, function or variable that a statement declares, if it is understood."""
     tokens = [token for token in lexer.tokenize(head) if token != "#"]
@@ -107,7 +108,7 @@ class _Parser:
             inside = self.group()
             if token == "(" or inside[:1] == ["["]:
                 self.shift()
-                self.before += [word for word in inside if word.strip("_").startswith("dll")]
+                self.before += [word for word in inside if word.strip("_") in LINKAGE_WORDS]
         else:
             self.word(token)
             self.at += 1
@@ -138,7 +139,8 @@ class _Parser:
         keys = [index for index, token in enumerate(self.before) if token in CLASS_KEYS]
         between = self.before[keys[-1] + 1 :] if keys else ["no class key"]
         return all(
-            lexer.is_macro_name(word) or word in ATTRIBUTES or "dll" in word for word in between
+            lexer.is_macro_name(word) or word in ATTRIBUTES or word.strip("_") in LINKAGE_WORDS
+            for word in between
         )
 
     def operator(self) -> Declarator | None:

@@ -19,6 +19,8 @@ COMMENT_OR_LITERAL = lazy(
     re.VERBOSE | re.DOTALL,
 )
 TOKEN = lazy(r"""\d[\w.']*|\w+|"[ ]*"|'[ ]*'|::|->|<<|>>|[<>=!]=|&&|\|\||\S""")
+# The inside of a pair of braces, for searches that step over it without a loop in Python.
+IN_BRACES = r"(?:[^{}]++|\{" * 12 + r"[^{}]*+" + r"\})*+" * 12
 BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
 

@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from builddoctor.cxx.syntax import declarators
+from builddoctor.cxx.syntax import declarators, lexer
 from builddoctor.cxx.syntax.source import ALTERNATIVES, OPENERS, Source
 from builddoctor.model import limits
 from builddoctor.model.lazy_regex import lazy
 
 BOUNDARY = lazy(r"[{};#]")
 BOUNDARY_IN_BODY = lazy(r"[{}#]")
+BODY = lazy(rf"\{{{lexer.IN_BRACES}\}}")
 NAMESPACE = lazy(r"\b(inline\s++)?namespace\b([^=]*+)$")
 NAMESPACE_NAME = lazy(
     r"[\s#]*+(?:\[\[[^\]]*+\]\]\s*+)?((?:\w++(?:\s*+::\s*+)?)?(?:(?<=:)[\w:]++)?)"
@@ -21,11 +22,13 @@ C_LINKAGE = lazy(r'\bextern\s*+"[ ]*+"[\s#]*+$')
 CLASS_KEY = lazy(r"\b(?:class|struct|union)\b")
 # What stands before a statement: an access label, or a macro call on a line of its own.
 LEAD = lazy(
-    r"[\s#]*+(?:(?:public|private|protected)\s*+:(?!:)"
-    r"|([A-Z][A-Z0-9_]{2,}+[ ]*+\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\))[ \t]*+(?=\n|\Z))"
+    r"[\s#]*+(?:(?:[A-Z_]++\s++)?(?P<access>public|private|protected)(?: ++\w++)?\s*+:(?!:)"
+    r"|(?P<call>[A-Z][A-Z0-9_]{2,}+[ ]*+\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\))[ \t]*+"
+    r"(?=\n|\Z))"
 )
 BLANK = lazy(r"[\s#]*+")
 LONGEST_HEAD = 8192
+LONGEST_PLAIN_BODY = 8192
 
 
 class Scope(NamedTuple):
@@ -39,6 +42,7 @@ class Scope(NamedTuple):
     c_linkage: bool = False
     parent: Scope | None = None
     depth: int = 0
+    is_private: bool = False
 
 
 class Statement(NamedTuple):
@@ -86,6 +90,7 @@ class _Walk:
                 self.brace_in_body(sign, at)
             elif sign == "{":
                 self.open(at)
+                position = self.over_body(at) if self.body_depth else position
             else:
                 self.found += self.split(at)
                 self.start = position
@@ -94,6 +99,11 @@ class _Walk:
         if not self.body_depth:
             self.found += self.split(len(self.code))
         return self.found
+
+    def over_body(self, at: int) -> int:
+        """Where to go on after a body's opening brace: at its last, if no `#if` lies between."""
+        body = BODY.match(self.code, at, at + LONGEST_PLAIN_BODY)
+        return body.end() - 1 if body and "#" not in body[0] else at + 1
 
     def directive(self, at: int) -> None:
         """Each arm of an `#if` starts from the same nesting, since arms may open a brace each."""
@@ -121,9 +131,11 @@ class _Walk:
         """The macro calls that lead up to a statement, then the statement if there is one."""
         start, after_macro = self.start, False
         while lead := LEAD.match(self.code, start, end):
-            start, after_macro = lead.end(), bool(lead[1])
+            start, after_macro = lead.end(), bool(lead["call"])
             if after_macro:
-                yield Statement(lead[1], lead.start(1), self.scope)
+                yield Statement(lead["call"], lead.start("call"), self.scope)
+            else:
+                self.scope = self.scope._replace(is_private=lead["access"] == "private")
         blank = BLANK.match(self.code, start, end)
         start = blank.end() if blank else start
         if start < end <= start + LONGEST_HEAD:
@@ -162,4 +174,5 @@ class _Walk:
             names=scope.names + declared.name,
             owner=statement,
             in_template=scope.in_template or declared.is_template,
+            is_private="class" in declared.before,
         )

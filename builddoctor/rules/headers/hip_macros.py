@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.cxx import filenames
-from builddoctor.cxx.export_macros import ExportMacro
+from builddoctor.cxx.exports.macros import ExportMacro
 from builddoctor.cxx.includes import Search
 from builddoctor.model.english import listing
 from builddoctor.model.location import Location

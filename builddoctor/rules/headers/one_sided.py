@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.cxx import filenames
-from builddoctor.cxx.export_macros import ExportMacro
+from builddoctor.cxx.exports.macros import ExportMacro
 from builddoctor.cxx.syntax.conditions import Reach
 from builddoctor.cxx.syntax.declarations import Declared, declared_in
 from builddoctor.cxx.syntax.expressions import MacroEnvironment
@@ -33,13 +32,11 @@ EXPORT_MACRO_ONE_SIDED = Rule(
     example="`#define PKG_API __declspec(dllexport)`, with no branch for the library's users.",
     cure="Define it as dllexport when the library's build flag is set, and as dllimport otherwise",
 )
-MOST_FILES_SEARCHED = 200
-MOST_USERS_READ = 10
 FEW_NAMES = 32
 Use = tuple[Declared, Location]
 
 
-@checks(EXPORT_MACRO_ONE_SIDED)
+@checks(EXPORT_MACRO_ONE_SIDED, start=lambda subject: subject.survey)
 def check_sides(subject: Subject) -> Iterator[Finding]:
     tree = subject.tree
     if not any(tree.headers()):
@@ -52,12 +49,22 @@ def check_sides(subject: Subject) -> Iterator[Finding]:
         if not reported.isdisjoint(macro.words):
             reported.add(name)
             continue
-        near = tree.includers.nearest_first(place.path for place in macro.locations)
-        headers = itertools.islice(filter(filenames.is_header, near), MOST_FILES_SEARCHED)
-        users = filter(None, (marked_in(path).get(name) for path in headers))
-        if uses := [use for each in itertools.islice(users, MOST_USERS_READ) for use in each]:
+        uses: list[Use] = []
+        for path in _possible_users(subject, macro):
+            uses += marked_in(path).get(name, ())
+            if any(each.kind == "variable" for each, _ in uses):
+                break  # nothing is worse
+        if uses:
             reported.add(name)
             yield _finding(subject, macro, "export" in macro.meanings, uses)
+
+
+def _possible_users(subject: Subject, macro: ExportMacro) -> Iterator[str]:
+    skims, tree = subject.survey.skims, subject.tree
+    for path in tree.includers.nearest_first(place.path for place in macro.locations):
+        is_possible = path not in skims or any(x == macro.name for _, x in skims[path].marked)
+        if is_possible and not tree.sources[path].is_generated and filenames.is_header(path):
+            yield path
 
 
 def _has_one_side(macro: ExportMacro) -> bool:

@@ -62,6 +62,7 @@ def _unconditional(
     tree: SourceTree, path: str, includes: list[str]
 ) -> Iterator[tuple[str, Location]]:
     source = tree.source(path)
+    wanted = set(includes)
     for name, argument, offset, _ in source.directives:
-        if name == "include" and argument[:-1] in includes and not source.guards_at(offset):
+        if name == "include" and argument[:-1] in wanted and not source.guards_at(offset):
             yield argument[1:-1], source.location(path, offset)

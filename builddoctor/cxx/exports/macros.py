@@ -53,6 +53,8 @@ class ExportMacro:
     # Whether it is one half from which a two-sided macro is made.
     is_helper: bool = False
     exports_by_default: bool = False
+    # Every definition, on any system.
+    definitions: list[Arm] = field(default_factory=list)
 
     @property
     def meanings(self) -> frozenset[str]:
@@ -105,7 +107,9 @@ def discover(
         for name in names:
             reached = [(arm, meaning_of(arm)) for arm in arms[name] if arm.on_windows]
             usual = any(arm.by_default and exports(arm) for arm, _ in reached)
-            macros[name] = ExportMacro(name, reached, exports_by_default=usual)
+            macros[name] = ExportMacro(
+                name, reached, exports_by_default=usual, definitions=arms[name]
+            )
             meanings[name] = macros[name].meanings
     for macro in macros.values():
         if macro.two_sided:
@@ -113,6 +117,27 @@ def discover(
             for word in {word for arm in arms[macro.name] for word in arm.words} & macros.keys():
                 macros[word].is_helper |= not macros[word].two_sided
     return macros
+
+
+def empty_definition(
+    name: str, macros: Mapping[str, ExportMacro], system: Mapping[str, str | None]
+) -> Arm | None:
+    """A macro's definition on a system, if none that is possible there can make it visible."""
+
+    def possible(macro: str) -> list[Arm]:
+        arms = macros[macro].definitions
+        reaches = {x.source: Reach(x.source, MacroEnvironment(dict(system))) for x in arms}
+        return [arm for arm in arms if reaches[arm.source].at(arm.offset) is not False]
+
+    seen, pending = {name}, [name]
+    while pending:
+        words = {word for arm in possible(pending.pop()) for word in arm.words} - seen
+        # A macro from elsewhere may mean anything.
+        if any(x in MARKS or lexer.is_macro_name(x) for x in words - macros.keys()):
+            return None
+        pending += words & macros.keys()
+        seen |= words
+    return next(iter(possible(name)), None)
 
 
 def _follow_definitions(

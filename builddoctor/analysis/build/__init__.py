@@ -1,0 +1,1 @@
+"""The targets that a source tree builds, from its build files."""

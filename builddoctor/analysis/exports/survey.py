@@ -1,0 +1,134 @@
+"""Reads an artifact's files for the export rules: all are skimmed, and the suspects parsed."""
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from builddoctor.analysis.build.targets import Build
+from builddoctor.analysis.exports import selection
+from builddoctor.analysis.exports.entities import Entities
+from builddoctor.analysis.exports.reading import SourceFile, batches, read_interfaces, skim_files
+from builddoctor.analysis.exports.shipped import built_headers
+from builddoctor.analysis.exports.tables import ExportTables
+from builddoctor.analysis.headers.tree import SourceTree
+from builddoctor.artifacts.model import Kind
+from builddoctor.artifacts.scanner import Scanner
+from builddoctor.cxx import filenames
+from builddoctor.cxx.exports.interface import Request
+from builddoctor.cxx.exports.skim import Skim
+from builddoctor.platforms.targets import targets_of
+
+
+def _upwards(path: str) -> Iterator[str]:
+    yield path
+    while path:
+        path = path.rpartition("/")[0]
+        yield path
+
+
+def _build_of(tree: SourceTree) -> Build:
+    from builddoctor.analysis.build import cmake, compile_commands
+
+    build = cmake.read_cmake(tree)
+    compile_commands.apply_compile_commands(tree, build)
+    return build
+
+
+class Survey:
+    """What an artifact's files declare. Making one sets the workers reading."""
+
+    def __init__(self, tree: SourceTree, scanner: Scanner, *, finds_undefined: bool) -> None:
+        self.tree, self._scanner = tree, scanner
+        self.macros = tree.export_macros
+        artifact = tree.artifact
+        has_units = not all(map(filenames.is_header, tree.sources))
+        self.build = Build()
+        if has_units and artifact.kind is not Kind.WHEEL:
+            self.build = _build_of(tree)
+        # An installed package may hold a few sources beside the libraries that matter.
+        self.is_source = bool(self.build.targets) or (
+            artifact.kind is not Kind.WHEEL and not artifact.native
+        )
+        self._platforms = targets_of(artifact.tags.platforms if artifact.tags else ())
+        pending = self._skim() if self.macros or self.build.targets else None
+        # The tables are indexed while the workers skim.
+        self.tables = ExportTables(artifact.native if pending else [])
+        self.skims = {path: each for batch in pending or () for path, each in batch.items()}
+        if self.is_source:
+            chosen = selection.everything(self.skims)
+        else:
+            suspects = selection.Suspects(self.skims, tree.includers, self.is_shipped)
+            chosen = suspects.select(self._at_odds_with_tables(finds_undefined))
+        read = functools.partial(read_interfaces, self._request(chosen.names))
+        files = [self._file(path)._replace(used=used) for path, used in chosen.files.items()]
+        self._pending = scanner.each(read, batches(files))
+
+    @cached_property
+    def entities(self) -> Entities:
+        return Entities({path: each for batch in self._pending for path, each in batch.items()})
+
+    @cached_property
+    def owners(self) -> dict[str, set[str]]:
+        """For each macro whose library is at hand, that library."""
+        return self.tables.owners(pair for each in self.skims.values() for pair in each.promised)
+
+    def macro_near(self, path: str) -> str | None:
+        """The macro that a file mostly uses, or else the nearest directory that uses any."""
+        place = self._nearest_marked(path)
+        return None if place is None else self._votes[place].most_common(1)[0][0]
+
+    def is_shipped(self, header: str) -> bool:
+        """Whether a library at hand was built from it. Wheels carry other back ends' too."""
+        libraries = self.owners.get(self.macro_near(header) or "")
+        return bool(libraries) and self._nearest_marked(header) in self._live
+
+    def _nearest_marked(self, path: str) -> str | None:
+        path = next((place for place in _upwards(path) if place in self._votes), "")
+        # What lies side by side in a wheel's include directory has nothing else in common.
+        is_unrelated = not self.is_source and f"/{path}".endswith("/include")
+        return path if path in self._votes and not is_unrelated else None
+
+    @cached_property
+    def _live(self) -> set[str]:
+        """The files of which a library exports something marked, and their directories."""
+        found: set[str] = set()
+        for path, each in self.skims.items():
+            holders = (self.owners.get(x, set()) & self.tables.holding(y) for y, x in each.promised)
+            # A class that is all inline shows nothing either way.
+            if any(holders) or (each.marked and not each.promised):
+                found.update(_upwards(path))
+        return found
+
+    @cached_property
+    def _votes(self) -> dict[str, Counter[str]]:
+        helpers = {name for name, macro in self.macros.items() if macro.is_helper}
+        votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for path, each in self.skims.items():
+            for macro, number in Counter(macro for _, macro in each.marked).items():
+                for place in _upwards(path) if macro not in helpers else ():
+                    votes[place][macro] += number
+        return dict(votes)
+
+    def _file(self, path: str) -> SourceFile:
+        return SourceFile(path, self.tree.artifact.members[path].storage)
+
+    def _skim(self) -> Iterator[dict[str, Skim]]:
+        paths = self.tree.sources if self.is_source else built_headers(self.tree, self._platforms)
+        files = list(map(self._file, paths))
+        read = functools.partial(skim_files, frozenset(self.macros))
+        return self._scanner.each(read, batches(files))
+
+    def _at_odds_with_tables(self, finds_undefined: bool) -> Iterator[tuple[str, str]]:
+        """The marked names that their macro's library does not seem to export."""
+        for path, each in self.skims.items():
+            for name, macro in each.promised:
+                holders = self.tables.holding(name) if macro in self.owners else set()
+                if macro in self.owners and holders.isdisjoint(self.owners[macro]):
+                    yield from [(path, name)] if holders or finds_undefined else ()
+
+    def _request(self, names: frozenset[str] | None) -> Request:
+        """A wheel's headers are read as a user who sets no macro sees them."""
+        own = self._platforms
+        predefined: Mapping[str, str | None] = own[0].macros if own else {"__cplusplus": "202002"}
+        return Request(frozenset(self.macros), predefined, not self.is_source, names)
