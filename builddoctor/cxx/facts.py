@@ -15,6 +15,14 @@ class Assumption(enum.StrEnum):
     POINTER = "pointer"
     SHIFT = "shift"
     FORMAT = "format"
+    # A format in a diagnostic.
+    MESSAGE = "message"
+    # A shift by a variable.
+    OPEN_SHIFT = "open shift"
+    CHOICE = "min-max"
+    NARROWING = "narrowing"
+    CONTAINER = "container"
+    FUNCTION = "function"
 
 
 class WidthFault(NamedTuple):
@@ -34,6 +42,8 @@ class StreamFault(enum.StrEnum):
     # The operator writes to the stream, and its own file includes no definition of it.
     NO_DIRECT_INCLUDE = "no direct include"
     NOT_INLINE = "not inline"
+    # The operator is not plainly beside its type.
+    APART = "apart"
 
 
 class StreamSuspect(NamedTuple):
@@ -43,6 +53,9 @@ class StreamSuspect(NamedTuple):
     type_name: str
     location: Location
     macros: tuple[str, ...] = ()
+    # The namespace that it is in, and what qualifies its type.
+    namespace: tuple[str, ...] = ()
+    qualifiers: tuple[str, ...] = ()
 
 
 class SourceFacts(NamedTuple):
@@ -53,3 +66,7 @@ class SourceFacts(NamedTuple):
     is_generated: bool = False
     width_faults: tuple[WidthFault, ...] = ()
     stream_suspects: tuple[StreamSuspect, ...] = ()
+    # Its simple type aliases, each with the last word of what it stands for.
+    aliases: tuple[tuple[str, str], ...] = ()
+    # If other files could add to its width faults: what it asked of them, as kinds and names.
+    questions: frozenset[tuple[str, str]] | None = None

@@ -6,7 +6,7 @@ import re
 HEADER_SUFFIXES = frozenset({"h", "hh", "hpp", "hxx", "h++", "cuh"})
 # Pieces of a header, which need not stand alone.
 FRAGMENT_SUFFIXES = frozenset({"inl", "ipp", "inc", "tcc", "tpp", "txx"})
-UNIT_SUFFIXES = frozenset({"c", "cc", "cpp", "cxx", "c++", "cu", "hip"})
+UNIT_SUFFIXES = frozenset({"c", "cc", "cpp", "cxx", "c++", "cu", "hip", "sycl", "m", "mm", "metal"})
 INCLUDED_SUFFIXES = HEADER_SUFFIXES | FRAGMENT_SUFFIXES
 FRAGMENT_ENDINGS = ("-inl", "_inl", ".inl", "-impl", ".impl")
 # Words in a path that set a file apart from the library itself.
@@ -37,7 +37,7 @@ def is_fragment(path: str) -> bool:
 
 
 def is_gpu_source(path: str) -> bool:
-    return suffix(path) in ("cu", "cuh", "hip")
+    return suffix(path) in ("cu", "cuh", "hip", "sycl")
 
 
 def is_auxiliary(path: str) -> bool:

@@ -73,7 +73,10 @@ class Target:
 
     def may_compile(self, path: str) -> bool:
         """Whether a file may be built for it. `src/win32/io.c` is not, on Linux."""
-        words = filenames.words_of(path)
+        words, ending = filenames.words_of(path), filenames.suffix(path)
+        # Metal is a language of its own, in which long and int64_t are always one type.
+        if ending == "metal" or (ending in ("m", "mm") and self.os != "macos"):
+            return False
         for_gpu = filenames.is_gpu_source(path) or not words.isdisjoint(GPU_WORDS)
         if for_gpu and self.name not in WITH_GPU_TOOLKITS:
             return False

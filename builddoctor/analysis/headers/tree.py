@@ -20,7 +20,7 @@ from builddoctor.platforms.targets import WINDOWS
 
 # No member's name starts with this, so files from outside the artifact cannot clash with its own.
 OUTSIDE = "\0"
-SOURCES_KEPT = 256
+SOURCES_KEPT, TEXTS_KEPT = 256, 4096
 
 
 class SourceTree:
@@ -32,6 +32,7 @@ class SourceTree:
         self.artifact, self.companions, self.include_dirs = artifact, companions, include_dirs
         artifact.wait(sources_only=True)
         self._source = lru_cache(SOURCES_KEPT)(self._read)
+        self._text = lru_cache(TEXTS_KEPT)(self._decode)
         self._outside_includes: dict[str, str] = {}
         self.sources: dict[str, SourceFacts] = {
             name: member.contents.source
@@ -87,8 +88,17 @@ class SourceTree:
     def headers(self) -> Iterator[str]:
         return filter(filenames.is_header, self.sources)
 
+    def written_below(self, path: str) -> Iterator[str]:
+        """The files that it includes, nearest first. Generated ones are many, and passed over."""
+        seen = {path}
+        for _, _, found in self.graph.closure(path):
+            if found and found not in seen:
+                seen.add(found)
+                if not (found in self.sources and self.sources[found].is_generated):
+                    yield found
+
     def text(self, path: str) -> str:
-        return lexer.decode(self.members[path].read_or_empty())
+        return self._text(path)
 
     def source(self, path: str) -> Source:
         """A file read in full, for the few that the prescan has singled out."""
@@ -96,6 +106,9 @@ class SourceTree:
 
     def location(self, path: str, offset: int) -> Location:
         return self.source(path).location(path, offset)
+
+    def _decode(self, path: str) -> str:
+        return lexer.decode(self.members[path].read_or_empty())
 
     def _read(self, path: str) -> Source:
         try:

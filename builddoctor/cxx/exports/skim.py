@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from builddoctor.cxx.syntax.declarations import is_named_like_export
-from builddoctor.cxx.syntax.lexer import IN_BRACES
+from builddoctor.cxx.syntax.lexer import IN_BRACES, words
 from builddoctor.model.lazy_regex import lazy
 
 NOISE = lazy(r"""//[^\n]*+|/\*[^*]*+(?:\*(?!/)[^*]*+)*+(?:\*/)?|"(?:[^"\\\n]++|\\.)*+"?|'\\?.'""")
@@ -29,7 +29,6 @@ FUNCTION = lazy(
 CAPITALS = lazy(r"[A-Z][A-Z0-9_]{2,}+\b")
 VARIABLE = lazy(r"(\w++)\s*+(?:\[[^\]]*+\]\s*+)*+$")
 WORD = lazy(r"\w++")
-TO_SPACES = {code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) == "_")}
 HAS_BODY = "@"
 
 
@@ -67,10 +66,8 @@ class Skim(NamedTuple):
 def skim(text: str, macros: Collection[str]) -> Skim:
     parts = DIRECTIVE.split(NOISE.sub(" ", text.replace("\\\n", "")))
     pieces = FUNCTION_BODY.split("".join(parts[::2]))
-    used = " ".join([*filter(None, parts[1::2]), *pieces[1::2]]).translate(TO_SPACES)
-    found = Skim(
-        [], set(), set(), {}, set(), set(), set(), set(), " ".join(set(used.split())), len(text)
-    )
+    used = words(" ".join([*filter(None, parts[1::2]), *pieces[1::2]]))
+    found = Skim([], set(), set(), {}, set(), set(), set(), set(), " ".join(set(used)), len(text))
     _scope(found, f"){HAS_BODY};".join(pieces[::2]), "", macros, is_covered=False)
     return found
 
@@ -107,8 +104,8 @@ def _statements(
         head = head[max(head.rfind("{"), head.rfind("}")) + 1 :]
         # Most statements define a function inline, and only its name matters.
         if rest.endswith(HAS_BODY) and not CAPITALS.search(head) and "operator" not in head:
-            if not owner and (words := head.split()):
-                found.declared.add("::".join(words[-1].lstrip("*&").split("::")[-2:]))
+            if not owner and (parts := head.split()):
+                found.declared.add("::".join(parts[-1].lstrip("*&").split("::")[-2:]))
         else:
             _statement(found, head + parenthesis + rest, "" if is_friend else owner, macros)
 
@@ -117,8 +114,7 @@ def _statement(found: Skim, text: str, owner: str, macros: Collection[str]) -> N
     if "typedef" in text or "using " in text:
         return
     if "template class" in text or "template struct" in text:
-        words = WORD.findall(text.partition("<")[0])
-        found.peculiar.update(() if _macro_in(text, macros) else words[-1:])
+        found.peculiar.update(() if _macro_in(text, macros) else words(text.partition("<")[0])[-1:])
         return
     declarator, equals, _ = text.partition("=")
     function = FUNCTION.search(text) if "(" in declarator or "operator" in declarator else None

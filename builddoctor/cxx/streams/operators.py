@@ -31,6 +31,8 @@ class PrintedType(NamedTuple):
 
     offset: int
     conversions: tuple[int, ...]
+    scope: outline.Scope
+    has_bases: bool
 
 
 class Streams:
@@ -63,17 +65,23 @@ class Streams:
     def types(self) -> dict[str, PrintedType]:
         """The classes and enumerations that the file defines, by their own names."""
         conversions: dict[int, list[int]] = {}
-        offsets: dict[str, int] = {}
+        heads: dict[str, outline.Statement] = {}
         for statement in self._statements:
             owner = statement.scope.owner
             if owner and _is_implicit_conversion(statement):
                 conversions.setdefault(owner.offset, []).append(statement.offset)
             elif statement.body and (name := _type_defined(statement)):
-                offsets.setdefault(name, statement.offset)
+                heads.setdefault(name, statement)
         return {
-            name: PrintedType(offset, tuple(conversions.get(offset, ())))
-            for name, offset in offsets.items()
+            name: PrintedType(
+                x.offset, tuple(conversions.get(x.offset, ())), x.scope, _has_bases(x)
+            )
+            for name, x in heads.items()
         }
+
+
+def _has_bases(statement: outline.Statement) -> bool:
+    return not statement.head.startswith("enum") and ":" in lexer.tokenize(statement.head)
 
 
 def _is_implicit_conversion(statement: outline.Statement) -> bool:

@@ -21,6 +21,7 @@ COMMENT_OR_LITERAL = lazy(
 TOKEN = lazy(r"""\d[\w.']*|\w+|"[ ]*"|'[ ]*'|::|->|<<|>>|[<>=!]=|&&|\|\||\S""")
 # The inside of a pair of braces, for searches that step over it without a loop in Python.
 IN_BRACES = r"(?:[^{}]++|\{" * 12 + r"[^{}]*+" + r"\})*+" * 12
+TO_SPACES = {code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) == "_")}
 BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -50,6 +51,10 @@ def _blanked(match: re.Match[str]) -> str:
 
 def tokenize(masked: str) -> list[str]:
     return TOKEN.findall(masked)
+
+
+def words(text: str) -> list[str]:
+    return text.translate(TO_SPACES).split()
 
 
 def is_name(token: str) -> bool:

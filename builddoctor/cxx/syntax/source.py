@@ -90,7 +90,8 @@ class Source:
             offset = self.masked.index("#", match.start())
             if name in OPENERS or name in ALTERNATIVES or name == "endif":
                 branch = self._next_branch(branch, name, argument, offset)
-            elif name == "include":
+            elif name in ("include", "import"):
+                name = "include"
                 start = match.end() - len(match[2].lstrip())
                 included = INCLUDED_NAME.match(self.text, start, match.end())
                 argument = included[0] if included else argument

@@ -12,6 +12,7 @@ from builddoctor.model.lazy_regex import lazy
 LOOK_BACK = 6000
 LONGEST_CALL = 2000
 NOT_TYPES = frozenset({"return", "else", "case", "delete", "throw", "sizeof", "do", "goto"})
+STORAGE = frozenset({"static", "constexpr", "extern", "inline", "virtual", "mutable"})
 DECLARATOR = lazy(r"(?<=[\s*&>,])([A-Za-z_]\w*+)(?=\s*+[=;,:)(\[{])")
 BOUNDARY = lazy(r"[{}();]")
 
@@ -34,22 +35,29 @@ class Variables:
         self._declared: dict[str, list[tuple[int, list[str]]]] = {}
 
     def type_of(self, name: str, at: int) -> list[str]:
-        """A name's type by its nearest declaration in scope before `at`. An array is a `*`."""
+        return (self.declaration(name, at) or (0, []))[1]
+
+    def declaration(self, name: str, at: int) -> tuple[int, list[str]] | None:
+        """Where the nearest one in scope before `at` ends, and its type. An array is a `*`."""
         source = self.source
         declarations = self._declarations(name) if lexer.is_name(name) else []
         index = bisect.bisect_left(declarations, at, key=lambda found: found[0])
-        if not index:
-            return []
-        start, declared = declarations[index - 1]
-        after = start + len(name)
-        settled = source.branch_at(start) is source.branch_at(at) or not source.guards_at(start)
-        if at - start > LOOK_BACK or not settled or not _is_in_scope(source.code, after, at):
-            return []
-        return [*declared, "*"] if source.code[after : after + 1] == "[" else declared
+        for start, declared in reversed(declarations[:index]):
+            after = start + len(name)
+            if at - start > LOOK_BACK:
+                break
+            if not _is_in_scope(source.code, after, at):
+                continue
+            if source.branch_at(start) is not source.branch_at(at) and source.guards_at(start):
+                branch = source.branch_at(start)
+                if branch and branch.end < at:
+                    break  # another arm may declare it otherwise
+            return after, [*declared, "*"] if source.code[after : after + 1] == "[" else declared
+        return None
 
     def _declarations(self, name: str) -> list[tuple[int, list[str]]]:
         if name not in self._declared:
-            found = ((at, _type_before(self.source.code, at)) for at in self._mentions[name])
+            found = ((at, type_before(self.source.code, at)) for at in self._mentions[name])
             self._declared[name] = [(at, declared) for at, declared in found if declared]
         return self._declared[name]
 
@@ -61,7 +69,7 @@ class Variables:
         return mentions
 
 
-def _type_before(code: str, start: int) -> list[str]:
+def type_before(code: str, start: int) -> list[str]:
     """The type written before a name, or nothing where the name is only being used."""
     tokens = lexer.tokenize(code[max(start - 120, 0) : start])
     declared: list[str] = []
@@ -75,7 +83,7 @@ def _type_before(code: str, start: int) -> list[str]:
         if angles < 0 or token in (";", "{", "}", "(", ")") or not (angles or is_part):
             break
         declared.insert(0, token)
-    words = [word for word in declared if word not in ("static", "constexpr", "extern")]
+    words = [word for word in declared if word not in STORAGE]
     is_type = any(map(lexer.is_name, words)) and NOT_TYPES.isdisjoint(words)
     return words if is_type and not angles > 0 and words[-1] != "::" else []
 

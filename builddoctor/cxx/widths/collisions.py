@@ -11,9 +11,10 @@ from builddoctor.cxx.facts import Assumption
 from builddoctor.cxx.syntax import declarators, lexer, outline
 from builddoctor.cxx.syntax.expansion import Macros
 from builddoctor.cxx.syntax.expressions import INTEGER_WORDS, MacroEnvironment, type_spelling
-from builddoctor.cxx.syntax.operands import EXACT_64
 from builddoctor.cxx.syntax.source import Source
-from builddoctor.cxx.widths.data_model import Aliases, Suspect
+from builddoctor.cxx.widths.data_model import EXACT_64, Suspect
+from builddoctor.cxx.widths.operands import Operands
+from builddoctor.model import limits
 from builddoctor.model.lazy_regex import lazy
 
 # `long` as a parameter or as an argument of a template or a macro, and not in a cast or a sizeof.
@@ -25,8 +26,6 @@ LONG_IN_SIGNATURE = lazy(
 CONSTRAINT = lazy(r"requires|enable_if|REQUIRES|ENABLE_IF|TEMPLATE")
 PLACEHOLDER = "<64>"
 QUALIFIERS = ("const", "volatile", "&", "&&")
-# More rivals than this for one signature are a generated table, which a compiler has seen.
-MOST_RIVALS = 16
 
 
 class Signature(NamedTuple):
@@ -40,7 +39,8 @@ class Signature(NamedTuple):
     exclusive: bool
 
 
-def collisions(source: Source, aliases: Aliases) -> Iterator[Suspect]:
+def collisions(operands: Operands) -> Iterator[Suspect]:
+    source, aliases = operands.source, operands.aliases
     if not LONG_IN_SIGNATURE.search(source.masked):
         return
     fixed = EXACT_64 | aliases.of(EXACT_64)
@@ -49,7 +49,9 @@ def collisions(source: Source, aliases: Aliases) -> Iterator[Suspect]:
         if signature := _signature(statement, fixed):
             by_shape[signature.shape].append(signature)
     for rivals in by_shape.values():
-        for first, second in itertools.combinations(rivals[:MOST_RIVALS], 2):
+        # The arms of an #if may repeat a signature; a generated table has thousands.
+        limits.require_within(len(rivals), limits.RIVAL_OVERLOADS, f"overloads of {rivals[0].name}")
+        for first, second in itertools.combinations(rivals, 2):
             differing = [
                 pair for pair in zip(first.types, second.types, strict=True) if pair[0] != pair[1]
             ]

@@ -1,8 +1,9 @@
 """A file as one target's compiler sees it: the branches that it takes, and what its types are."""
 
 import dataclasses
+import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -13,6 +14,8 @@ from builddoctor.cxx.syntax.expressions import MacroEnvironment, type_spelling
 from builddoctor.cxx.syntax.source import Source
 from builddoctor.model.lazy_regex import lazy
 
+EXACT_64 = frozenset({"int64_t", "uint64_t"})
+LONGS = frozenset({"long", "unsigned long"})
 ALIAS = lazy(
     r"using\s++(?P<name>\w++)\s*+=(?P<type>[^;{}]{1,200}+);"
     r"|typedef\s(?P<both>[^;{}]{1,200}+);"
@@ -21,6 +24,9 @@ TEMPLATE_PARAMETER = lazy(r"(?:typename|class)\s++(\w++)\s*+[,>=]")
 # Build options that say nothing of the platform, so that any target may have them on or off.
 FEATURE = lazy(r"CUDA|ROCM|(?<![A-Z])(?:HIP|GPU)|OPENMP|DEBUG|^(?:WITH|ENABLE)_")
 ABOUT_WIDTHS = lazy(r"LONG|INT|32|64")
+# Code that asks how wide `long` is before it relies on it.
+WIDTH_TEST = lazy(r"sizeof\s*+\(\s*+(?:unsigned\s++)?long|LONG_(?:MAX|BIT)|SIZEOF_LONG")
+WIDTH_TEST_REACH = 400
 
 
 class TargetModel(Protocol):
@@ -44,10 +50,24 @@ class Suspect(NamedTuple):
     offsets: tuple[int, ...]
     fails: Callable[[MacroEnvironment], bool | None]
     end: int | None = None
+    # Code that fails everywhere has been misread, since its authors compile it somewhere.
+    needs_a_sound_target: bool = False
 
 
 def long_is_narrow(environment: MacroEnvironment) -> bool:
     return environment.types["long"][1] < 8
+
+
+def asks_width(source: Source, at: int) -> bool:
+    return WIDTH_TEST.search(source.code, max(at - WIDTH_TEST_REACH, 0), at) is not None
+
+
+def as_written(tokens: Sequence[str]) -> str:
+    return re.sub(
+        r" (?=::|->|[<>(),.\[\]](?![=<>])|\*(?! \w))|(?<=[:<(!.\[])(?<!<<) |(?<=->) ",
+        "",
+        " ".join(tokens),
+    )
 
 
 class Aliases:
@@ -59,9 +79,10 @@ class Aliases:
             tokens = lexer.tokenize(match["type"] or match["both"])
             if tokens:
                 name = match["name"] or tokens.pop()
-                spelling = "" if "*" in tokens else type_spelling(tokens)
+                spelling = "" if "*" in tokens or "(" in tokens else type_spelling(tokens)
                 self.definitions[name].append((match.start(), spelling))
-        for name in TEMPLATE_PARAMETER.findall(source.code):
+        self.parameters = set(TEMPLATE_PARAMETER.findall(source.code))
+        for name in self.parameters:
             self.definitions.pop(name, None)
 
     def of(self, spellings: frozenset[str]) -> set[str]:

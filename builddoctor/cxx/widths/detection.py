@@ -4,40 +4,69 @@ from collections.abc import Callable, Iterable, Iterator
 
 from builddoctor.cxx.facts import WidthFault
 from builddoctor.cxx.syntax.source import Source
-from builddoctor.cxx.widths import collisions, uses
-from builddoctor.cxx.widths.data_model import Aliases, Suspect, TargetModel, View
+from builddoctor.cxx.widths import collisions, conversions, formats, shifts, uses
+from builddoctor.cxx.widths.data_model import Suspect, TargetModel, View
+from builddoctor.cxx.widths.operands import INTEGERS, Operands
 from builddoctor.model.lazy_regex import lazy
 
-Finder = Callable[[Source, Aliases], Iterator[Suspect]]
+Finder = Callable[[Operands], Iterator[Suspect]]
 
 # Those for whole files start with a literal, which is found at the speed of a substring search.
 LONG = lazy(r"long\b")
 LONG_FORMAT = lazy(r"%[-+ #0-9.*]{0,12}+l[diuxXo]")
-SHIFT = lazy(r"<<[\s(]*+(?:[3-6]\d\b|0[xX][23]|[A-Z][A-Z_]{2}|\d\d?\s*+[*+])")
+SHIFT = lazy(r"<<(?:(?<=[lLuU)\d]<<)|(?<=[lLuU)\d]\s<<))")
 ASSERTION = lazy(r"_(?:assert|ASSERT)(?:_MSG)?\s*+\([^;\"]{0,400}?long\b")
 ALIAS_OF_LONG = lazy(r"(?:using\s++\w++\s*+=|typedef)\s*+(?:unsigned\s++)?long\b")
 SHIFTED_LONG = lazy(r"(?:[0-9a-fA-F][uU]?[lL][uU]?|long[\s\w>]*+[()][\s\d)]++)\s*+\Z")
 ACCESSOR = lazy(r"(?:ptr|item|data|ccessor\d*+)\s*+<[\w\s]{0,30}long")
 POINTER = lazy(r"long(?<!long long)(?:\s++(?:int|unsigned|const))*+\s*+\*")
 SIGNATURE = collisions.LONG_IN_SIGNATURE
-BEFORE_LONG, AFTER_LONG = 60, 30
+CHOOSER = lazy(r"std::(?:min|max|clamp)[^;]{0,300}+")
+LONG_OPERAND = lazy(r"\d[uU]?[lL][uU]?\b")
+FUNCTION_STEMS = (
+    "__builtin_",
+    "PyLong_",
+    "tol(",
+    "toul(",
+    "labs(",
+    "ldiv(",
+    "ffsl(",
+    "fseek(",
+    "ftell(",
+    "lround",
+    "lrint",
+)
+ALIASED_ACCESSOR = lazy(r"data_ptr<\w++>")
+BEFORE_LONG, AFTER_LONG = 60, 40
 
 
-def finders_for(text: str, *, has_shift: bool) -> list[Finder]:
-    """The searches that could find something in this text: none, for most files."""
-    finders = list(_finders_of_long(text)) if "long" in text else []
+def finders_for(text: str, *, has_shift: bool, imported: str = "") -> list[Finder]:
+    """The searches that could find something in this text: none, for most files.
+
+    `imported` spells the types that its aliases from other files stand for.
+    """
+    finders = list(_finders_of_long(text, imported)) if "long" in text or imported else []
     if has_shift and any(_shifts_a_long(text, match.start()) for match in SHIFT.finditer(text)):
-        finders.append(uses.shifts)
+        finders.append(shifts.shifts)
     if "%" in text and LONG_FORMAT.search(text):
-        finders.append(uses.formats)
+        finders.append(formats.formats)
+    calls = "".join(CHOOSER.findall(text))
+    if calls and (
+        LONG_OPERAND.search(calls)
+        or conversions.narrowings in finders
+        or "long" in calls
+        or "long" in imported
+    ):
+        finders.append(conversions.choices)
+    if any(name in text for name in FUNCTION_STEMS) and conversions.LONG_FUNCTION.search(text):
+        finders.append(conversions.long_functions)
     return finders
 
 
-def _finders_of_long(text: str) -> Iterator[Finder]:
-    spans = (match.span() for match in LONG.finditer(text))
-    near = ";".join(text[max(start - BEFORE_LONG, 0) : end + AFTER_LONG] for start, end in spans)
-    has_alias = ALIAS_OF_LONG.search(near) is not None
-    has_int64, has_tensors = "int64_t" in text, "data_ptr" in text
+def _finders_of_long(text: str, imported: str) -> Iterator[Finder]:
+    near = _near_long(text)
+    has_alias = "long" in imported or ALIAS_OF_LONG.search(near) is not None
+    has_int64, has_tensors = "int64_t" in text or "int64_t" in imported, "data_ptr" in text
     if ASSERTION.search(text) or (has_alias and "_assert" in text):
         yield uses.assertions
     if ACCESSOR.search(near) or (has_alias and (has_tensors or "ccessor" in text)):
@@ -46,23 +75,55 @@ def _finders_of_long(text: str) -> Iterator[Finder]:
         yield uses.pointers
     if has_int64 and SIGNATURE.search(near):
         yield collisions.collisions
+    if conversions.LONG_VARIABLE.search(near):
+        yield conversions.narrowings
+    if conversions.LONG_DATA.search(near):
+        yield conversions.containers
+
+
+def _near_long(text: str) -> str:
+    """The text around each `long` that is not in a comment, as far as its line shows."""
+    pieces = []
+    for match in LONG.finditer(text):
+        before = text[max(match.start() - BEFORE_LONG, 0) : match.start()]
+        line = before.rpartition("\n")[2].lstrip()
+        if ("//" not in line and not line.startswith(("* ", "/*"))) or "*/" in line:
+            pieces.append(before + text[match.start() : match.end() + AFTER_LONG])
+    return ";".join(pieces)
+
+
+def may_use_an_alias(text: str) -> bool:
+    """Whether an alias from another file could make a fault of what is otherwise none."""
+    if "long" in text and (SIGNATURE.search(near := _near_long(text)) or POINTER.search(near)):
+        return True
+    return ALIASED_ACCESSOR.search(text) is not None
 
 
 def _shifts_a_long(text: str, at: int) -> bool:
     return SHIFTED_LONG.search(text, max(at - 24, 0), at) is not None
 
 
+def imported_aliases(operands: Operands, names: Iterable[str]) -> dict[str, str]:
+    """Those of these names that included files define as one integer type, and that type."""
+    own = operands.aliases.definitions
+    found = {name: operands.of_type([name]) for name in names if name not in own}
+    return {name: min(each.names) for name, each in found.items() if each.is_a(INTEGERS)}
+
+
 def faults(
-    path: str, source: Source, finders: list[Finder], targets: Iterable[TargetModel]
+    path: str, operands: Operands, finders: list[Finder], targets: Iterable[TargetModel]
 ) -> tuple[WidthFault, ...]:
-    if not finders:
-        return ()
-    aliases = Aliases(source)
-    suspects = [suspect for finder in finders for suspect in finder(source, aliases)]
+    source, aliases = operands.source, operands.aliases
+    suspects = [suspect for finder in finders for suspect in finder(operands)]
     if not suspects:
         return ()
+    targets = list(targets)
     views = [View(source, aliases, target) for target in targets if target.may_compile(path)]
-    found = (_judge(path, source, suspect, views) for suspect in suspects)
+    everywhere = [View(source, aliases, target) for target in targets]
+    sure = (
+        x for x in suspects if not (x.needs_a_sound_target and all(y.fails(x) for y in everywhere))
+    )
+    found = (_judge(path, source, suspect, views) for suspect in sure)
     return tuple(fault for fault in found if fault.targets)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from builddoctor.analysis.headers.widths import Widths
 from builddoctor.artifacts.model import Kind
 from builddoctor.cxx import filenames
 from builddoctor.cxx.facts import WidthFault
@@ -19,11 +20,12 @@ INT64_LONG_ASSUMPTION = Rule(
     explanation=(
         "`int64_t` is `long` on 64-bit Linux and Android, and `long long` on macOS, Windows and "
         "32-bit systems; on the last two, `long` has 32 bits. The rule finds assertions that fail, "
-        "overloads and specialisations that collide, tensor accessors and pointer casts that use "
-        "`long`, shifts past its width, and `%ld` for an `int64_t`, and names the targets whose "
-        "`#if` branches reach them. It is an error if one of those is the wheel's own platform "
-        "or a `--target`, unless the code is in a macro's body, depends on a build option, or is "
-        "in a wheel's file that is not a header."
+        "overloads that collide, `std::min` and `std::max` of both types, 64-bit data reached or "
+        "held as `long`, shifts and functions of `long` for 64-bit values, narrowing, and `%ld`. "
+        "It names the targets whose `#if` branches reach them. It is an error if one of those is "
+        "the wheel's own platform or a `--target`, unless only large values go wrong, or the code "
+        "is in a macro's body, depends on a build option, or is in a wheel's file that is not a "
+        "header. `%ld` in a diagnostic message is a note."
     ),
     example="static_assert(std::is_same_v<long, int64_t>) under `#ifdef __linux__` fails on armv7.",
     cure="Write int64_t, INT64_C and PRId64 where 64 bits are meant",
@@ -36,6 +38,16 @@ WORDING = {
     "pointer": ("reaches", "reach", "64-bit data through {}, but long has 32 bits on {}"),
     "shift": ("computes", "compute", "{}, but long has 32 bits on {}"),
     "format": ("formats", "format", "64-bit integers with {}, but long has 32 bits on {}"),
+    "message": (
+        "prints",
+        "print",
+        "64-bit integers in messages with {}, but long has 32 bits on {}",
+    ),
+    "open shift": ("computes", "compute", "{} as a 64-bit value, but long has 32 bits on {}"),
+    "min-max": ("calls", "call", "{}, whose arguments differ in type on {}"),
+    "narrowing": ("stores", "store", "64-bit values in a long ({}), which has 32 bits on {}"),
+    "container": ("gives", "give", "{}, of long, as int64_t data, which it is not on {}"),
+    "function": ("handles", "handle", "64-bit values with {}, but long has 32 bits on {}"),
 }
 CURES = {
     "assertion": "Make the assertion and the code that relies on it conditional on LONG_MAX",
@@ -45,15 +57,22 @@ CURES = {
     "pointer": "Use a pointer to int64_t",
     "shift": "Shift a 64-bit value, as in 1LL << 40 or INT64_C(1) << 40",
     "format": 'Write "%" PRId64 from <inttypes.h>, or cast to long long for %lld',
+    "min-max": "Name the type, as in std::max<int64_t>(0, n)",
+    "narrowing": "Declare it with the 64-bit type",
+    "container": "Make its elements int64_t, or the project's alias of that",
+    "function": "Call the long long form, such as strtoll, __builtin_clzll or PyLong_AsLongLong",
 }
+CURES |= {"message": CURES["format"], "open shift": CURES["shift"]}
 # These are one file's design. The others are a habit, with one cure wherever it shows.
 PER_FILE = ("assertion", "collision")
+# These go wrong only for values past 32 bits, which the code may never meet.
+BY_VALUE = ("open shift", "narrowing", "function")
 
 
 @checks(INT64_LONG_ASSUMPTION)
 def check_long_assumptions(subject: Subject) -> Iterator[Finding]:
     tree = subject.tree
-    faults = [(path, each) for path, facts in tree.sources.items() for each in facts.width_faults]
+    faults = list(Widths(tree).faults()) if tree.sources else []
     if not faults:
         return
     promised = {target.name for target in subject.promised_targets}
@@ -63,7 +82,9 @@ def check_long_assumptions(subject: Subject) -> Iterator[Finding]:
         if hit := tuple(name for name in fault.targets if name in judged):
             # Nothing says that a wheel's .c or .cu file is ever compiled where it is installed.
             is_built = subject.artifact.kind is not Kind.WHEEL or filenames.is_header(path)
-            severity = error_if(is_built and not promised.isdisjoint(fault.certain))
+            is_fact = is_built and fault.kind not in BY_VALUE
+            severity = error_if(is_fact and not promised.isdisjoint(fault.certain))
+            severity = Severity.NOTE if fault.kind == "message" else severity
             cause = fault.kind, path if fault.kind in PER_FILE else ""
             for place in fault.locations:
                 found.add(cause, place, fault._replace(targets=hit), severity=severity)

@@ -1,4 +1,4 @@
-"""An `operator<<` that a guard removes, that lacks <ostream>, or that every object defines."""
+"""An `operator<<` that a guard removes, lacks <ostream>, is not inline or is not found."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
+from builddoctor.analysis.headers.printed_types import PrintedTypes
 from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.cxx import filenames
 from builddoctor.cxx.facts import StreamFault, StreamSuspect
 from builddoctor.cxx.includes import Search
-from builddoctor.cxx.streams.operators import Streams
-from builddoctor.cxx.syntax.conditions import names_tested
 from builddoctor.cxx.system_headers import DEFINE_OSTREAM, is_system
 from builddoctor.model.english import listing
 from builddoctor.model.unchecked import Omitted, Unchecked
@@ -56,8 +55,21 @@ STREAM_OPERATOR_LINKAGE = Rule(
     example="`std::ostream& operator<<(std::ostream& os, Point p) { ... }` at namespace scope.",
     cure="Mark the operator inline, or move its body to a source file",
 )
+STREAM_OPERATOR_NAMESPACE = Rule(
+    name="stream-operator-namespace",
+    families=("headers",),
+    severity=Severity.WARNING,
+    summary="An `operator<<` is outside the namespace of its type, so templates cannot find it",
+    explanation=(
+        "A template that was defined earlier, such as std::ostream_iterator or a logging macro's, "
+        "looks for the operator in the namespaces of its operands only. So does code in any "
+        "namespace that has an `operator<<` of its own. The type must be defined in a header at "
+        "hand, without bases or template arguments, which bring other namespaces into the search."
+    ),
+    example="`operator<<(std::ostream&, const pkg::Device&)` in the global namespace.",
+    cure="Move the operator into the namespace of its type",
+)
 PRIVATE_DIRECTORIES = frozenset({"detail", "details", "impl", "internal", "private", "src"})
-MOST_FILES_CONSULTED = 50
 
 
 def _suspects(subject: Subject, fault: StreamFault) -> list[StreamSuspect]:
@@ -79,7 +91,7 @@ def _grouped(
 def check_guards(subject: Subject) -> Iterator[Finding]:
     elsewhere = _suspects(subject, StreamFault.GUARDED_ELSEWHERE)
     suspects = _suspects(subject, StreamFault.GUARDED)
-    suspects += [suspect for suspect in elsewhere if _converts(subject.tree, suspect)]
+    suspects += filter(PrintedTypes(subject.tree).converts, elsewhere)
     for group, types in _grouped(subject, STREAM_OPERATOR_GUARDED, suspects):
         macros = group.cause
         kept = "types, which convert" if len(types) > 1 else "type, which converts"
@@ -90,24 +102,6 @@ def check_guards(subject: Subject) -> Iterator[Finding]:
             details={"macros": list(macros), "types": types},
             items=[*macros, *types],
         )
-
-
-def _converts(tree: SourceTree, suspect: StreamSuspect) -> bool:
-    """Whether a nearby header defines the type, with a conversion that outlives the operator."""
-    path = suspect.location.path
-    below = (found for _, _, found in tree.graph.closure(path) if found)
-    near = itertools.chain(tree.includers.direct(path)[:1], below)
-    for other in dict.fromkeys(itertools.islice(near, MOST_FILES_CONSULTED)):
-        text = tree.text(other)
-        if "operator" not in text or suspect.type_name not in text:
-            continue
-        streams = Streams(tree.source(other))
-        if printed := streams.types.get(suspect.type_name):
-            if any(each.type_name == suspect.type_name for each in streams.operators):
-                return False
-            guards = map(streams.source.guards_at, printed.conversions)
-            return any(set(suspect.macros).isdisjoint(names_tested(each)) for each in guards)
-    return False
 
 
 @checks(STREAM_OPERATOR_INCLUDE)
@@ -155,7 +149,7 @@ def _wholes_of(tree: SourceTree, path: str) -> list[str]:
     is_private = not PRIVATE_DIRECTORIES.isdisjoint(path.split("/"))
     if tree.graph.includes_of(path) and not is_private and not filenames.is_fragment(path):
         return []
-    above = itertools.islice(tree.includers.nearest_first([path]), 1, MOST_FILES_CONSULTED)
+    above = itertools.islice(tree.includers.nearest_first([path]), 1, None)
     return list(filter(filenames.is_header, above))
 
 
@@ -168,4 +162,21 @@ def check_linkage(subject: Subject) -> Iterator[Finding]:
             "two objects that include it cannot be linked together",
             details={"types": types},
             items=types,
+        )
+
+
+@checks(STREAM_OPERATOR_NAMESPACE)
+def check_namespaces(subject: Subject) -> Iterator[Finding]:
+    found = Sightings[None, str](subject, STREAM_OPERATOR_NAMESPACE)
+    types = PrintedTypes(subject.tree)
+    for suspect in _suspects(subject, StreamFault.APART):
+        if (home := types.other_namespace(suspect)) is not None:
+            found.add(None, suspect.location, "::".join((*home, suspect.type_name)))
+    for group in found:
+        names = sorted(set(group.evidence))
+        yield group.finding(
+            f"{group.who('declares', 'declare')} the operator<< of {listing(names)} outside the "
+            "type's namespace, where templates and other namespaces do not find it",
+            details={"types": names},
+            items=names,
         )
