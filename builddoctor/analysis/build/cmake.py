@@ -181,7 +181,10 @@ class _Project:
         if "PARENT_SCOPE" in rest:
             variables[HANDED_UP] = [*variables[HANDED_UP], first]
         rest = list(itertools.takewhile(lambda word: word not in ("CACHE", "PARENT_SCOPE"), rest))
-        variables[first] = list(dict.fromkeys([*variables.get(first, ())] * is_added + rest))
+        # `set(FLAGS "${FLAGS} -x")` holds the old value already.
+        text = " ".join(word for word in rest if " " in word)
+        kept = [word for word in variables.get(first, ()) if is_added and word not in text]
+        variables[first] = list(dict.fromkeys(kept + rest))
 
     def _glob(self, patterns: list[str], here: str, *, is_deep: bool) -> list[str]:
         found = []

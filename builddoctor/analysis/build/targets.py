@@ -3,6 +3,7 @@
 import itertools
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 VISIBILITY_PRESETS = ("C_VISIBILITY_PRESET", "CXX_VISIBILITY_PRESET", "CUDA_VISIBILITY_PRESET")
 EXPORT_HEADER = "generate_export_header"
@@ -44,10 +45,10 @@ class BuildTarget:
     def lists_exports(self) -> bool:
         return any(path.endswith(".def") for path in self.sources)
 
-    @property
+    @cached_property
     def definitions(self) -> set[str]:
         """The macros that it may be compiled with. CMake adds NAME_EXPORTS to a shared library."""
-        words = {x for word in self.settings for x in re.findall(r"(?:[-/]D)?(\w+)", word)}
+        words = {x for word in set(self.settings) for x in re.findall(r"(?:[-/]D)?(\w+)", word)}
         is_dynamic = self.may_be_shared or "MODULE" in self.kinds
         return words | ({re.sub(r"\W", "_", self.name) + "_EXPORTS"} if is_dynamic else set())
 

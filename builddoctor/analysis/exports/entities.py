@@ -73,29 +73,35 @@ class Entities:
         placed = [Placed(path, x) for path, each in interfaces.items() for x in each.declarations]
         self._classes = {x.declared.name for x in placed if x.declared.kind == "class"}
         # Declarations come first, so that a definition's qualified name can be looked up.
+        unmatched = []
         for each in sorted(placed, key=_order):
             if each.declared.is_instantiation:
                 self.instantiations.append(each)
             elif each.in_header or not each.declared.specifiers & {"static"}:
-                self._add(each)
+                unmatched += [] if self._add(each, guess=False) else [each]
+        for each in unmatched:
+            self._add(each, guess=True)
 
     def __iter__(self) -> Iterator[Entity]:
         return (entity for overloads in self.by_name.values() for entity in overloads)
 
-    def _add(self, placed: Placed) -> None:
+    def _add(self, placed: Placed, *, guess: bool) -> bool:
+        """An alias may spell a parameter another way, but exact matches have the first claim."""
         declared = placed.declared
         name = self.qualified(placed)
         overloads = self.by_name.setdefault(name, [])
         same = [each for each in overloads if _is_same(each.first, declared)]
         if not same and (declared.is_definition or "friend" in declared.specifiers):
-            # An alias may spell the same parameter another way.
             same = [each for each in overloads if _may_define(each, declared)]
+            if same and not guess:
+                return False
         if not same:
             same = [Entity(name)]
             overloads += same
             self._members[name[:-1]] += same
         for entity in same:
             entity.places.append(placed)
+        return True
 
     def qualified(self, placed: Placed) -> Name:
         """A declaration's full name: `detail::f` may be written anywhere that `detail` is seen."""

@@ -84,7 +84,7 @@ class Libraries:
         return Hider(None, macro, False) if macro in survey.macros else None
 
     def _in_target(self, target: BuildTarget, entity: Entity) -> Hider | None:
-        name = self.macros.get(target)
+        name = self.macros.get(target) or next(iter(self.switched[target]), None)
         if target.exports_all_on_windows and entity.first.kind == "variable":
             return Hider(target.name, name or self._survey.macro_near(entity.path), False)
         macro = self._survey.macros.get(name or "")

@@ -199,9 +199,10 @@ class Needs:
         if self._survey.tables.mentions(template.name[-1]) or any(x.is_marked for x in parts):
             return False
         for part in parts:
-            if part.first.kind != "function" or part.has("inline") or part.has("private"):
+            first = part.first
+            if first.kind != "function" or not first.specifiers.isdisjoint(("inline", "private")):
                 continue
-            if part.first.is_member and part.first.is_definition:
+            if first.is_member and first.is_definition:
                 continue
             seen = {x.path for x in part.places if x.in_header and x.declared.is_definition}
             if is_extern or not seen or (beside_marked and template.path not in seen):

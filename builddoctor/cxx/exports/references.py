@@ -17,6 +17,7 @@ CALL = lazy(r"\s*+(?:<[^;{}()]{0,200}>\s*+)?\(")
 OBJECT = lazy(r"\s++(?!const\b)\w[\w#]*+\s*+[({;]|\s*+\{")
 MEMBER_INITIALISERS = lazy(r"\)(?:\s*+noexcept)?\s*+:(?!:)")
 STATEMENT_WORDS = frozenset({"return", "else", "throw", "new", "case", "do", "co_return", "and"})
+NOT_QUALIFIERS = STATEMENT_WORDS | {"const", "static", "constexpr", "inline", "typename"}
 UNEVALUATED = frozenset({"decltype", "sizeof", "noexcept"})
 # After a type, a sign that is spaced on both sides is an operator and not part of a declaration.
 TYPE_BEFORE = lazy(r"(?:(\w++)|(?<![- >])>++)(?:\s++|[*&]++\s*+|\s++[*&]++)\Z")
@@ -122,7 +123,7 @@ class References:
             before.pop()
             if before[-1:] in ([">"], [">>"]):
                 return None
-            if before and lexer.is_name(before[-1]) and before[-1] not in STATEMENT_WORDS:
+            if before and lexer.is_name(before[-1]) and before[-1] not in NOT_QUALIFIERS:
                 name.insert(0, before.pop())
         last = before[-1] if before else ""
         if last in ("#", "~") or not UNEVALUATED.isdisjoint(before[-2:]):

@@ -146,8 +146,11 @@ class Source:
 
     def wraps_file(self, branch: Branch) -> bool:
         """Whether all code and includes lie inside it: it says who may use the file at all."""
+        return branch.condition[:1] == "!" and self.holds_all(branch)
+
+    def holds_all(self, branch: Branch) -> bool:
         first, last = self._extent
-        return branch.start <= first and last <= branch.end and branch.condition[:1] == "!"
+        return branch.start <= first and last <= branch.end
 
     @cached_property
     def _extent(self) -> tuple[int, int]:

@@ -132,10 +132,13 @@ class View:
     @cached_property
     def _with_options(self) -> list[Reach]:
         branches = {found.branch for found in self.source.directives if found.branch}
+        # A macro that switches a whole file on is an option too, unless it names a platform.
+        whole = names_tested(x for x in branches if x.parent is None and self.source.holds_all(x))
         options = [
             name
             for name in names_tested(branches)
-            if FEATURE.search(name) and not ABOUT_WIDTHS.search(name)
+            if (FEATURE.search(name) or (name in whole and self.target.may_compile(name)))
+            and not ABOUT_WIDTHS.search(name)
         ]
         settings = [dict.fromkeys(options, value) for value in ("1", None)] if options else []
         return [

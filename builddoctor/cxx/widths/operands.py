@@ -153,7 +153,7 @@ class Operands:
             return UNKNOWN
         if name not in self._types:
             self._types[name] = _plain(KNOWN_ALIASES.get(name, name))  # ends a cycle of aliases
-            own = [spelling.split() for _, spelling in self.aliases.definitions.get(name, ())]
+            own = [tuple(each.split()) for _, each in self.aliases.definitions.get(name, ())]
             outside = [] if own else self.scopes.aliases(name)
             if meanings := own or [() if x.is_generic else x.type for x in outside]:
                 self._types[name] = _agreed(map(self.of_type, meanings))
@@ -241,8 +241,8 @@ class Operands:
         if callee[-2:-1] in (["."], ["->"]):
             if (found := self._of_method(self.of(callee[:-2], at), callee[-1])).names:
                 return found
-        elif found := self._of_built_in(callee, arguments, at):
-            return found
+        elif built_in := self._of_built_in(callee, arguments, at):
+            return built_in
         return _agreed(self._of_typed(x, "function") for x in self.meant_by(callee, at))
 
     def _of_built_in(
@@ -310,7 +310,7 @@ class Operands:
         return self._of_typed(function._replace(type=written), "function")
 
     def initialiser(self, start: int) -> list[str]:
-        """The tokens after the `=` at `start`, or in the braces there, up to the next declarator."""
+        """The tokens after the `=` at `start`, or in the braces there, up to a comma."""
         code = self.source.masked[start : start + 8 * LONGEST_OPERAND]
         tokens = lexer.tokenize(code.partition(";")[0])
         if tokens[:1] == ["{"]:

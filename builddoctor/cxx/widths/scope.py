@@ -56,7 +56,7 @@ class Scopes:
         return function.scope.names[-1] if function and function.scope.owner else None
 
     def _lineage(self, owner: str) -> Iterator[tuple[Names, str]]:
-        classes = [owner]
+        classes = [owner] if lexer.is_name(owner) else []
         for name in classes:
             defined = list(_classes([self.names], name))
             defined = defined or list(_classes(self._included(Question("class", name)), name))
