@@ -68,5 +68,5 @@ class SourceFacts(NamedTuple):
     stream_suspects: tuple[StreamSuspect, ...] = ()
     # Its simple type aliases, each with the last word of what it stands for.
     aliases: tuple[tuple[str, str], ...] = ()
-    # If other files could add to its width faults: what it asked of them, as kinds and names.
-    questions: frozenset[tuple[str, str]] | None = None
+    # Whether an alias from another file could add to its width faults.
+    may_use_an_alias: bool = False

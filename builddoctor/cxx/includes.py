@@ -1,6 +1,7 @@
 """The include graph of a tree of files, found without knowing its `-I` options."""
 
 import bisect
+import functools
 import heapq
 import itertools
 import posixpath
@@ -25,6 +26,7 @@ class IncludeGraph:
     def __init__(self, paths: Collection[str], includes_of: Callable[[str], list[str]]) -> None:
         self.paths = paths
         self.includes_of = includes_of
+        self._direct = functools.cache(self._resolve_all)
         self._ending_in: dict[str, list[str]] = {}
         # The includes that mean the same file wherever they stand.
         self._settled: dict[str, str | None] = {}
@@ -68,6 +70,17 @@ class IncludeGraph:
             below = itertools.takewhile(lambda x: x.startswith(prefix), candidates[start:])
             self._shortest[prefix, id(candidates)] = heapq.nsmallest(2, below, key=len)
         return next(x for x in self._shortest[prefix, id(candidates)] if x != includer)
+
+    def below(self, path: str) -> set[str]:
+        """The files that it includes, directly or not."""
+        found, level = set[str](), {path}
+        while level:
+            level = {x for each in level for x in self._direct(each)} - found
+            found |= level
+        return found - {path}
+
+    def _resolve_all(self, path: str) -> set[str]:
+        return set(filter(None, (self.resolve(path, each) for each in self.includes_of(path))))
 
     def closure(self, path: str, leaving_out: Container[str] = ()) -> Iterator[IncludeEdge]:
         """Each include below a file, nearest first."""

@@ -4,13 +4,15 @@ Directives in block comments and dead branches are among them. Rules use these t
 files to read properly, never as evidence.
 """
 
+import re
+
 from builddoctor.model.lazy_regex import lazy
 
 LONGEST_INCLUDE = 512
 INCLUDE = lazy(r'\n[ \t]*+#[ \t]*+(?:include|import)[ \t]*+([<"][^>"\n]{1,300}+(?=[>"])|[A-Z_])')
 SHORT_DEFINITION = lazy(r"define[ \t]++(\w++(?:\([\w ,.]*+\))?+(?:[^\n\\]|\\\n){0,160}+)")
-USING = lazy(r"using (\w++)\s*+=\s*+(?:[\w:]++ )*?(?:\w*+::)*+(\w++);")
-TYPEDEF = lazy(r"typedef\s[\w\s:]*?(\w++)(?: int)?\s++(\w++);")
+USING = lazy(r"using (\w++)\s*+=\s*+([\w: ]{1,80}+);")
+TYPEDEF = lazy(r"typedef\s++([\w: \t]{1,120}+);")
 WORD = lazy(r"[A-Za-z_]\w*+")
 
 
@@ -26,7 +28,14 @@ def includes(text: str) -> str:
 
 def aliases(text: str) -> tuple[tuple[str, str], ...]:
     """The aliases of plain types, each with the last word of the type."""
-    return (*USING.findall(text), *((name, last) for last, name in TYPEDEF.findall(text)))
+    pairs = [f"{written} {name}" for name, written in USING.findall(text)] + TYPEDEF.findall(text)
+    split = (each.replace("::", " ").replace("long int", "long").split() for each in pairs)
+    return tuple((words[-1], words[-2]) for words in split if len(words) > 1)
+
+
+def class_head(name: str) -> re.Pattern[str]:
+    """Finds a name where it may be that of a class or an enumeration that is being defined."""
+    return re.compile(rf"{name}(?<=\s{name})\s*+(?:final\b|:(?!:)|\{{)")
 
 
 def macro_words(text: str) -> str:

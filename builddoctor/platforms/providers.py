@@ -241,6 +241,14 @@ COMMON_RUNTIME = lazy(
 HEADER_PREFIXES = lazy(
     "cuda|cublas|cudnn|cufft|cufile|curand|cusolver|cusparse|cupti|nccl|nv|device_|driver_types"
     "|vector_types|hip|roc|mkl|mpi|cblas|lapack|zlib|zstd|lz4|png|jpeglib|sqlite3|gmp|SDL"
+    "|Availability|Accelerate|metal_"
+)
+# Directories of Boost and of Apple's SDKs. A package may hold a part of one, or a wrapper for it.
+FOREIGN_HEADER_DIRECTORIES = lazy(
+    r"boost|os|simd|dispatch|objc|libkern|xpc|Accelerate|vecLib|Foundation|Cocoa|Security|OpenCL"
+    r"|OpenGL|IOSurface|ImageIO|SystemConfiguration|Metal\w*|AVFoundation|(?:Audio|Video)Toolbox"
+    r"|Core(?:Foundation|Services|Graphics|Image|Video|Media|Audio|Text|ML)"
+    r"|QuartzCore|(?:App|UI|IO)Kit"
 )
 # The word in a distribution's name, where it is not the library's.
 DISTRIBUTION_WORDS = {"cudart": "runtime", "nvtoolsext": "nvtx", "iomp": "openmp"}

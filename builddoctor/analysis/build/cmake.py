@@ -221,7 +221,7 @@ class _Project:
         self._configure("target_sources", [name, *words], variables["CMAKE_CURRENT_SOURCE_DIR"][0])
 
     def _configure(self, command: str, words: list[str], here: str) -> None:
-        is_property = command.startswith("set_")
+        is_property = command in ("set_target_properties", "set_property")
         names = itertools.takewhile(lambda word: not word.startswith("PROPERT"), words)
         own = list(itertools.takewhile("INTERFACE".__ne__, words[1:]))
         for target in filter(

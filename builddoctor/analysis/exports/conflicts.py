@@ -7,6 +7,7 @@ from builddoctor.analysis.build.targets import BuildTarget
 from builddoctor.analysis.exports.entities import Entity, Placed
 from builddoctor.analysis.exports.libraries import Libraries
 from builddoctor.analysis.exports.survey import Survey
+from builddoctor.cxx import filenames
 from builddoctor.cxx.exports.macros import EXPORT, IMPORT, Arm, empty_definition
 from builddoctor.cxx.syntax.conditions import Reach
 from builddoctor.cxx.syntax.expressions import MacroEnvironment
@@ -33,8 +34,14 @@ def misplaced(survey: Survey, libraries: Libraries) -> Iterator[Misplaced]:
             continue
         if targets := libraries.targets_of(entity):
             yield from _in_targets(survey, libraries, entity, targets)
-        elif macro.name in survey.owners:
+        elif macro.name in survey.owners and _is_a_librarys_own(survey, macro.name):
             yield from _in_tables(survey, entity, macro.name)
+
+
+def _is_a_librarys_own(survey: Survey, macro: str) -> bool:
+    """A library's second macro, with a flag of its own, may be one that others are built with."""
+    principal = survey.macros.get(survey.principal_macros[min(survey.owners[macro])])
+    return not principal or not set(principal.switches).isdisjoint(survey.macros[macro].switches)
 
 
 def _in_targets(
@@ -60,14 +67,19 @@ def _in_tables(survey: Survey, entity: Entity, macro: str) -> Iterator[Misplaced
     if len({each.macro for each in survey.entities.by_name[entity.name]}) > 1:
         return
     symbols = survey.tables.symbols_of(entity.first._replace(name=entity.name))
-    exporters = {library for each in symbols.values() for library in each}
+    name = "::".join(entity.name)
+    exporters = {x for symbol, each in symbols.items() if name in symbol for x in each}
     if exporters and exporters.isdisjoint(survey.owners[macro]):
         library = min(exporters)
         right = sorted(
             x for x, own in survey.owners.items() if library in own and x in survey.macros
         )
         right = [name for name in right if not survey.macros[name].is_helper]
-        yield Misplaced(entity, macro, min(survey.owners[macro]), library, right)
+        # One without a macro of its own may be built with the other's flag.
+        if right:
+            principal = survey.principal_macros[library]
+            right = [principal] if principal in right else right
+            yield Misplaced(entity, macro, min(survey.owners[macro]), library, right)
 
 
 def undefined(survey: Survey) -> Iterator[Entity]:
@@ -84,7 +96,7 @@ def undefined(survey: Survey) -> Iterator[Entity]:
             yield entity
 
 
-def imported_definitions(survey: Survey) -> Iterator[Placed]:
+def imported_definitions(survey: Survey, libraries: Libraries) -> Iterator[Placed]:
     """The definitions in headers that are dllimport for a user on Windows."""
     for entity in survey.entities:
         for each in entity.places:
@@ -98,7 +110,8 @@ def imported_definitions(survey: Survey) -> Iterator[Placed]:
                 declared.is_member or entity.has("inline") or "friend" in declared.specifiers
             )
             is_exempt = declared.kind == "class" or not NOT_IMPORTED.isdisjoint(declared.specifiers)
-            if not (is_inline or is_exempt) and _is_for_windows(survey, each):
+            is_seen = each.path in libraries.public and not filenames.is_fragment(each.path)
+            if is_seen and not (is_inline or is_exempt) and _is_for_windows(survey, each):
                 yield each
 
 

@@ -196,14 +196,16 @@ def _is_same(one: Declared, other: Declared) -> bool:
         return one.kind == other.kind and one.arguments == other.arguments
     # A variable's definition with arguments reads as a function's declaration.
     is_alike = ("generic" in one.specifiers) == ("generic" in other.specifiers)
-    return one.kind == "variable" or (one.parameters == other.parameters and is_alike)
+    is_alike &= (one.parameters, one.qualifiers) == (other.parameters, other.qualifiers)
+    return one.kind == "variable" or is_alike
 
 
 def _may_define(entity: Entity, declared: Declared) -> bool:
     first = entity.first
     if first.kind != "function" or any(each.declared.is_definition for each in entity.places):
         return False
-    if declared.is_member or declared.name[-1].startswith("operator"):
+    is_operator = declared.name[-1].startswith("operator")
+    if declared.is_member or is_operator or first.qualifiers != declared.qualifiers:
         return False
     is_alike = ("generic" in first.specifiers) == ("generic" in declared.specifiers)
     pairs = zip(first.parameter_types, declared.parameter_types, strict=False)

@@ -50,6 +50,15 @@ class Libraries:
         return {target: counts.most_common(1)[0][0] for target, counts in votes.items()}
 
     @cached_property
+    def _c_libraries(self) -> set[BuildTarget]:
+        """Those that export only a C interface: their C++ is for those who link statically."""
+        marked = (x for x in self._entities if x.macro and not x.first.c_linkage)
+        in_cxx = {y for x in marked for y in self.targets_of(x) if not x.units[0].endswith(".c")}
+        return {
+            x for x in self.macros if not all(y.endswith((".c", ".h")) for y in x.sources)
+        } - in_cxx
+
+    @cached_property
     def switched(self) -> dict[BuildTarget, list[str]]:
         """For each target, the macros that its definitions make export."""
         macros = self._survey.macros
@@ -63,14 +72,18 @@ class Libraries:
         """None if users can link to it, or if that cannot be told."""
         if entity.is_marked or not entity.needs_symbol:
             return None
-        return self.of_instance(entity, entity.units) if not self._is_exported(entity) else None
+        # Such names are the compiler's and the linker's.
+        is_reserved = entity.name[0].startswith("_") and not entity.units
+        if is_reserved or self._is_exported(entity):
+            return None
+        return self.of_instance(entity, entity.units)
 
     def of_instance(self, entity: Entity, units: list[str]) -> Hider | None:
         """The library that would hide an unmarked entity that these units define."""
         survey = self._survey
         macro = survey.macro_near(entity.path)
         if not survey.is_source:
-            if not (macro and survey.is_shipped(entity.path)):
+            if not (macro and survey.is_shipped(entity.path) and survey.sees(entity.path, macro)):
                 return None
             return Hider(basename(min(survey.owners[macro])), macro, True)
         if targets := [target for unit in units for target in self.holders.get(unit, ())]:
@@ -84,11 +97,14 @@ class Libraries:
         return Hider(None, macro, False) if macro in survey.macros else None
 
     def _in_target(self, target: BuildTarget, entity: Entity) -> Hider | None:
-        name = self.macros.get(target) or next(iter(self.switched[target]), None)
+        near = self._survey.macro_near(entity.path)
+        name = near if near in self.switched[target] else self.macros.get(target)
         if target.exports_all_on_windows and entity.first.kind == "variable":
-            return Hider(target.name, name or self._survey.macro_near(entity.path), False)
+            return Hider(target.name, name or near, False)
         macro = self._survey.macros.get(name or "")
         if not name or not (macro or target.supplies(name)):
+            return None
+        if target in self._c_libraries and not entity.first.c_linkage:
             return None
         is_for_windows = not macro or bool(macro.meanings - {VISIBLE})
         is_selective = is_for_windows and not (
@@ -99,6 +115,10 @@ class Libraries:
     def _is_for_library(self, unit: str) -> bool:
         is_program = "main" in self._survey.skims[unit].declared
         return not is_program and not filenames.is_auxiliary(unit)
+
+    def _is_for_users(self, header: str) -> bool:
+        """Not if it is in the wheel only because the sources that include it are."""
+        return all(map(filenames.is_header, self._survey.tree.includers.direct(header)))
 
     def _is_exported(self, entity: Entity) -> bool:
         first = entity.first._replace(name=entity.name)
@@ -126,7 +146,9 @@ class Libraries:
         """The headers that users can include."""
         survey = self._survey
         headers = set(filter(filenames.is_header, survey.skims))
-        if not survey.is_source or not self._has_units:
+        if not survey.is_source:
+            return {x for x in headers if "/include/" in f"/{x}" or self._is_for_users(x)}
+        if not self._has_units:
             return headers
         marking = {path for path in headers if survey.skims[path].marked}
         roots = {path for path in headers if "include" in path.split("/")}

@@ -115,7 +115,9 @@ class Needs:
                     yield fact
 
     def _use(self, path: str, reference: Reference, entity: Entity) -> _Fact | None:
-        use = path, reference.offset
+        use, owner = (path, reference.offset), entity.name[:-1]
+        if entity.has("private") and reference.scope[: len(owner)] != owner:
+            return None  # it must mean something else
         if not filenames.is_header(path):
             target = self._other_target(path, entity)
             return _Fact(entity, Evidence.OTHER_TARGET, target.name, use) if target else None

@@ -17,7 +17,7 @@ def built_headers(tree: SourceTree, platforms: Sequence[Target]) -> list[str]:
     by_project = defaultdict(list)
     for path, facts in tree.sources.items():
         if not facts.is_generated and filenames.is_header(path):
-            by_project[_below_include(path).partition("/")[0]].append(path)
+            by_project[project_of(path)].append(path)
     own = _own_projects(tree, by_project, libraries)
     return [
         path
@@ -25,6 +25,10 @@ def built_headers(tree: SourceTree, platforms: Sequence[Target]) -> list[str]:
         for path in by_project[project]
         if _is_built(_below_include(path), platforms, has_gpu=has_gpu)
     ]
+
+
+def project_of(path: str) -> str:
+    return _below_include(path).partition("/")[0]
 
 
 def _below_include(path: str) -> str:

@@ -9,7 +9,7 @@ from builddoctor.analysis.build.targets import Build
 from builddoctor.analysis.exports import selection
 from builddoctor.analysis.exports.entities import Entities
 from builddoctor.analysis.exports.reading import SourceFile, batches, read_interfaces, skim_files
-from builddoctor.analysis.exports.shipped import built_headers
+from builddoctor.analysis.exports.shipped import built_headers, project_of
 from builddoctor.analysis.exports.tables import ExportTables
 from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.artifacts.model import Kind
@@ -73,10 +73,26 @@ class Survey:
         """For each macro whose library is at hand, that library."""
         return self.tables.owners(pair for each in self.skims.values() for pair in each.promised)
 
+    @cached_property
+    def principal_macros(self) -> dict[str, str]:
+        """For each library that owns any macro, the one that marks most."""
+        ranked = reversed(self._votes.get("", Counter()).most_common())
+        fallback = {library: macro for macro, own in self.owners.items() for library in own}
+        return fallback | {x: macro for macro, _ in ranked for x in self.owners.get(macro, ())}
+
     def macro_near(self, path: str) -> str | None:
         """The macro that a file mostly uses, or else the nearest directory that uses any."""
         place = self._nearest_marked(path)
         return None if place is None else self._votes[place].most_common(1)[0][0]
+
+    def sees(self, header: str, macro: str) -> bool:
+        """Whether it uses the macro, or includes the file that defines it."""
+        if macro not in self.macros or macro in self._votes.get(header, ()):
+            return True
+        homes = {arm.path for arm in self.macros[macro].definitions}
+        return header in homes or any(
+            found in homes for _, _, found in self.tree.graph.closure(header)
+        )
 
     def is_shipped(self, header: str) -> bool:
         """Whether a library at hand was built from it. Wheels carry other back ends' too."""
@@ -103,10 +119,17 @@ class Survey:
     @cached_property
     def _votes(self) -> dict[str, Counter[str]]:
         helpers = {name for name, macro in self.macros.items() if macro.is_helper}
+        # A one-sided macro that another project defines is borrowed, and is nobody's flag.
+        homes = {
+            name: {project_of(arm.path) for arm in macro.definitions}
+            for name, macro in self.macros.items()
+            if not (macro.switches or self.is_source)
+        }
         votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for path, each in self.skims.items():
             for macro, number in Counter(macro for _, macro in each.marked).items():
-                for place in _upwards(path) if macro not in helpers else ():
+                is_borrowed = macro in homes and project_of(path) not in homes[macro]
+                for place in () if macro in helpers or is_borrowed else _upwards(path):
                     votes[place][macro] += number
         return dict(votes)
 

@@ -9,17 +9,20 @@ from builddoctor.binaries.demangling import demangle, qualified_name
 from builddoctor.binaries.symbol_index import by_identifier
 from builddoctor.cxx.syntax import lexer
 from builddoctor.cxx.syntax.declarations import Declared, Name, is_named, name_parts
+from builddoctor.platforms.file_patterns import extension_name
 
 
 class ExportTables:
-    """The libraries' exports. A program's do not count: nobody links to it."""
+    """The libraries' exports. Nobody links to a program or to an extension module."""
 
     def __init__(self, native: list[Member]) -> None:
         self._native = native
         self._libraries: dict[str, dict[str, list[str]]] = {}
         self._holders: dict[str, set[str]] = {}
         for member in native:
-            if binaries := [each for each in member.binaries if not each.executable]:
+            named = extension_name(member.name)
+            binaries = [each for each in member.binaries if not each.executable]
+            if binaries and not (named and named.certain):
                 symbols = [symbol for each in binaries for symbol in each.exports.all]
                 self._libraries[member.name] = by_identifier(symbols)
 

@@ -16,10 +16,8 @@ from builddoctor.cxx.syntax.source import Source
 from builddoctor.model.errors import LimitError
 from builddoctor.platforms.targets import WINDOWS
 
-# A name like `size` is in thousands of headers, and the answer is only a hint.
-MOST_HEADERS_TRIED = 40
-MOST_NAMES_TRIED = 100
-ENOUGH_VOTES = 12
+# The macro is only a hint in a cure, so a sample of the names decides it.
+SAMPLED_NAMES, ENOUGH_VOTES = 100, 12
 
 
 class Declaration(NamedTuple):
@@ -44,7 +42,7 @@ def export_macro_of(artifact: Artifact, qualified_names: Iterable[str]) -> str |
     stride = len(names) // ENOUGH_VOTES + 1
     spread = [name for start in range(stride) for name in names[start::stride]]
     votes: Counter[str] = Counter()
-    for name in spread[:MOST_NAMES_TRIED]:
+    for name in spread[:SAMPLED_NAMES]:
         if (found := headers.find(name)) and found.macro:
             votes[found.macro] += 1
         if votes.total() == ENOUGH_VOTES:
@@ -91,9 +89,12 @@ class _Headers:
         paths = paths or list(self._texts)
         paths = [path for path in paths if whole_name.search(self._texts[path])]
         if len(words) > 1:
-            opening = re.compile(words[-2] + r"\s*+(?:final\b|:(?!:)|\{)")
-            paths.sort(key=lambda path: not opening.search(self._texts[path]))
-        return paths[:MOST_HEADERS_TRIED]
+            opening = re.compile(words[-2] + r"\s*+(?:final\b|:|\{|<)")
+            # A macro may open the namespace.
+            by_macro = [path for path in paths if "NAMESPACE" in self._texts[path]]
+            opened = [path for path in paths if opening.search(self._texts[path])]
+            paths = list(dict.fromkeys(opened + by_macro))
+        return paths
 
     def _declared_in(self, path: str) -> list[Declared]:
         if path not in self._declared:

@@ -2,10 +2,10 @@
 
 import functools
 import itertools
-import re
 from collections.abc import Iterator
 
 from builddoctor.analysis.headers.tree import SourceTree
+from builddoctor.cxx import prescan
 from builddoctor.cxx.facts import StreamSuspect
 from builddoctor.cxx.streams.operators import PrintedType, Streams
 from builddoctor.cxx.syntax.conditions import names_tested
@@ -45,6 +45,10 @@ class PrintedTypes:
             # A base may be in the operator's namespace, and a macro may open one.
             if home == suspect.namespace or printed.has_bases:
                 return None
+            # It may be meant for the types that convert to this one.
+            sources = (streams.types[x] for x in printed.made_from & streams.types.keys())
+            if any(enclosing_namespace(each.scope) == suspect.namespace for each in sources):
+                return None
             codes = (streams.source.code, self._tree.source(path).code)
             if any(NAMESPACE_MACRO.search(code) or FORWARDED.search(code) for code in codes):
                 return None
@@ -61,7 +65,7 @@ class PrintedTypes:
         self, suspect: StreamSuspect, first: list[str]
     ) -> Iterator[tuple[Streams, PrintedType]]:
         name, tree = suspect.type_name, self._tree
-        head = re.compile(rf"{name}(?<=\s{name})\s*+(?:final\b|:(?!:)|\{{)")
+        head = prescan.class_head(name)
         for path in itertools.chain(first, tree.written_below(suspect.location.path)):
             if head.search(tree.text(path)) and name in self._streams(path).types:
                 yield self._streams(path), self._streams(path).types[name]

@@ -15,7 +15,7 @@ from builddoctor.cxx.syntax import lexer
 from builddoctor.cxx.syntax.source import Source
 from builddoctor.model.errors import CannotCheckError
 from builddoctor.model.location import Location
-from builddoctor.platforms.providers import HEADER_PREFIXES
+from builddoctor.platforms.providers import FOREIGN_HEADER_DIRECTORIES, HEADER_PREFIXES
 from builddoctor.platforms.targets import WINDOWS
 
 # No member's name starts with this, so files from outside the artifact cannot clash with its own.
@@ -78,6 +78,8 @@ class SourceTree:
             top, slash, _ = include[1:].partition("/")
             is_local = include[0] == '"' and (top in (".", "..") or not slash)
             if is_local and HEADER_PREFIXES.match(top):
+                continue
+            if slash and FOREIGN_HEADER_DIRECTORIES.fullmatch(top):
                 continue
             for path in self.includers.by_include[include]:
                 is_above = f"/{path}".startswith(f"/{top}/") or f"include/{top}/" in path

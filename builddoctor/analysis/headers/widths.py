@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from builddoctor.analysis.headers.tree import SourceTree, shown
+from builddoctor.artifacts.model import Kind
 from builddoctor.cxx import prescan
 from builddoctor.cxx.facts import WidthFault
 from builddoctor.cxx.syntax import lexer
@@ -27,90 +28,99 @@ class Widths:
 
     def __init__(self, tree: SourceTree) -> None:
         self._tree = tree
-        self._text = tree.text
+        # A wheel may hold thousands of other projects' headers, so only its aliases are followed.
+        self._follows_all = tree.artifact.kind is not Kind.WHEEL and not tree.artifact.native
         self._names = functools.cache(lambda path: Names(tree.source(path)))
-        self._below = functools.cache(lambda path: dict.fromkeys(tree.written_below(path)))
+        self._below = functools.cache(tree.graph.below)
+        self._words = functools.cache(lambda path: frozenset(lexer.words(tree.text(path))))
         self._declares = functools.cache(self._may_declare)
-        self._definers: defaultdict[str, set[str]] = defaultdict(set)
-        made_from = defaultdict(set)
-        outside = {} if len(tree.members) == len(tree.artifact.members) else self._outside_aliases()
-        for path, aliases in {**{x: y.aliases for x, y in tree.sources.items()}, **outside}.items():
-            for name, last in aliases:
-                self._definers[name].add(path)
-                made_from[last].add(name)
-        wide = list(WIDE_WORDS)
-        for name in wide:
-            wide += made_from.pop(name, set()).difference(wide)
-        self._wide = frozenset(wide)
+        self._definers = _wide_aliases(self._aliases())
+        self._wide = WIDE_WORDS.union(self._definers)
 
     def faults(self) -> Iterator[tuple[str, WidthFault]]:
         for path, facts in self._tree.sources.items():
+            is_open = facts.may_use_an_alias or (self._follows_all and not facts.is_generated)
             try:
-                found = None if facts.questions is None else self._again(path, facts.questions)
+                found = self._again(path) if is_open else None
             except LimitError as error:
                 raise LimitError(f"{shown(path)}: {error}") from error
             yield from ((path, each) for each in (facts.width_faults if found is None else found))
 
-    def _again(
-        self, path: str, questions: frozenset[tuple[str, str]]
-    ) -> tuple[WidthFault, ...] | None:
-        text = self._text(path)
-        included = functools.partial(self._included, path)
-        used = (self._wide - WIDE_WORDS).intersection(lexer.words(text))
-        used = frozenset(x for x in used if self._definers[x] - {path} and not _is_own(x, text))
-        answers = (
-            included(Question(*each)) for each in (*questions, *(("alias", x) for x in used))
-        )
-        if not any(answers):
+    def _again(self, path: str) -> tuple[WidthFault, ...] | None:
+        text = self._tree.text(path)
+        used = [x for x in self._definers.keys() & lexer.words(text) if not _is_own(x, text)]
+        if not (used or self._follows_all):
+            return None
+        most = "int64_t long" if any(self._is_long(name) for name in used) else "int64_t"
+        if not detection.finders_for(text, most):
+            return None
+        if not (self._follows_all or any(self._definers[x] & self._below(path) for x in used)):
             return None
         source = self._tree.source(path)
-        operands = Operands(source, Aliases(source), included)
+        operands = Operands(source, Aliases(source), functools.partial(self._included, path))
         imported = detection.imported_aliases(operands, used)
         operands.aliases.definitions |= {name: [(0, each)] for name, each in imported.items()}
-        finders = detection.finders_for(text, has_shift=True, imported=" ".join(imported.values()))
+        finders = detection.finders_for(text, " ".join(["int64_t", *imported.values()]))
         return detection.faults(path, operands, finders, TARGETS.values())
+
+    def _is_long(self, name: str) -> bool:
+        return any("long" in self._words(path) for path in self._definers[name])
 
     def _included(self, path: str, question: Question) -> list[Names]:
         if question.kind == "alias":
-            definers = self._definers.get(question.name, set()) - {path}
-            is_worth_it = bool(definers) and question.name in self._wide
-            return (
-                [self._names(x) for x in definers if x in self._below(path)] if is_worth_it else []
-            )
-        return [
-            self._names(x)
-            for x in self._below(path)
-            if question.name in self._text(x) and self._declares(x, question)
-        ]
+            definers = self._definers.get(question.name, set())
+            found = definers and definers & self._below(path)
+        else:
+            near = self._below(path) if self._follows_all else ()
+            found = {
+                x for x in near if question.name in self._words(x) and self._declares(x, question)
+            }
+        return list(map(self._names, sorted(found)))
 
     def _may_declare(self, path: str, question: Question) -> bool:
-        text, name = self._text(path), question.name
+        text, name = self._tree.text(path), question.name
         if question.kind == "class":
-            return re.search(rf"{name}(?<=\s{name})\s*+(?:final\b|:(?!:)|\{{)", text) is not None
+            return prescan.class_head(name).search(text) is not None
         for match in re.finditer(rf"{name}(?<=[\s*&]{name})\s*+[(;=\[]", text):
-            head = re.split(r"[;{}(=,]", text[max(match.start() - BEFORE_NAME, 0) : match.start()])[
-                -1
-            ]
-            tail = text[match.end() : match.end() + AFTER_NAME].partition(")")[0]
-            words = lexer.words(head.rpartition("\n\n")[2])
-            if (
-                words
-                and "return" not in words
-                and not self._wide.isdisjoint(words + lexer.words(tail) * match[0].endswith("("))
-            ):
-                return True
+            before = text[max(match.start() - BEFORE_NAME, 0) : match.start()]
+            words = lexer.words(re.split(r"[;{}(=,]|\n\n", before)[-1])
+            if words and "return" not in words:
+                after = text[match.end() : match.end() + AFTER_NAME].partition(")")[0]
+                if not self._wide.isdisjoint(words + lexer.words(after) * match[0].endswith("(")):
+                    return True
         return False
 
-    def _outside_aliases(self) -> dict[str, tuple[tuple[str, str], ...]]:
-        """Those in the files of `--with` and `-I` that are included."""
+    def _aliases(self) -> Iterator[tuple[str, str, str]]:
+        """Each alias with its last word and its file, also of what `--with` and `-I` supply."""
         tree = self._tree
-        seen: set[str] = set()
         for path, facts in tree.sources.items():
-            if facts.questions is not None:
-                seen |= {found for _, _, found in tree.graph.closure(path, seen) if found}
-        return {x: prescan.aliases(self._text(x)) for x in seen if x not in tree.sources}
+            yield from ((*each, path) for each in facts.aliases)
+        if tree.companions or tree.include_dirs:
+            users = (path for path, facts in tree.sources.items() if facts.may_use_an_alias)
+            for path in set().union(*map(self._below, users)) - tree.sources.keys():
+                yield from ((*each, path) for each in prescan.aliases(tree.text(path)))
+
+
+def _wide_aliases(aliases: Iterator[tuple[str, str, str]]) -> dict[str, set[str]]:
+    """The names that mostly stand for `long` or a 64-bit type, with the files that define them.
+
+    One like `value_type` is a different type in each class, and says nothing by itself.
+    """
+    definitions: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+    made_from: defaultdict[str, set[str]] = defaultdict(set)
+    for name, last, path in aliases:
+        definitions[name].append((last, path))
+        made_from[last].add(name)
+    wide = list(WIDE_WORDS)
+    for word in wide:
+        for name in sorted(made_from[word].difference(wide)):
+            votes = [last in wide for last, _ in definitions[name] if last != name]
+            wide += [name] if 2 * sum(votes) >= len(votes) else []
+    return {name: {path for _, path in definitions[name]} for name in set(wide) - WIDE_WORDS}
 
 
 def _is_own(name: str, text: str) -> bool:
-    """Whether the file has an alias or a template parameter of that name."""
-    return re.search(rf"(?:typename|class|using) {name}\b", text) is not None
+    """Whether the file has a template parameter of that name."""
+    return any(
+        f"{keyword} {name}{end}" in text for keyword in ("typename", "class") for end in ",> "
+    )

@@ -21,8 +21,6 @@ MARKS |= dict.fromkeys(("C10_IMPORT", "BOOST_SYMBOL_IMPORT", "Q_DECL_IMPORT"), I
 WORD = lazy(r"[A-Za-z_]\w*+")
 HIDING = lazy(r'"(?:hidden|internal)"')
 MOST_WORDS = 8
-# Real chains, from an attribute through helpers to the macro in use, have two or three links.
-MOST_LINKS = 6
 
 
 class Arm(NamedTuple):
@@ -103,7 +101,9 @@ def discover(
         return EXPORT in map(MARKS.get, arm.words) or any(inner)
 
     macros: dict[str, ExportMacro] = {}
-    for _ in range(MOST_LINKS):
+    # Each round carries a meaning one link further, and no chain has more links than names.
+    for _ in names:
+        before = [(each.meanings, each.exports_by_default) for each in macros.values()]
         for name in names:
             reached = [(arm, meaning_of(arm)) for arm in arms[name] if arm.on_windows]
             usual = any(arm.by_default and exports(arm) for arm, _ in reached)
@@ -111,12 +111,18 @@ def discover(
                 name, reached, exports_by_default=usual, definitions=arms[name]
             )
             meanings[name] = macros[name].meanings
+        if before == [(each.meanings, each.exports_by_default) for each in macros.values()]:
+            break
+    _find_switches(macros, windows)
+    return macros
+
+
+def _find_switches(macros: dict[str, ExportMacro], windows: Mapping[str, str | None]) -> None:
     for macro in macros.values():
         if macro.two_sided:
             macro.switches = _switches(macro, windows)
-            for word in {word for arm in arms[macro.name] for word in arm.words} & macros.keys():
+            for word in {word for arm in macro.definitions for word in arm.words} & macros.keys():
                 macros[word].is_helper |= not macros[word].two_sided
-    return macros
 
 
 def empty_definition(
@@ -150,7 +156,7 @@ def _follow_definitions(
     arms: defaultdict[str, list[Arm]] = defaultdict(list)
     found: dict[str, None] = {}
     fresh = set(MARKS)
-    for _ in range(MOST_LINKS):
+    while fresh:
         for path in [path for path, words in unread.items() if not fresh.isdisjoint(words)]:
             del unread[path]
             for name, arm in _arms(path, read(path), windows):
@@ -161,8 +167,6 @@ def _follow_definitions(
             for name, own in arms.items()
             if name not in found and any(not known.isdisjoint(arm.words) for arm in own)
         }
-        if not fresh:
-            break
         found |= dict.fromkeys(sorted(fresh))
     return dict(arms), list(found)
 

@@ -1,6 +1,7 @@
 """A file's `operator<<` functions for output streams, and the types that they print."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -33,6 +34,8 @@ class PrintedType(NamedTuple):
     conversions: tuple[int, ...]
     scope: outline.Scope
     has_bases: bool
+    # The words in the heads of its constructors that are not explicit.
+    made_from: frozenset[str]
 
 
 class Streams:
@@ -65,16 +68,23 @@ class Streams:
     def types(self) -> dict[str, PrintedType]:
         """The classes and enumerations that the file defines, by their own names."""
         conversions: dict[int, list[int]] = {}
+        made_from: defaultdict[int, set[str]] = defaultdict(set)
         heads: dict[str, outline.Statement] = {}
         for statement in self._statements:
             owner = statement.scope.owner
             if owner and _is_implicit_conversion(statement):
                 conversions.setdefault(owner.offset, []).append(statement.offset)
+            elif owner and _is_implicit_constructor(statement):
+                made_from[owner.offset].update(lexer.words(statement.head))
             elif statement.body and (name := _type_defined(statement)):
                 heads.setdefault(name, statement)
         return {
             name: PrintedType(
-                x.offset, tuple(conversions.get(x.offset, ())), x.scope, _has_bases(x)
+                x.offset,
+                tuple(conversions.get(x.offset, ())),
+                x.scope,
+                _has_bases(x),
+                frozenset(made_from[x.offset]),
             )
             for name, x in heads.items()
         }
@@ -82,6 +92,12 @@ class Streams:
 
 def _has_bases(statement: outline.Statement) -> bool:
     return not statement.head.startswith("enum") and ":" in lexer.tokenize(statement.head)
+
+
+def _is_implicit_constructor(statement: outline.Statement) -> bool:
+    words = lexer.words(statement.head.partition("(")[0])
+    is_named = words[-1:] == [statement.scope.names[-1]] and "(" in statement.head
+    return is_named and "explicit" not in words
 
 
 def _is_implicit_conversion(statement: outline.Statement) -> bool:

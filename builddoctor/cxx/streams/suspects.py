@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from builddoctor.cxx import filenames, system_headers
+from builddoctor.cxx import filenames, prescan, system_headers
 from builddoctor.cxx.facts import StreamFault, StreamSuspect
 from builddoctor.cxx.streams.operators import StreamOperator, Streams
 from builddoctor.cxx.syntax import lexer
@@ -72,7 +72,7 @@ def _is_beside_its_type(code: str, at: int) -> bool:
     if not printed or "friend" in re.split(r"[;{}]", code[max(at - 200, 0) : at])[-1]:
         return True
     name = printed[1]
-    defined = re.search(rf"{name}(?<=\s{name})\s*+(?:final\b|:(?!:)|\{{)", code)
+    defined = prescan.class_head(name).search(code)
     between = code[defined.start() : at] if defined and ":" not in name else "namespace"
     return "namespace" not in between and f"::{name};" not in between
 

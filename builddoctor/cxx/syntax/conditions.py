@@ -15,8 +15,6 @@ from builddoctor.cxx.syntax.source import (
 from builddoctor.model.lazy_regex import lazy
 
 NAME = lazy(r"\b(?!defined\b)[A-Za-z_]\w*+")
-# The arms before a branch matter too, but a switch is never the twentieth `#elif`.
-MOST_EARLIER_ARMS = 16
 
 
 def both(first: bool | None, second: bool | None) -> bool | None:
@@ -26,12 +24,13 @@ def both(first: bool | None, second: bool | None) -> bool | None:
 def names_tested(branches: Iterable[Branch]) -> list[str]:
     """The macros that decide whether these branches are taken."""
     names: list[str] = []
+    seen: set[Branch] = set()
     for branch in branches:
         arm: Branch | None = branch
-        for _ in range(MOST_EARLIER_ARMS):
-            if arm:
-                names += NAME.findall(arm.condition)
-                arm = arm.previous
+        while arm and arm not in seen:
+            seen.add(arm)
+            names += NAME.findall(arm.condition)
+            arm = arm.previous
     return list(dict.fromkeys(names))
 
 

@@ -55,6 +55,8 @@ class Declared(NamedTuple):
     arguments: str
     # The keywords on it, with `private` for its access, and `generic` inside or for a template.
     specifiers: frozenset[str]
+    # The `const`, `&` or `&&` after a member function's parameters.
+    qualifiers: tuple[str, ...]
 
     @property
     def is_instantiation(self) -> bool:
@@ -113,6 +115,7 @@ def describe(statement: outline.Statement, macros: Collection[str], guess: bool)
         bases=_bases(found) if found.kind == "class" else (),
         arguments=_spelling(found.arguments),
         specifiers=specifiers,
+        qualifiers=found.qualifiers,
     )
 
 

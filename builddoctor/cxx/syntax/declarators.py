@@ -1,6 +1,7 @@
 """What the head of one statement declares."""
 
 import functools
+import itertools
 from typing import Literal, NamedTuple
 
 from builddoctor.cxx.syntax import lexer
@@ -32,6 +33,11 @@ class Declarator(NamedTuple):
     @property
     def is_template(self) -> bool:
         return bool(self.template)
+
+    @property
+    def qualifiers(self) -> Tokens:
+        """Those of a member function's object, which tell overloads apart."""
+        return tuple(itertools.takewhile(("const", "volatile", "&", "&&").__contains__, self.after))
 
 
 class _UnbalancedError(Exception):

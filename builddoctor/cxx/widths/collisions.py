@@ -25,7 +25,6 @@ LONG_IN_SIGNATURE = lazy(
 # Constraints and SFINAE are how code lets such overloads coexist.
 CONSTRAINT = lazy(r"requires|enable_if|REQUIRES|ENABLE_IF|TEMPLATE")
 PLACEHOLDER = "<64>"
-QUALIFIERS = ("const", "volatile", "&", "&&")
 
 
 class Signature(NamedTuple):
@@ -117,7 +116,7 @@ def _signature(statement: outline.Statement, fixed: frozenset[str]) -> Signature
         tokens += [*declarators.parameter_type(parameter), ","]
     shape, types = _abstracted(tokens, fixed)
     owner = statement.scope.owner
-    qualifiers = tuple(itertools.takewhile(QUALIFIERS.__contains__, found.after))
+    qualifiers = found.qualifiers
     # Function templates that differ in their return type are distinct.
     returns = found.before if found.is_template and found.kind == "function" else ()
     identity = (found.kind, found.name[:-1], found.template, is_instantiation, qualifiers, returns)

@@ -1,13 +1,15 @@
 """Values and pointers that pass between `long` and a 64-bit type."""
 
 import functools
+import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from builddoctor.cxx.facts import Assumption
 from builddoctor.cxx.syntax import lexer
 from builddoctor.cxx.syntax.expressions import MacroEnvironment
-from builddoctor.cxx.syntax.variables import call_arguments
+from builddoctor.cxx.syntax.variables import LOOK_BACK, call_arguments
 from builddoctor.cxx.widths.data_model import (
     EXACT_64,
     LONGS,
@@ -25,22 +27,25 @@ LONG_SPELLING = lazy(r"\d\w*+(?<=[lLuU])|long")
 RANKS = ("int", "long", "long long")
 # For each function, which argument is a long.
 TAKE_LONG = {
-    **dict.fromkeys(["labs", "ldiv", "ffsl", "PyLong_FromLong", "PyLong_FromUnsignedLong"], 0),
+    **dict.fromkeys(["labs", "PyLong_FromLong", "PyLong_FromUnsignedLong"], 0),
     **{f"__builtin_{x}l": 0 for x in ("popcount", "clz", "ctz", "ffs", "parity", "clrsb")},
     "fseek": 1,
 }
 RETURN_LONG = frozenset(
-    """strtol strtoul wcstol wcstoul atol stol stoul ftell lround lroundf lrint lrintf
+    """strtol strtoul wcstol wcstoul atol stol stoul ftell lround lroundf
     PyLong_AsLong PyLong_AsUnsignedLong PyLong_AsLongAndOverflow PyLong_AS_LONG""".split()  # noqa: SIM905
 )
 LONG_FUNCTION = lazy(
     rf"(?<![\w.>])(?:std::)?({'|'.join([*TAKE_LONG, *sorted(RETURN_LONG)])})\s*+\("
 )
-LONG = r"(?<!long )\blong(?:\s++(?:int|unsigned|const))*+(?!\s*+(?:long|double)\b)"
-LONG_VARIABLE = lazy(rf"{LONG}\s++(\w++)(?=\s*+[=;,({{)])")
+LONG = r"long(?<!\wlong)(?<!long long)(?:\s++(?:int|unsigned|const))*+"
+LONG_VARIABLE = lazy(rf"{LONG}\s++(?!long\b|double\b)(\w++)(?=\s*+[=;,({{)])")
+# A container of long, a pointer to it or an array of it.
 LONG_DATA = lazy(
-    rf"{LONG}\s*+(?:(?:\[\s*+\]\s*+)?[>,][^;(){{}}=]{{0,24}}?|\*[\s\w]*?)\b(\w++)\s*+[=;,({{)]|{LONG}\s++(\w++)\s*+\["
+    rf"{LONG}(?:\s*+(?:\[\]|,\s*+\w++)?\s*+>[\s&]*+|\s*+\*[\s\w]*?\b|\s++(?=\w++\[))"
+    r"(\w++)(?=\s*+[=;,(\[{)])"
 )
+STORE = lazy(r"\s*+(?:[+|]?(?==[^=])|(?=\{))")
 RETURN = lazy(r"\breturn\b")
 
 
@@ -58,9 +63,7 @@ def choices(operands: Operands) -> Iterator[Suspect]:
         if len(set(known)) > 1 and any(not LONGS.isdisjoint(x) for x in known):
             fails = functools.partial(_differ, known)
             what = f"{match[0]}{as_written(tokens)})"
-            yield Suspect(
-                Assumption.CHOICE, what, (match.start(),), fails, end, needs_a_sound_target=True
-            )
+            yield Suspect(Assumption.CHOICE, what, (match.start(),), fails, end)
 
 
 def _arguments(tokens: Sequence[str]) -> list[list[str]]:
@@ -83,34 +86,46 @@ def _converted(names: frozenset[str], types: Mapping[str, tuple[str, int]]) -> s
 
 def narrowings(operands: Operands) -> Iterator[Suspect]:
     """A cast says that the value is known to fit, so only silent conversions count."""
-    source, code = operands.source, operands.source.code
-    declared = list(LONG_VARIABLE.finditer(code))
-    names = "|".join({match[1] for match in declared})
-    stores = (
-        re.finditer(rf"(?<![\w.>])({names})\s*+(?:[+|]?(?==[^=])|(?=\{{))", code) if names else ()
-    )
-    for store in stores:
-        value = operands.initialiser(store.end())
-        if value and _is_whole(operands.of(value, store.start())):
-            is_long = operands.of([store[1]], store.end()).is_long
-            if is_long and not asks_width(source, store.start()):
-                what = f"{store[1]} = {as_written(value)}"
-                yield Suspect(Assumption.NARROWING, what, (store.start(),), long_is_narrow)
-    functions = (
-        operands.scopes.names.function_at(code.find("{", x.end()) + 1)
-        for x in declared
-        if code.startswith("(", x.end())
-    )
+    for at, what in sorted({*_stores(operands), *_returns(operands)}):
+        if not asks_width(operands.source, at):
+            yield Suspect(Assumption.NARROWING, what, (at,), long_is_narrow)
+
+
+def _stores(operands: Operands) -> Iterator[tuple[int, str]]:
+    for start, name in _uses(operands, LONG_VARIABLE):
+        store = STORE.match(operands.source.code, start + len(name))
+        value = operands.initialiser(store.end()) if store else []
+        if value and _is_whole(operands.of(value, start)):
+            if operands.of([name], start + len(name)).is_long:
+                yield start, f"{name} = {as_written(value)}"
+
+
+def _returns(operands: Operands) -> Iterator[tuple[int, str]]:
+    code = operands.source.code
+    heads = (x.end() for x in LONG_VARIABLE.finditer(code) if code.startswith("(", x.end()))
+    functions = (operands.scopes.names.function_at(code.find("{", at) + 1) for at in heads)
     for body in {each.body for each in functions if each and each.body}:
         for match in RETURN.finditer(code, *body):
-            _, value = statement_around(operands, match.start(), match.end())
-            if (
-                returned_type(operands, match.start()).is_long
-                and _is_whole(operands.of(value, match.start()))
-                and not asks_width(source, match.start())
-            ):
-                what = f"return {as_written(value)}"
-                yield Suspect(Assumption.NARROWING, what, (match.start(),), long_is_narrow)
+            at, (_, value) = match.start(), statement_around(operands, *match.span())
+            if returned_type(operands, at).is_long and _is_whole(operands.of(value, at)):
+                yield at, f"return {as_written(value)}"
+
+
+def _uses(operands: Operands, declaration: re.Pattern[str]) -> list[tuple[int, str]]:
+    """Where the variables that a pattern declares are named, for as far as they are tracked."""
+    code = operands.source.code
+    spans: defaultdict[str, list[int]] = defaultdict(list)
+    for match in declaration.finditer(code):
+        spans[match[1]].append(match.start(1))
+    found = []
+    for name, starts in spans.items():
+        use = re.compile(rf"{name}\b(?<![\w.]{name})(?<!->{name})")
+        for start, following in itertools.pairwise([*starts, len(code)]):
+            found += [
+                (x.start(), name)
+                for x in use.finditer(code, start, min(start + LOOK_BACK, following))
+            ]
+    return sorted(found)
 
 
 def _is_whole(value: Operand) -> bool:
@@ -135,39 +150,25 @@ def long_functions(operands: Operands) -> Iterator[Suspect]:
 
 def containers(operands: Operands) -> Iterator[Suspect]:
     """A `long*`, or a container of long, where the same of `int64_t` is expected."""
-    code = operands.source.code
-    declared = list(LONG_DATA.finditer(code))
-    names = "|".join({match[1] or match[2] for match in declared})
-    for use in re.finditer(rf"(?<![\w.>])(?:&\s*+)?(?:{names})\b", code) if names else ():
-        before, after = statement_around(operands, use.start(), use.start())
+    for start, name in _uses(operands, LONG_DATA):
+        before, after = statement_around(operands, start, start)
+        if before[-1:] == ["&"] and before[-2:-1] in (["("], [","], ["="], [")"]):
+            before, after = before[:-1], ["&", *after]
         given = leading_operand(after)
-        held = operands.of(given, use.end())
+        held, rest = operands.of(given, start + len(name)), after[len(given) :]
         if LONGS.isdisjoint(held.names) or not (held.depth == 1 or held.is_container):
             continue
-        rest = after[len(given) :]
-        if rest[:1] == ["="]:
-            other, is_cast = operands.of(rest[1:], use.start()), False
-            if not other.is_container:
-                continue  # `pointers` has these
+        # `pointers` has the assignments of pointers.
+        if rest[:1] == ["="] and held.is_container:
+            other, is_cast = operands.of(rest[1:], start), False
         else:
-            other, is_cast = _expected(operands, before, rest, use.start())
+            other, is_cast = _expected(operands, before, rest, start)
         is_alike = (other.depth, other.is_container) == (held.depth, held.is_container)
-        if (
-            is_alike
-            and other.names
-            and other.names <= EXACT_64
-            and not asks_width(operands.source, use.start())
-        ):
-            fails = (
-                long_is_narrow if is_cast else functools.partial(_differ, [held.names, other.names])
-            )
-            yield Suspect(
-                Assumption.CONTAINER,
-                as_written(given),
-                (use.start(),),
-                fails,
-                needs_a_sound_target=True,
-            )
+        is_wide = bool(other.names) and other.names <= EXACT_64
+        if is_alike and is_wide and not asks_width(operands.source, start):
+            differ = functools.partial(_differ, [held.names, other.names])
+            fails = long_is_narrow if is_cast else differ
+            yield Suspect(Assumption.CONTAINER, as_written(given), (start,), fails)
 
 
 def _expected(

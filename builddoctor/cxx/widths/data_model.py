@@ -50,8 +50,6 @@ class Suspect(NamedTuple):
     offsets: tuple[int, ...]
     fails: Callable[[MacroEnvironment], bool | None]
     end: int | None = None
-    # Code that fails everywhere has been misread, since its authors compile it somewhere.
-    needs_a_sound_target: bool = False
 
 
 def long_is_narrow(environment: MacroEnvironment) -> bool:

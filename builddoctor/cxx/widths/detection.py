@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from builddoctor.cxx.facts import WidthFault
+from builddoctor.cxx.facts import Assumption, WidthFault
 from builddoctor.cxx.syntax.source import Source
 from builddoctor.cxx.widths import collisions, conversions, formats, shifts, uses
 from builddoctor.cxx.widths.data_model import Suspect, TargetModel, View
@@ -23,48 +23,35 @@ POINTER = lazy(r"long(?<!long long)(?:\s++(?:int|unsigned|const))*+\s*+\*")
 SIGNATURE = collisions.LONG_IN_SIGNATURE
 CHOOSER = lazy(r"std::(?:min|max|clamp)[^;]{0,300}+")
 LONG_OPERAND = lazy(r"\d[uU]?[lL][uU]?\b")
-FUNCTION_STEMS = (
-    "__builtin_",
-    "PyLong_",
-    "tol(",
-    "toul(",
-    "labs(",
-    "ldiv(",
-    "ffsl(",
-    "fseek(",
-    "ftell(",
-    "lround",
-    "lrint",
-)
-ALIASED_ACCESSOR = lazy(r"data_ptr<\w++>")
+FUNCTION_STEMS = ("__builtin_", "PyLong_", "tol(", "toul(", "labs(", "fseek(", "ftell(", "lround")
+# Code that is wrong on every target has been misread, since its authors compile it somewhere.
+MISMATCHES = (Assumption.CHOICE, Assumption.CONTAINER)
+WIDE_WORDS = ("int64_t", "long long", "Tensor")
 BEFORE_LONG, AFTER_LONG = 60, 40
 
 
-def finders_for(text: str, *, has_shift: bool, imported: str = "") -> list[Finder]:
+def finders_for(text: str, imported: str = "", *, is_generated: bool = False) -> list[Finder]:
     """The searches that could find something in this text: none, for most files.
 
-    `imported` spells the types that its aliases from other files stand for.
+    `imported` spells the types that it may get from other files.
     """
-    finders = list(_finders_of_long(text, imported)) if "long" in text or imported else []
-    if has_shift and any(_shifts_a_long(text, match.start()) for match in SHIFT.finditer(text)):
+    near = _near_long(text) if "long" in text else ""
+    finders = list(_finders_of_long(text, near, imported)) if near or "long" in imported else []
+    if "<<" in text and any(_shifts_a_long(text, match.start()) for match in SHIFT.finditer(text)):
         finders.append(shifts.shifts)
     if "%" in text and LONG_FORMAT.search(text):
         finders.append(formats.formats)
-    calls = "".join(CHOOSER.findall(text))
+    calls = "".join(CHOOSER.findall(text)) if "std::m" in text or "std::clamp" in text else ""
     if calls and (
-        LONG_OPERAND.search(calls)
-        or conversions.narrowings in finders
-        or "long" in calls
-        or "long" in imported
+        LONG_OPERAND.search(calls) or "long" in calls + imported or _names_a_long(calls, near)
     ):
         finders.append(conversions.choices)
-    if any(name in text for name in FUNCTION_STEMS) and conversions.LONG_FUNCTION.search(text):
-        finders.append(conversions.long_functions)
+    if not is_generated and any(word in text or word in imported for word in WIDE_WORDS):
+        finders += _finders_of_conversions(text, near)
     return finders
 
 
-def _finders_of_long(text: str, imported: str) -> Iterator[Finder]:
-    near = _near_long(text)
+def _finders_of_long(text: str, near: str, imported: str) -> Iterator[Finder]:
     has_alias = "long" in imported or ALIAS_OF_LONG.search(near) is not None
     has_int64, has_tensors = "int64_t" in text or "int64_t" in imported, "data_ptr" in text
     if ASSERTION.search(text) or (has_alias and "_assert" in text):
@@ -75,10 +62,19 @@ def _finders_of_long(text: str, imported: str) -> Iterator[Finder]:
         yield uses.pointers
     if has_int64 and SIGNATURE.search(near):
         yield collisions.collisions
+    if (has_int64 or "Tensor" in text) and conversions.LONG_DATA.search(near):
+        yield conversions.containers
+
+
+def _finders_of_conversions(text: str, near: str) -> Iterator[Finder]:
     if conversions.LONG_VARIABLE.search(near):
         yield conversions.narrowings
-    if conversions.LONG_DATA.search(near):
-        yield conversions.containers
+    if any(stem in text for stem in FUNCTION_STEMS) and conversions.LONG_FUNCTION.search(text):
+        yield conversions.long_functions
+
+
+def _names_a_long(calls: str, near: str) -> bool:
+    return any(name in calls for name in conversions.LONG_VARIABLE.findall(near))
 
 
 def _near_long(text: str) -> str:
@@ -92,11 +88,11 @@ def _near_long(text: str) -> str:
     return ";".join(pieces)
 
 
-def may_use_an_alias(text: str) -> bool:
+def may_use_an_alias(text: str, finders: list[Finder]) -> bool:
     """Whether an alias from another file could make a fault of what is otherwise none."""
-    if "long" in text and (SIGNATURE.search(near := _near_long(text)) or POINTER.search(near)):
+    if finders or ("long" in text and _near_long(text)):
         return True
-    return ALIASED_ACCESSOR.search(text) is not None
+    return "data_ptr<" in text or "__builtin_" in text or "PyLong_" in text
 
 
 def _shifts_a_long(text: str, at: int) -> bool:
@@ -121,7 +117,7 @@ def faults(
     views = [View(source, aliases, target) for target in targets if target.may_compile(path)]
     everywhere = [View(source, aliases, target) for target in targets]
     sure = (
-        x for x in suspects if not (x.needs_a_sound_target and all(y.fails(x) for y in everywhere))
+        x for x in suspects if not (x.kind in MISMATCHES and all(y.fails(x) for y in everywhere))
     )
     found = (_judge(path, source, suspect, views) for suspect in sure)
     return tuple(fault for fault in found if fault.targets)

@@ -53,7 +53,7 @@ EXPORT_MACRO_EMPTY = Rule(
 @checks(EXPORT_MACRO_ON_DEFINITION, start=lambda subject: subject.survey)
 def check_definitions(subject: Subject) -> Iterator[Finding]:
     found = Sightings[str | None, str](subject, EXPORT_MACRO_ON_DEFINITION)
-    for path, each in conflicts.imported_definitions(subject.survey):
+    for path, each in conflicts.imported_definitions(subject.survey, subject.libraries):
         found.add(each.macro, subject.tree.location(path, each.offset), "::".join(each.name))
     for group in found:
         names = sorted(set(group.evidence))
