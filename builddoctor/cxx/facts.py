@@ -42,8 +42,6 @@ class StreamFault(enum.StrEnum):
     # The operator writes to the stream, and its own file includes no definition of it.
     NO_DIRECT_INCLUDE = "no direct include"
     NOT_INLINE = "not inline"
-    # The operator is not plainly beside its type.
-    APART = "apart"
 
 
 class StreamSuspect(NamedTuple):
@@ -53,9 +51,6 @@ class StreamSuspect(NamedTuple):
     type_name: str
     location: Location
     macros: tuple[str, ...] = ()
-    # The namespace that it is in, and what qualifies its type.
-    namespace: tuple[str, ...] = ()
-    qualifiers: tuple[str, ...] = ()
 
 
 class SourceFacts(NamedTuple):
@@ -64,9 +59,6 @@ class SourceFacts(NamedTuple):
     includes: str = ""
     macro_words: str = ""
     is_generated: bool = False
+    has_stream_operator: bool = False
     width_faults: tuple[WidthFault, ...] = ()
     stream_suspects: tuple[StreamSuspect, ...] = ()
-    # Its simple type aliases, each with the last word of what it stands for.
-    aliases: tuple[tuple[str, str], ...] = ()
-    # Whether an alias from another file could add to its width faults.
-    may_use_an_alias: bool = False

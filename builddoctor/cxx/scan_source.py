@@ -21,20 +21,12 @@ def source_facts(path: str, raw: bytes, targets: Iterable[TargetModel]) -> Sourc
     text = lexer.decode(raw)
     is_binding = any(banner in text[:BANNER_LENGTH] for banner in GENERATED_BINDINGS)
     is_generated = is_binding or GENERATED in text[:BANNER_LENGTH]
-    facts = SourceFacts(prescan.includes(text), prescan.macro_words(text), is_generated)
-    if is_binding:
-        return facts
-    finders, is_header = (
-        detection.finders_for(text, is_generated=is_generated),
-        filenames.is_header(path),
+    has_operator = "<<" in text and suspects.may_have_operator(text) and filenames.is_header(path)
+    facts = SourceFacts(
+        prescan.includes(text), prescan.macro_words(text), is_generated, has_operator
     )
-    if not is_generated:
-        facts = facts._replace(
-            aliases=prescan.aliases(text) if is_header else (),
-            may_use_an_alias=detection.may_use_an_alias(text, finders),
-        )
-    has_operator = is_header and "<<" in text and suspects.may_have_operator(text)
-    if not (finders or has_operator):
+    finders = detection.finders_for(text)
+    if is_binding or not (finders or has_operator):
         return facts
     source = Source(text)
     if finders:

@@ -37,9 +37,10 @@ class Verdict:
 
     def judge(self, subject: Subject) -> None:
         # The header rules go first: they need not wait until the binaries are scanned.
-        early = [x for x in all_checks() if "headers" in x.rules[0].families and not x.start]
+        early = [x for x in all_checks() if "headers" in x.rules[0].families and not x.steps]
+        _take_step(subject, 0)
         outcomes = _run_checks(subject, early)
-        _start_checks(subject)
+        _take_step(subject, 1)
         subject.artifact.wait()
         unchecked = list(unexamined(subject))
         is_explained = any(item.required for item in unchecked)
@@ -99,12 +100,12 @@ def _has_anything_to_check(artifact: Artifact) -> bool:
     )
 
 
-def _start_checks(subject: Subject) -> None:
+def _take_step(subject: Subject, number: int) -> None:
     # Whatever fails here fails again in the check itself, which reports it.
     with _guard(subject, [], []):
         for check in all_checks():
-            if check.start and any(rule.name in subject.selected for rule in check.rules):
-                check.start(subject)
+            if check.steps and any(rule.name in subject.selected for rule in check.rules):
+                check.steps[number](subject)
 
 
 def _run_checks(subject: Subject, checks: list[Check]) -> list[Outcome]:

@@ -29,6 +29,9 @@ SCOPE_NESTING = 256
 GUARD_MACROS = 200
 RIVAL_OVERLOADS = 256
 OPERAND_NESTING = 40
+# A plain `check` follows names through so much of a wheel's own sources, or this share of its size.
+FOLLOWED_BYTES = 2 * MIB
+FOLLOWED_SHARE = 1 / 100
 BUILD_NESTING = 100
 BUILD_STEPS = 5_000_000
 COMPILED_HEADERS = 500

@@ -15,7 +15,7 @@ from builddoctor.model.options import Options
 from builddoctor.model.unchecked import Unchecked
 from builddoctor.platforms.file_patterns import without_versions
 from builddoctor.rules.fingerprints import fingerprint
-from builddoctor.rules.subject import Subject
+from builddoctor.rules.subject import Steps, Subject
 
 # Every command runs these: a damaged wheel must not pass because another family was asked for.
 ALWAYS = {"wheel", "configuration"}
@@ -86,8 +86,8 @@ class Check(NamedTuple):
 
     rules: tuple[Rule, ...]
     run: CheckFunction
-    # Sets workers going on what it needs. It then runs after the other static checks.
-    start: Callable[[Subject], object] | None = None
+    # They set workers going: one before the header rules, one after. The check itself runs last.
+    steps: Steps = ()
 
 
 _RULES: dict[str, Rule] = {}
@@ -98,14 +98,12 @@ def declare(*rules: Rule) -> None:
     _RULES.update((rule.name, rule) for rule in rules)
 
 
-def checks(
-    *rules: Rule, start: Callable[[Subject], object] | None = None
-) -> Callable[[CheckFunction], CheckFunction]:
+def checks(*rules: Rule, steps: Steps = ()) -> Callable[[CheckFunction], CheckFunction]:
     """Register a function. It runs when any of `rules` is selected."""
 
     def register(function: CheckFunction) -> CheckFunction:
         declare(*rules)
-        _CHECKS.append(Check(rules, function, start))
+        _CHECKS.append(Check(rules, function, steps))
         return function
 
     return register
@@ -122,7 +120,7 @@ def all_rules() -> Mapping[str, Rule]:
 def all_checks() -> list[Check]:
     """The static checks, then those that execute the artifact."""
     all_rules()
-    return sorted(_CHECKS, key=lambda x: (x.rules[0].executes_code, bool(x.start), x.rules[0].name))
+    return sorted(_CHECKS, key=lambda x: (x.rules[0].executes_code, bool(x.steps), x.rules[0].name))
 
 
 def rule_named(name: str) -> Rule:

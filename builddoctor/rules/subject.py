@@ -12,16 +12,17 @@ from builddoctor.analysis.exports.survey import Survey
 from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.analysis.symbols.binding import Bindings
-from builddoctor.artifacts.model import Artifact
+from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.artifacts.scanner import Scanner
 from builddoctor.loaders.site import Site
-from builddoctor.model import required
+from builddoctor.model import limits, required
 from builddoctor.model.english import listing
 from builddoctor.model.options import Options
 from builddoctor.model.unchecked import Omission, Omitted, Unchecked
 from builddoctor.platforms.targets import Target, target_named, targets_of
 
 MOST_DETAILED, MOST_NAMED = 3, 10
+Steps = tuple[Callable[["Subject"], object], ...]
 
 
 @dataclass(eq=False)
@@ -53,9 +54,24 @@ class Subject:
         return SourceTree(self.artifact, self.companions, self.options.include_dirs)
 
     @cached_property
+    def reads_headers_fully(self) -> bool:
+        """Whether to follow names across files. A plain `check` must stay quicker than unzip."""
+        options, artifact = self.options, self.artifact
+        is_asked = options.family or options.select or options.enable or options.targets
+        if is_asked or options.deep or options.strict or artifact.kind is not Kind.WHEEL:
+            return True
+        whole = sum(member.storage.size for member in artifact.members.values())
+        return self.tree.own_bytes <= max(limits.FOLLOWED_BYTES, whole * limits.FOLLOWED_SHARE)
+
+    @cached_property
     def survey(self) -> Survey:
         finds_undefined = "export-not-defined" in self.selected
-        return Survey(self.tree, self.scanner, finds_undefined=finds_undefined)
+        return Survey(
+            self.tree,
+            self.scanner,
+            finds_undefined=finds_undefined,
+            only_streams=not self.reads_headers_fully,
+        )
 
     @cached_property
     def libraries(self) -> Libraries:
@@ -87,3 +103,7 @@ class Subject:
             told = (f"{x} ({i.detail})" if i.detail and has_room else x for x, i in items.items())
             what = listing(told, MOST_NAMED) or "everything"
             yield self.unchecked(kind, (item.subject for item in items.values()), what, reason)
+
+
+# The steps that set the workers reading for the export rules.
+SURVEY: Steps = (lambda subject: subject.survey, lambda subject: subject.survey.start_parsing())

@@ -28,7 +28,7 @@ class Misplaced(NamedTuple):
 
 
 def misplaced(survey: Survey, libraries: Libraries) -> Iterator[Misplaced]:
-    for entity in survey.entities:
+    for entity in () if survey.only_streams else survey.entities:
         macro = survey.macros.get(entity.macro or "")
         if not (macro and macro.switches and entity.needs_symbol):
             continue

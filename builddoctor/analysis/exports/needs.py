@@ -68,7 +68,12 @@ class Needs:
     def __iter__(self) -> Iterator[NeededEntity]:
         """Each entity once, with the first evidence. A class stands for its members."""
         seen: set[object] = set()
-        for need in (*self._classes(), *self._instantiations(), *self._entities_needed()):
+        needs = [*self._classes(), *self._instantiations(), *self._entities_needed()]
+        if self._survey.only_streams:
+            needs = [
+                x for x in needs if (x.evidence, x.name[-1]) == (Evidence.OPERATOR, "operator<<")
+            ]
+        for need in needs:
             key = need.name, need.place.declared.parameters, need.place.declared.arguments
             if key not in seen and (need.name[:-1], (), "") not in seen:
                 seen.add(key)

@@ -12,8 +12,6 @@ from builddoctor.model import limits
 from builddoctor.model.errors import LimitError
 from builddoctor.system.pool_worker import deadline
 
-BYTES_A_BATCH = 1 << 19
-
 
 class SourceFile(NamedTuple):
     """A file for a worker to read, with the names whose uses are sought in it."""
@@ -23,9 +21,9 @@ class SourceFile(NamedTuple):
     used: frozenset[str] = frozenset()
 
 
-def batches(files: list[SourceFile]) -> Iterator[list[SourceFile]]:
+def batches(files: list[SourceFile], size: int) -> Iterator[list[SourceFile]]:
     totals = itertools.accumulate(each.storage.size for each in files)
-    for _, batch in itertools.groupby(files, lambda _: next(totals) // BYTES_A_BATCH):
+    for _, batch in itertools.groupby(files, lambda _: next(totals) // size):
         yield list(batch)
 
 

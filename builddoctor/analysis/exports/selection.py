@@ -29,6 +29,18 @@ def everything(skims: Mapping[str, Skim]) -> Selection:
     return Selection(files, None)
 
 
+def stream_operators(skims: Mapping[str, Skim]) -> Selection:
+    """The files with an unmarked operator for a marked class, and those that name it in theirs."""
+    marked = {name for skim in skims.values() for name, _ in skim.marked if name in skim.classes}
+    classes = {name for skim in skims.values() for name in skim.operands & marked}
+    files = [
+        path
+        for path, skim in skims.items()
+        if not classes.isdisjoint(skim.operands.union(skim.classes, skim.defined_for))
+    ]
+    return Selection(dict.fromkeys(files, frozenset()), frozenset(["operator"]))
+
+
 class Suspects:
     """For a wheel: the names about which a second fact may hold, and the files to read."""
 

@@ -9,15 +9,17 @@ from builddoctor.analysis.build.targets import Build
 from builddoctor.analysis.exports import selection
 from builddoctor.analysis.exports.entities import Entities
 from builddoctor.analysis.exports.reading import SourceFile, batches, read_interfaces, skim_files
-from builddoctor.analysis.exports.shipped import built_headers, project_of
+from builddoctor.analysis.exports.shipped import built_headers
 from builddoctor.analysis.exports.tables import ExportTables
-from builddoctor.analysis.headers.tree import SourceTree
+from builddoctor.analysis.headers.tree import SourceTree, project_of
 from builddoctor.artifacts.model import Kind
 from builddoctor.artifacts.scanner import Scanner
 from builddoctor.cxx import filenames
-from builddoctor.cxx.exports.interface import Request
+from builddoctor.cxx.exports.interface import Interface, Request
 from builddoctor.cxx.exports.skim import Skim
 from builddoctor.platforms.targets import targets_of
+
+SKIMMED_BYTES_A_BATCH, PARSED_BYTES_A_BATCH = 1 << 20, 1 << 18
 
 
 def _upwards(path: str) -> Iterator[str]:
@@ -38,7 +40,10 @@ def _build_of(tree: SourceTree) -> Build:
 class Survey:
     """What an artifact's files declare. Making one sets the workers reading."""
 
-    def __init__(self, tree: SourceTree, scanner: Scanner, *, finds_undefined: bool) -> None:
+    def __init__(
+        self, tree: SourceTree, scanner: Scanner, *, finds_undefined: bool, only_streams: bool
+    ) -> None:
+        """With `only_streams`, it reads the headers that hold an `operator<<`, for that alone."""
         self.tree, self._scanner = tree, scanner
         self.macros = tree.export_macros
         artifact = tree.artifact
@@ -51,22 +56,39 @@ class Survey:
             artifact.kind is not Kind.WHEEL and not artifact.native
         )
         self._platforms = targets_of(artifact.tags.platforms if artifact.tags else ())
-        pending = self._skim() if self.macros or self.build.targets else None
-        # The tables are indexed while the workers skim.
-        self.tables = ExportTables(artifact.native if pending else [])
-        self.skims = {path: each for batch in pending or () for path, each in batch.items()}
-        if self.is_source:
-            chosen = selection.everything(self.skims)
-        else:
-            suspects = selection.Suspects(self.skims, tree.includers, self.is_shipped)
-            chosen = suspects.select(self._at_odds_with_tables(finds_undefined))
-        read = functools.partial(read_interfaces, self._request(chosen.names))
-        files = [self._file(path)._replace(used=used) for path, used in chosen.files.items()]
-        self._pending = scanner.each(read, batches(files))
+        self._finds_undefined, self.only_streams = finds_undefined, only_streams
+        self._is_needed = bool(self.macros or self.build.targets)
+        self._skimming = self._skim() if self._is_needed else iter(())
+        self._parsing: Iterator[dict[str, Interface]] | None = None
+
+    def start_parsing(self) -> Iterator[dict[str, Interface]]:
+        """Wait for the skims, and set the workers reading the suspects."""
+        if self._parsing is None:
+            if self.is_source:
+                chosen = selection.everything(self.skims)
+            elif self.only_streams:
+                chosen = selection.stream_operators(self.skims)
+            else:
+                # The tables are indexed first, while the workers skim.
+                at_odds = list(self._at_odds_with_tables(self.tables))
+                suspects = selection.Suspects(self.skims, self.tree.includers, self.is_shipped)
+                chosen = suspects.select(at_odds)
+            read = functools.partial(read_interfaces, self._request(chosen.names))
+            files = [self._file(path)._replace(used=used) for path, used in chosen.files.items()]
+            self._parsing = self._scanner.each(read, batches(files, PARSED_BYTES_A_BATCH))
+        return self._parsing
+
+    @cached_property
+    def tables(self) -> ExportTables:
+        return ExportTables(self.tree.artifact.native if self._is_needed else [])
+
+    @cached_property
+    def skims(self) -> dict[str, Skim]:
+        return {path: each for batch in self._skimming for path, each in batch.items()}
 
     @cached_property
     def entities(self) -> Entities:
-        return Entities({path: each for batch in self._pending for path, each in batch.items()})
+        return Entities({path: x for batch in self.start_parsing() for path, x in batch.items()})
 
     @cached_property
     def owners(self) -> dict[str, set[str]]:
@@ -137,18 +159,22 @@ class Survey:
         return SourceFile(path, self.tree.artifact.members[path].storage)
 
     def _skim(self) -> Iterator[dict[str, Skim]]:
-        paths = self.tree.sources if self.is_source else built_headers(self.tree, self._platforms)
+        paths = list(self.tree.sources)
+        if self.only_streams:
+            paths = [path for path in paths if self.tree.sources[path].has_stream_operator]
+        if not self.is_source:
+            paths = built_headers(self.tree, paths, self._platforms)
         files = list(map(self._file, paths))
         read = functools.partial(skim_files, frozenset(self.macros))
-        return self._scanner.each(read, batches(files))
+        return self._scanner.each(read, batches(files, SKIMMED_BYTES_A_BATCH))
 
-    def _at_odds_with_tables(self, finds_undefined: bool) -> Iterator[tuple[str, str]]:
+    def _at_odds_with_tables(self, tables: ExportTables) -> Iterator[tuple[str, str]]:
         """The marked names that their macro's library does not seem to export."""
         for path, each in self.skims.items():
             for name, macro in each.promised:
-                holders = self.tables.holding(name) if macro in self.owners else set()
+                holders = tables.holding(name) if macro in self.owners else set()
                 if macro in self.owners and holders.isdisjoint(self.owners[macro]):
-                    yield from [(path, name)] if holders or finds_undefined else ()
+                    yield from [(path, name)] if holders or self._finds_undefined else ()
 
     def _request(self, names: frozenset[str] | None) -> Request:
         """A wheel's headers are read as a user who sets no macro sees them."""

@@ -4,13 +4,15 @@ import functools
 import itertools
 from collections.abc import Iterator
 
-from builddoctor.analysis.headers.tree import SourceTree
+from builddoctor.analysis.headers.tree import SourceTree, project_of
 from builddoctor.cxx import prescan
 from builddoctor.cxx.facts import StreamSuspect
-from builddoctor.cxx.streams.operators import PrintedType, Streams
+from builddoctor.cxx.streams.operators import PrintedType, StreamOperator, Streams
+from builddoctor.cxx.syntax import lexer
 from builddoctor.cxx.syntax.conditions import names_tested
 from builddoctor.cxx.syntax.declarations import Name, enclosing_namespace
 from builddoctor.model.lazy_regex import lazy
+from builddoctor.model.location import Location
 
 NAMESPACE_MACRO = lazy(r"\n\s*+\w*(?:NAMESPACE|_NS_)\w*+")
 FORWARDED = lazy(r"using\s[\w\s:]*::\s*+operator\s*+<<")
@@ -26,46 +28,71 @@ class PrintedTypes:
     def converts(self, suspect: StreamSuspect) -> bool:
         """Whether it has a conversion that outlives the guarded operator."""
         whole = self._tree.includers.direct(suspect.location.path)[:1]
-        for streams, printed in self._definitions(suspect, whole):
+        for streams, printed in self._definitions(suspect.type_name, suspect.location.path, whole):
             if any(each.type_name == suspect.type_name for each in streams.operators):
                 return False
             guards = map(streams.source.guards_at, printed.conversions)
             return any(set(suspect.macros).isdisjoint(names_tested(each)) for each in guards)
         return False
 
-    def other_namespace(self, suspect: StreamSuspect) -> Name | None:
-        """The type's namespace, if argument-dependent lookup cannot find the operator."""
-        path, written = suspect.location.path, suspect.qualifiers
-        if suspect.namespace == ("std",) or (written and suspect.namespace[-1:] == written[-1:]):
+    def apart(self) -> Iterator[tuple[Location, Name]]:
+        """Each operator that argument-dependent lookup cannot find, with its type's full name."""
+        tree = self._tree
+        for path, facts in tree.sources.items():
+            is_own = not tree.artifact.native or project_of(path) in tree.own_projects
+            for each in (
+                self._streams(path).operators if facts.has_stream_operator and is_own else ()
+            ):
+                if _is_for_lookup(each) and (home := self._other_namespace(path, each)) is not None:
+                    yield tree.location(path, each.statement.offset), (*home, each.type_name)
+
+    def _other_namespace(self, path: str, operator: StreamOperator) -> Name | None:
+        namespace, name = operator.statement.scope.names, operator.type_name
+        written = tuple(filter(lexer.is_name, operator.printed[:-1]))
+        if namespace == ("std",) or (written and namespace[-1:] == written[-1:]):
             return None
-        for streams, printed in self._definitions(suspect, [path]):
+        for streams, printed in self._definitions(name, path, [path]):
             if printed.scope.names[len(printed.scope.names) - len(written) :] != written:
                 continue
             home = enclosing_namespace(printed.scope)
-            # A base may be in the operator's namespace, and a macro may open one.
-            if home == suspect.namespace or printed.has_bases:
-                return None
-            # It may be meant for the types that convert to this one.
-            sources = (streams.types[x] for x in printed.made_from & streams.types.keys())
-            if any(enclosing_namespace(each.scope) == suspect.namespace for each in sources):
+            # A base may be in the operator's namespace, or a type that converts to this one.
+            kin = [printed, *(streams.types[x] for x in printed.made_from & streams.types.keys())]
+            if printed.has_bases or any(enclosing_namespace(x.scope) == namespace for x in kin):
                 return None
             codes = (streams.source.code, self._tree.source(path).code)
             if any(NAMESPACE_MACRO.search(code) or FORWARDED.search(code) for code in codes):
                 return None
-            operators = (*streams.operators, *self._streams(path).operators)
-            homes = (
-                enclosing_namespace(x.statement.scope)
-                for x in operators
-                if x.type_name == suspect.type_name
+            rivals = (
+                x
+                for x in (*streams.operators, *self._streams(path).operators)
+                if x.type_name == name
             )
-            return None if home in homes else home
+            return (
+                None
+                if any(enclosing_namespace(x.statement.scope) == home for x in rivals)
+                else home
+            )
         return None
 
     def _definitions(
-        self, suspect: StreamSuspect, first: list[str]
+        self, name: str, path: str, first: list[str]
     ) -> Iterator[tuple[Streams, PrintedType]]:
-        name, tree = suspect.type_name, self._tree
-        head = prescan.class_head(name)
-        for path in itertools.chain(first, tree.written_below(suspect.location.path)):
-            if head.search(tree.text(path)) and name in self._streams(path).types:
-                yield self._streams(path), self._streams(path).types[name]
+        head, tree = prescan.class_head(name), self._tree
+        below = (found for _, _, found in tree.graph.closure(path) if found)
+        seen = set()
+        for other in itertools.chain(first, below):
+            if (
+                other not in seen
+                and head.search(tree.text(other))
+                and name in self._streams(other).types
+            ):
+                yield self._streams(other), self._streams(other).types[name]
+            seen.add(other)
+
+
+def _is_for_lookup(operator: StreamOperator) -> bool:
+    """Not if it is local, or if a template's arguments bring their own namespaces in."""
+    scope, declarator = operator.statement.scope, operator.declarator
+    is_local = scope.unnamed or scope.owner or "static" in declarator.before
+    is_generic = "<" in operator.printed or operator.is_template
+    return not (is_local or is_generic or len(declarator.name) > 1)

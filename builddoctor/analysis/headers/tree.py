@@ -15,6 +15,7 @@ from builddoctor.cxx.syntax import lexer
 from builddoctor.cxx.syntax.source import Source
 from builddoctor.model.errors import CannotCheckError
 from builddoctor.model.location import Location
+from builddoctor.platforms.file_patterns import is_named_like_binary
 from builddoctor.platforms.providers import FOREIGN_HEADER_DIRECTORIES, HEADER_PREFIXES
 from builddoctor.platforms.targets import WINDOWS
 
@@ -87,17 +88,45 @@ class SourceTree:
                     missing[path].append(include)
         return missing
 
+    @cached_property
+    def library_names(self) -> str:
+        """The file names of its binaries, in lower case and joined by spaces."""
+        names = (name.rpartition("/")[2].lower() for name in self.artifact.members)
+        return " ".join(name for name in names if "." in name and is_named_like_binary(name))
+
+    @cached_property
+    def own_projects(self) -> set[str]:
+        """The include directories named like a library, and those that include theirs; or all."""
+        files = defaultdict(list)
+        for path, facts in self.sources.items():
+            if not facts.is_generated:
+                files[project_of(path)].append(path)
+        named: set[str] = set()
+        for project, paths in files.items():
+            parts = [project.partition(".")[0], *below_include(paths[0]).split("/")[1:-1][:1]]
+            named.update([project] if any(x.lower() in self.library_names for x in parts) else ())
+        includes = tuple(f"{opening}{project}/" for project in named for opening in '<"')
+        is_packaged = {x for x, paths in files.items() if below_include(paths[0]) == paths[0]}
+        return (
+            named
+            | is_packaged
+            | {
+                project
+                for project, paths in files.items()
+                if not named
+                or any(x in self.sources[path].includes for path in paths for x in includes)
+            }
+        )
+
+    @cached_property
+    def own_bytes(self) -> int:
+        """The size of its own projects' sources that are not generated."""
+        written = (path for path, facts in self.sources.items() if not facts.is_generated)
+        own = (path for path in written if project_of(path) in self.own_projects)
+        return sum(self.artifact.members[path].storage.size for path in own)
+
     def headers(self) -> Iterator[str]:
         return filter(filenames.is_header, self.sources)
-
-    def written_below(self, path: str) -> Iterator[str]:
-        """The files that it includes, nearest first. Generated ones are many, and passed over."""
-        seen = {path}
-        for _, _, found in self.graph.closure(path):
-            if found and found not in seen:
-                seen.add(found)
-                if not (found in self.sources and self.sources[found].is_generated):
-                    yield found
 
     def text(self, path: str) -> str:
         return self._text(path)
@@ -125,6 +154,15 @@ class SourceTree:
             self.sources[path].includes if path in self.sources else self._outside_includes[path]
         )
         return found.split("\n") if found else []
+
+
+def below_include(path: str) -> str:
+    _, include, rest = f"/{path}".partition("/include/")
+    return rest if include else path
+
+
+def project_of(path: str) -> str:
+    return below_include(path).partition("/")[0]
 
 
 def shown(path: str) -> str:

@@ -5,10 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from builddoctor.analysis.headers.tree import SourceTree, shown
+from builddoctor.analysis.headers.tree import SourceTree, project_of, shown
 from builddoctor.artifacts.model import Kind
-from builddoctor.cxx import prescan
-from builddoctor.cxx.facts import WidthFault
+from builddoctor.cxx import filenames, prescan
+from builddoctor.cxx.facts import SourceFacts, WidthFault
 from builddoctor.cxx.syntax import lexer
 from builddoctor.cxx.syntax.names import Names
 from builddoctor.cxx.widths import detection
@@ -19,6 +19,7 @@ from builddoctor.model.errors import LimitError
 from builddoctor.platforms.targets import TARGETS
 
 WIDE_WORDS = frozenset({"int64_t", "uint64_t", "long"})
+WIDE_TYPES = ("int64_t", "long long", "Tensor")
 # How far from a name the type that makes it matter may stand.
 BEFORE_NAME, AFTER_NAME = 80, 600
 
@@ -28,47 +29,61 @@ class Widths:
 
     def __init__(self, tree: SourceTree) -> None:
         self._tree = tree
-        # A wheel may hold thousands of other projects' headers, so only its aliases are followed.
+        # A wheel may hold thousands of headers, so only aliases are followed, from its own.
         self._follows_all = tree.artifact.kind is not Kind.WHEEL and not tree.artifact.native
+        self._files = {
+            path
+            for path, facts in tree.sources.items()
+            if not facts.is_generated
+            and (self._follows_all or project_of(path) in tree.own_projects)
+        }
         self._names = functools.cache(lambda path: Names(tree.source(path)))
         self._below = functools.cache(tree.graph.below)
         self._words = functools.cache(lambda path: frozenset(lexer.words(tree.text(path))))
         self._declares = functools.cache(self._may_declare)
-        self._definers = _wide_aliases(self._aliases())
+        aliases = list(self._aliases())
+        self._definers = _wide_aliases(aliases)
+        self._long = {name for name, last, _ in aliases if last == "long"}
         self._wide = WIDE_WORDS.union(self._definers)
 
     def faults(self) -> Iterator[tuple[str, WidthFault]]:
-        for path, facts in self._tree.sources.items():
-            is_open = facts.may_use_an_alias or (self._follows_all and not facts.is_generated)
+        tree = self._tree
+        for path, facts in tree.sources.items():
             try:
-                found = self._again(path) if is_open else None
+                found = self._again(path, facts) if path in self._files else facts.width_faults
             except LimitError as error:
                 raise LimitError(f"{shown(path)}: {error}") from error
-            yield from ((path, each) for each in (facts.width_faults if found is None else found))
+            yield from ((path, each) for each in found)
 
-    def _again(self, path: str) -> tuple[WidthFault, ...] | None:
+    def _again(self, path: str, facts: SourceFacts) -> tuple[WidthFault, ...]:
         text = self._tree.text(path)
-        used = [x for x in self._definers.keys() & lexer.words(text) if not _is_own(x, text)]
-        if not (used or self._follows_all):
-            return None
-        most = "int64_t long" if any(self._is_long(name) for name in used) else "int64_t"
-        if not detection.finders_for(text, most):
-            return None
-        if not (self._follows_all or any(self._definers[x] & self._below(path) for x in used)):
-            return None
+        if not (
+            detection.finders_for(text, "int64_t long")
+            or any(detection.finders_of_conversions(text, bool(self._long), True))
+        ):
+            return facts.width_faults
+        named = self._definers.keys() & lexer.words(text)
+        used = [
+            x for x in named if not _is_own(x, text) and self._included(path, Question("alias", x))
+        ]
+        has_long_alias = not self._long.isdisjoint(used)
+        has_wide = bool(used) or self._follows_all or any(word in text for word in WIDE_TYPES)
+        finders = list(detection.finders_of_conversions(text, has_long_alias, has_wide))
+        kept = facts.width_faults
+        if used or self._follows_all:
+            finders += detection.finders_for(text, "int64_t long" if has_long_alias else "int64_t")
+            kept = ()
+        if not finders:
+            return facts.width_faults
         source = self._tree.source(path)
         operands = Operands(source, Aliases(source), functools.partial(self._included, path))
         imported = detection.imported_aliases(operands, used)
         operands.aliases.definitions |= {name: [(0, each)] for name, each in imported.items()}
-        finders = detection.finders_for(text, " ".join(["int64_t", *imported.values()]))
-        return detection.faults(path, operands, finders, TARGETS.values())
-
-    def _is_long(self, name: str) -> bool:
-        return any("long" in self._words(path) for path in self._definers[name])
+        return kept + detection.faults(path, operands, finders, TARGETS.values())
 
     def _included(self, path: str, question: Question) -> list[Names]:
         if question.kind == "alias":
-            definers = self._definers.get(question.name, set())
+            definers = self._definers.get(question.name, set()) - {path}
             found = definers and definers & self._below(path)
         else:
             near = self._below(path) if self._follows_all else ()
@@ -92,16 +107,14 @@ class Widths:
 
     def _aliases(self) -> Iterator[tuple[str, str, str]]:
         """Each alias with its last word and its file, also of what `--with` and `-I` supply."""
-        tree = self._tree
-        for path, facts in tree.sources.items():
-            yield from ((*each, path) for each in facts.aliases)
+        tree, files = self._tree, set(self._files)
         if tree.companions or tree.include_dirs:
-            users = (path for path, facts in tree.sources.items() if facts.may_use_an_alias)
-            for path in set().union(*map(self._below, users)) - tree.sources.keys():
-                yield from ((*each, path) for each in prescan.aliases(tree.text(path)))
+            files.update(*map(self._below, self._files))
+        for path in filter(filenames.is_header, files):
+            yield from ((*each, path) for each in prescan.aliases(tree.text(path)))
 
 
-def _wide_aliases(aliases: Iterator[tuple[str, str, str]]) -> dict[str, set[str]]:
+def _wide_aliases(aliases: list[tuple[str, str, str]]) -> dict[str, set[str]]:
     """The names that mostly stand for `long` or a 64-bit type, with the files that define them.
 
     One like `value_type` is a different type in each class, and says nothing by itself.

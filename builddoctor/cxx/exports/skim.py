@@ -46,6 +46,8 @@ class Skim(NamedTuple):
     # The words in the unmarked operators, and the unmarked friends.
     operands: set[str]
     friends: set[str]
+    # The words in the operators that are marked or have a body.
+    defined_for: set[str]
     # Marked definitions, and unmarked explicit instantiations.
     peculiar: set[str]
     # The words in function bodies and macros, as one string, which pickles faster.
@@ -67,7 +69,9 @@ def skim(text: str, macros: Collection[str]) -> Skim:
     parts = DIRECTIVE.split(NOISE.sub(" ", text.replace("\\\n", "")))
     pieces = FUNCTION_BODY.split("".join(parts[::2]))
     used = words(" ".join([*filter(None, parts[1::2]), *pieces[1::2]]))
-    found = Skim([], set(), set(), {}, set(), set(), set(), set(), " ".join(set(used)), len(text))
+    found = Skim(
+        [], set(), set(), {}, set(), set(), set(), set(), set(), " ".join(set(used)), len(text)
+    )
     _scope(found, f"){HAS_BODY};".join(pieces[::2]), "", macros, is_covered=False)
     return found
 
@@ -126,7 +130,9 @@ def _statement(found: Skim, text: str, owner: str, macros: Collection[str]) -> N
     has_body = text.endswith(HAS_BODY) or bool(equals and not function)
     if not owner:
         found.declared.add(name)
-    if macro := _macro_in(before, macros):
+    macro = _macro_in(before, macros)
+    found.defined_for.update(words(text) if name == "operator" and (macro or has_body) else ())
+    if macro:
         found.marked.append((name, macro))
         found.peculiar.update([name] if has_body and not owner and "inline" not in before else ())
     elif "extern template" in before:

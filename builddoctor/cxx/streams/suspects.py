@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from builddoctor.cxx import filenames, prescan, system_headers
+from builddoctor.cxx import filenames, system_headers
 from builddoctor.cxx.facts import StreamFault, StreamSuspect
 from builddoctor.cxx.streams.operators import StreamOperator, Streams
 from builddoctor.cxx.syntax import lexer
@@ -17,7 +17,6 @@ from builddoctor.model.lazy_regex import lazy
 
 OPERATOR = lazy(r"operator\s*+<<")
 OPERATOR_IN_CODE = lazy(r"operator\s*+<<\s*+\(")
-PRINTED = lazy(r"[^,;]{0,200}+,\s*+(?:const\s++)?((?:\w*+::)*+\w++)(?!\s*+<)")
 # Under these no output stream exists, or no compiler is reading.
 NO_STREAMS = lazy(
     r"^__(?:cplusplus|cpp_|has_|CUDA|HIP|SYCL|METAL|OPENCL|NVCC)|RTC|SWIG|DOXYGEN|_DEVICE_|^true$"
@@ -42,11 +41,10 @@ def suspects(path: str, source: Source) -> tuple[StreamSuspect, ...]:
     ]
     has_stream = any(not source.guards_at(each.offset) for each in includes)
     places = [match.start() for match in OPERATOR_IN_CODE.finditer(source.code)]
-    may_be_apart = not all(_is_beside_its_type(source.code, at) for at in places)
-    if not (may_be_apart or any(_needs_a_closer_look(source, at, has_stream) for at in places)):
+    if not any(_needs_a_closer_look(source, at, has_stream) for at in places):
         return ()
     streams = Streams(source)
-    found = [*_guarded(path, streams), *(_apart(path, streams) if may_be_apart else ())]
+    found = list(_guarded(path, streams))
     live = Reach(source, MacroEnvironment({"__cplusplus": "201703"}))
     includes = [each for each in includes if live.at(each.offset) is not False]
     always_included = not all(_is_optional(source, each) for each in includes)
@@ -64,29 +62,6 @@ def suspects(path: str, source: Source) -> tuple[StreamSuspect, ...]:
         if not is_included and _writes_to_stream(source, operator, built_in):
             found.append(StreamSuspect(StreamFault.NO_DIRECT_INCLUDE, operator.type_name, place))
     return tuple(found)
-
-
-def _is_beside_its_type(code: str, at: int) -> bool:
-    """Whether no namespace opens or is named between the type's definition and the operator."""
-    printed = PRINTED.match(code, at)
-    if not printed or "friend" in re.split(r"[;{}]", code[max(at - 200, 0) : at])[-1]:
-        return True
-    name = printed[1]
-    defined = prescan.class_head(name).search(code)
-    between = code[defined.start() : at] if defined and ":" not in name else "namespace"
-    return "namespace" not in between and f"::{name};" not in between
-
-
-def _apart(path: str, streams: Streams) -> Iterator[StreamSuspect]:
-    for operator in streams.operators:
-        statement, printed = operator.statement, operator.printed
-        scope, declarator = statement.scope, operator.declarator
-        # A template's arguments bring their own namespaces into the search.
-        is_local = scope.unnamed or scope.owner or "static" in declarator.before
-        if not (is_local or "<" in printed or operator.is_template or len(declarator.name) > 1):
-            place = streams.source.location(path, statement.offset)
-            qualifiers = tuple(filter(lexer.is_name, printed[:-1]))
-            yield StreamSuspect(StreamFault.APART, printed[-1], place, (), scope.names, qualifiers)
 
 
 def _needs_a_closer_look(source: Source, at: int, has_stream: bool) -> bool:

@@ -95,9 +95,9 @@ def _stores(operands: Operands) -> Iterator[tuple[int, str]]:
     for start, name in _uses(operands, LONG_VARIABLE):
         store = STORE.match(operands.source.code, start + len(name))
         value = operands.initialiser(store.end()) if store else []
-        if value and _is_whole(operands.of(value, start)):
-            if operands.of([name], start + len(name)).is_long:
-                yield start, f"{name} = {as_written(value)}"
+        is_wide = value and _is_whole(operands.of(value, start))
+        if is_wide and operands.of([name], start + len(name)).is_long:
+            yield start, f"{name} = {as_written(value)}"
 
 
 def _returns(operands: Operands) -> Iterator[tuple[int, str]]:

@@ -16,11 +16,9 @@ from builddoctor.model.lazy_regex import lazy
 
 EXACT_64 = frozenset({"int64_t", "uint64_t"})
 LONGS = frozenset({"long", "unsigned long"})
-ALIAS = lazy(
-    r"using\s++(?P<name>\w++)\s*+=(?P<type>[^;{}]{1,200}+);"
-    r"|typedef\s(?P<both>[^;{}]{1,200}+);"
-)
-TEMPLATE_PARAMETER = lazy(r"(?:typename|class)\s++(\w++)\s*+[,>=]")
+USING = lazy(r"using\s++(?P<name>\w++)\s*+=(?P<type>[^;{}]{1,200}+);")
+TYPEDEF = lazy(r"typedef\s(?P<name>)(?P<type>[^;{}]{1,200}+);")
+TEMPLATE_PARAMETERS = [lazy(rf"{word}\s++(\w++)\s*+[,>=]") for word in ("typename", "class")]
 # Build options that say nothing of the platform, so that any target may have them on or off.
 FEATURE = lazy(r"CUDA|ROCM|(?<![A-Z])(?:HIP|GPU)|OPENMP|DEBUG|^(?:WITH|ENABLE)_")
 ABOUT_WIDTHS = lazy(r"LONG|INT|32|64")
@@ -73,13 +71,15 @@ class Aliases:
 
     def __init__(self, source: Source) -> None:
         self.definitions: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
-        for match in ALIAS.finditer(source.code):
-            tokens = lexer.tokenize(match["type"] or match["both"])
+        for match in (*USING.finditer(source.code), *TYPEDEF.finditer(source.code)):
+            tokens = lexer.tokenize(match["type"])
             if tokens:
                 name = match["name"] or tokens.pop()
                 spelling = "" if "*" in tokens or "(" in tokens else type_spelling(tokens)
                 self.definitions[name].append((match.start(), spelling))
-        self.parameters = set(TEMPLATE_PARAMETER.findall(source.code))
+        self.parameters = {
+            name for each in TEMPLATE_PARAMETERS for name in each.findall(source.code)
+        }
         for name in self.parameters:
             self.definitions.pop(name, None)
 

@@ -1,5 +1,6 @@
 """Code that takes `long` for a 64-bit integer, and the targets on which that is wrong."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from builddoctor.cxx.facts import Assumption, WidthFault
@@ -26,12 +27,11 @@ LONG_OPERAND = lazy(r"\d[uU]?[lL][uU]?\b")
 FUNCTION_STEMS = ("__builtin_", "PyLong_", "tol(", "toul(", "labs(", "fseek(", "ftell(", "lround")
 # Code that is wrong on every target has been misread, since its authors compile it somewhere.
 MISMATCHES = (Assumption.CHOICE, Assumption.CONTAINER)
-WIDE_WORDS = ("int64_t", "long long", "Tensor")
 BEFORE_LONG, AFTER_LONG = 60, 40
 
 
-def finders_for(text: str, imported: str = "", *, is_generated: bool = False) -> list[Finder]:
-    """The searches that could find something in this text: none, for most files.
+def finders_for(text: str, imported: str = "") -> list[Finder]:
+    """The searches that could find something in a file read alone: none, for most files.
 
     `imported` spells the types that it may get from other files.
     """
@@ -41,13 +41,6 @@ def finders_for(text: str, imported: str = "", *, is_generated: bool = False) ->
         finders.append(shifts.shifts)
     if "%" in text and LONG_FORMAT.search(text):
         finders.append(formats.formats)
-    calls = "".join(CHOOSER.findall(text)) if "std::m" in text or "std::clamp" in text else ""
-    if calls and (
-        LONG_OPERAND.search(calls) or "long" in calls + imported or _names_a_long(calls, near)
-    ):
-        finders.append(conversions.choices)
-    if not is_generated and any(word in text or word in imported for word in WIDE_WORDS):
-        finders += _finders_of_conversions(text, near)
     return finders
 
 
@@ -62,19 +55,36 @@ def _finders_of_long(text: str, near: str, imported: str) -> Iterator[Finder]:
         yield uses.pointers
     if has_int64 and SIGNATURE.search(near):
         yield collisions.collisions
-    if (has_int64 or "Tensor" in text) and conversions.LONG_DATA.search(near):
-        yield conversions.containers
 
 
-def _finders_of_conversions(text: str, near: str) -> Iterator[Finder]:
-    if conversions.LONG_VARIABLE.search(near):
+def finders_of_conversions(text: str, has_long_alias: bool, has_wide: bool) -> Iterator[Finder]:
+    """The searches that mostly need the types of other files."""
+    near = _near_long(text) if "long" in text else ""
+    variables = conversions.LONG_VARIABLE.findall(near)
+    calls = "".join(CHOOSER.findall(text))
+    has_long = has_long_alias or any(name in calls for name in ("long", *variables))
+    if calls and (has_long or LONG_OPERAND.search(calls)):
+        yield conversions.choices
+    if not has_wide:
+        return
+    if any(_may_be_stored_in(name, text) for name in set(variables)):
         yield conversions.narrowings
-    if any(stem in text for stem in FUNCTION_STEMS) and conversions.LONG_FUNCTION.search(text):
+    if conversions.LONG_DATA.search(near):
+        yield conversions.containers
+    if conversions.LONG_FUNCTION.search(";".join(_around(text, FUNCTION_STEMS))):
         yield conversions.long_functions
 
 
-def _names_a_long(calls: str, near: str) -> bool:
-    return any(name in calls for name in conversions.LONG_VARIABLE.findall(near))
+def _around(text: str, words: Iterable[str]) -> Iterator[str]:
+    for word in words:
+        for match in re.finditer(re.escape(word), text) if word in text else ():
+            yield text[max(match.start() - AFTER_LONG, 0) : match.end() + AFTER_LONG]
+
+
+def _may_be_stored_in(name: str, text: str) -> bool:
+    """Whether a variable gets more than a literal, or a function of that name has a body."""
+    store = rf"{name}(?<!\w{name})\s*+(?:[+|]?=(?!=)|\{{|\([^;]*?\{{)\s*+(?!-?\d\w*+\s*+[;,)}}])"
+    return re.search(store, text) is not None
 
 
 def _near_long(text: str) -> str:
@@ -88,15 +98,13 @@ def _near_long(text: str) -> str:
     return ";".join(pieces)
 
 
-def may_use_an_alias(text: str, finders: list[Finder]) -> bool:
-    """Whether an alias from another file could make a fault of what is otherwise none."""
-    if finders or ("long" in text and _near_long(text)):
-        return True
-    return "data_ptr<" in text or "__builtin_" in text or "PyLong_" in text
-
-
 def _shifts_a_long(text: str, at: int) -> bool:
     return SHIFTED_LONG.search(text, max(at - 24, 0), at) is not None
+
+
+def _is_metal(text: str) -> bool:
+    """Whether it is in Apple's shading language, where long and int64_t are one type."""
+    return "<metal_" in text or "namespace metal" in text
 
 
 def imported_aliases(operands: Operands, names: Iterable[str]) -> dict[str, str]:
@@ -111,7 +119,7 @@ def faults(
 ) -> tuple[WidthFault, ...]:
     source, aliases = operands.source, operands.aliases
     suspects = [suspect for finder in finders for suspect in finder(operands)]
-    if not suspects:
+    if not suspects or _is_metal(source.text):
         return ()
     targets = list(targets)
     views = [View(source, aliases, target) for target in targets if target.may_compile(path)]

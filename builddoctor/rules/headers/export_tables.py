@@ -9,6 +9,7 @@ from builddoctor.analysis.exports import conflicts
 from builddoctor.model.english import count, listing
 from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks
+from builddoctor.rules.subject import SURVEY
 
 EXPORT_MACRO_WRONG_LIBRARY = Rule(
     name="export-macro-wrong-library",
@@ -42,7 +43,7 @@ EXPORT_NOT_DEFINED = Rule(
 )
 
 
-@checks(EXPORT_MACRO_WRONG_LIBRARY, start=lambda subject: subject.survey)
+@checks(EXPORT_MACRO_WRONG_LIBRARY, steps=SURVEY)
 def check_owners(subject: Subject) -> Iterator[Finding]:
     found = Sightings[tuple[str, str], conflicts.Misplaced](subject, EXPORT_MACRO_WRONG_LIBRARY)
     for each in conflicts.misplaced(subject.survey, subject.libraries):
@@ -61,7 +62,7 @@ def check_owners(subject: Subject) -> Iterator[Finding]:
         )
 
 
-@checks(EXPORT_NOT_DEFINED, start=lambda subject: subject.survey)
+@checks(EXPORT_NOT_DEFINED, steps=SURVEY)
 def check_defined(subject: Subject) -> Iterator[Finding | Unchecked]:
     survey = subject.survey
     if survey.macros and not subject.artifact.native:

@@ -72,7 +72,9 @@ BY_VALUE = ("open shift", "narrowing", "function")
 @checks(INT64_LONG_ASSUMPTION)
 def check_long_assumptions(subject: Subject) -> Iterator[Finding]:
     tree = subject.tree
-    faults = list(Widths(tree).faults()) if tree.sources else []
+    faults = [(path, each) for path, facts in tree.sources.items() for each in facts.width_faults]
+    if tree.sources and subject.reads_headers_fully:
+        faults = list(Widths(tree).faults())
     if not faults:
         return
     promised = {target.name for target in subject.promised_targets}

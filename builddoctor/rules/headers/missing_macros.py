@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from builddoctor.analysis.exports.libraries import Hider
 from builddoctor.analysis.exports.needs import Evidence, NeededEntity, Needs
 from builddoctor.model.english import count, listing
+from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.rules import Finding, Group, Rule, Severity, Sightings, Subject, checks
+from builddoctor.rules.subject import SURVEY
 
 EXPORT_MACRO_MISSING = Rule(
     name="export-macro-missing",
@@ -38,9 +40,14 @@ REASONS = {
 MOST_EXPLAINED = 3
 
 
-@checks(EXPORT_MACRO_MISSING, start=lambda subject: subject.survey)
-def check_missing_macros(subject: Subject) -> Iterator[Finding]:
+@checks(EXPORT_MACRO_MISSING, steps=SURVEY)
+def check_missing_macros(subject: Subject) -> Iterator[Finding | Unchecked]:
     survey = subject.survey
+    if survey.only_streams:
+        what = "what needs names followed across headers, but for the export of operator<<"
+        size = f"{subject.tree.own_bytes / 1e6:.0f} MB"
+        reason = f"`check` only skims {size} of them; run `builddoctor headers`, or pass --strict"
+        yield subject.unchecked(Omitted.HEADER, [], what, reason)
     found = Sightings[Hider, NeededEntity](subject, EXPORT_MACRO_MISSING)
     for need in Needs(survey, subject.libraries):
         path, declared = need.place
@@ -48,7 +55,7 @@ def check_missing_macros(subject: Subject) -> Iterator[Finding]:
         is_error = "export-missing" in subject.selected and need.hider.is_proven
         if not (is_error and survey.tables.is_imported(declared._replace(name=need.name))):
             found.add(need.hider, subject.tree.location(path, declared.offset), need)
-    return map(_finding, found)
+    yield from map(_finding, found)
 
 
 def _finding(group: Group[Hider, NeededEntity]) -> Finding:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from builddoctor.analysis.exports import conflicts
 from builddoctor.model.english import listing
 from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks
+from builddoctor.rules.subject import SURVEY
 
 EXPORT_MACRO_ON_DEFINITION = Rule(
     name="export-macro-on-definition",
@@ -50,7 +51,7 @@ EXPORT_MACRO_EMPTY = Rule(
 )
 
 
-@checks(EXPORT_MACRO_ON_DEFINITION, start=lambda subject: subject.survey)
+@checks(EXPORT_MACRO_ON_DEFINITION, steps=SURVEY)
 def check_definitions(subject: Subject) -> Iterator[Finding]:
     found = Sightings[str | None, str](subject, EXPORT_MACRO_ON_DEFINITION)
     for path, each in conflicts.imported_definitions(subject.survey, subject.libraries):
@@ -66,7 +67,7 @@ def check_definitions(subject: Subject) -> Iterator[Finding]:
         )
 
 
-@checks(EXPORT_MACRO_REDECLARED, start=lambda subject: subject.survey)
+@checks(EXPORT_MACRO_REDECLARED, steps=SURVEY)
 def check_redeclarations(subject: Subject) -> Iterator[Finding]:
     found = Sightings[str | None, str](subject, EXPORT_MACRO_REDECLARED)
     for first, later in conflicts.redeclarations(subject.survey):
@@ -85,7 +86,7 @@ def check_redeclarations(subject: Subject) -> Iterator[Finding]:
         )
 
 
-@checks(EXPORT_MACRO_EMPTY, start=lambda subject: subject.survey)
+@checks(EXPORT_MACRO_EMPTY, steps=SURVEY)
 def check_empty_macros(subject: Subject) -> Iterator[Finding]:
     found = Sightings[str, str](subject, EXPORT_MACRO_EMPTY)
     for macro, arm, target in conflicts.empty_macros(subject.survey, subject.libraries):

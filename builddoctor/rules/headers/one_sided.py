@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -33,10 +34,12 @@ EXPORT_MACRO_ONE_SIDED = Rule(
     cure="Define it as dllexport when the library's build flag is set, and as dllimport otherwise",
 )
 FEW_NAMES = 32
+# For a `check` that only skims the headers, and says so.
+NEAREST_FILES = 200
 Use = tuple[Declared, Location]
 
 
-@checks(EXPORT_MACRO_ONE_SIDED, start=lambda subject: subject.survey)
+@checks(EXPORT_MACRO_ONE_SIDED)
 def check_sides(subject: Subject) -> Iterator[Finding]:
     tree = subject.tree
     if not any(tree.headers()):
@@ -60,8 +63,10 @@ def check_sides(subject: Subject) -> Iterator[Finding]:
 
 
 def _possible_users(subject: Subject, macro: ExportMacro) -> Iterator[str]:
-    skims, tree = subject.survey.skims, subject.tree
-    for path in tree.includers.nearest_first(place.path for place in macro.locations):
+    survey, tree = subject.survey, subject.tree
+    skims = {} if survey.only_streams else survey.skims
+    above = tree.includers.nearest_first(place.path for place in macro.locations)
+    for path in itertools.islice(above, None if subject.reads_headers_fully else NEAREST_FILES):
         is_possible = path not in skims or any(x == macro.name for _, x in skims[path].marked)
         if is_possible and not tree.sources[path].is_generated and filenames.is_header(path):
             yield path

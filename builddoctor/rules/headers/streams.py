@@ -168,10 +168,8 @@ def check_linkage(subject: Subject) -> Iterator[Finding]:
 @checks(STREAM_OPERATOR_NAMESPACE)
 def check_namespaces(subject: Subject) -> Iterator[Finding]:
     found = Sightings[None, str](subject, STREAM_OPERATOR_NAMESPACE)
-    types = PrintedTypes(subject.tree)
-    for suspect in _suspects(subject, StreamFault.APART):
-        if (home := types.other_namespace(suspect)) is not None:
-            found.add(None, suspect.location, "::".join((*home, suspect.type_name)))
+    for place, name in PrintedTypes(subject.tree).apart() if subject.reads_headers_fully else ():
+        found.add(None, place, "::".join(name))
     for group in found:
         names = sorted(set(group.evidence))
         yield group.finding(
