@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from builddoctor.analysis.exports.libraries import Libraries
+from builddoctor.analysis.exports.libraries import Exporters
 from builddoctor.analysis.exports.survey import Survey
 from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.analysis.loading.simulation import Simulation
@@ -74,8 +74,8 @@ class Subject:
         )
 
     @cached_property
-    def libraries(self) -> Libraries:
-        return Libraries(self.survey)
+    def libraries(self) -> Exporters:
+        return Exporters(self.survey)
 
     @property
     def asked_targets(self) -> list[Target]:

@@ -47,7 +47,7 @@ Variables = dict[str, list[str]]
 
 
 def read_cmake(tree: SourceTree) -> Build:
-    project = _Project(tree)
+    project = _Interpreter(tree)
     files = [path for path in tree.artifact.members if f"/{path}".endswith("/CMakeLists.txt")]
     for path in sorted(files, key=lambda path: path.count("/")):
         top = [f"/{posixpath.dirname(path)}"]
@@ -55,7 +55,7 @@ def read_cmake(tree: SourceTree) -> Build:
     return project.finished()
 
 
-class _Project:
+class _Interpreter:
     def __init__(self, tree: SourceTree) -> None:
         self._tree, self._build = tree, Build()
         self._read: set[str] = set()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from builddoctor.analysis.build.targets import BuildTarget
 from builddoctor.analysis.exports.entities import Entity, Placed
-from builddoctor.analysis.exports.libraries import Libraries
+from builddoctor.analysis.exports.libraries import Exporters
 from builddoctor.analysis.exports.survey import Survey
 from builddoctor.cxx import filenames
 from builddoctor.cxx.exports.macros import EXPORT, IMPORT, Arm, empty_definition
@@ -27,7 +27,7 @@ class Misplaced(NamedTuple):
     right: list[str]
 
 
-def misplaced(survey: Survey, libraries: Libraries) -> Iterator[Misplaced]:
+def misplaced(survey: Survey, libraries: Exporters) -> Iterator[Misplaced]:
     for entity in () if survey.only_streams else survey.entities:
         macro = survey.macros.get(entity.macro or "")
         if not (macro and macro.switches and entity.needs_symbol):
@@ -45,7 +45,7 @@ def _is_a_librarys_own(survey: Survey, macro: str) -> bool:
 
 
 def _in_targets(
-    survey: Survey, libraries: Libraries, entity: Entity, targets: list[BuildTarget]
+    survey: Survey, libraries: Exporters, entity: Entity, targets: list[BuildTarget]
 ) -> Iterator[Misplaced]:
     name = entity.macro or ""
     switches = set(survey.macros[name].switches)
@@ -96,7 +96,7 @@ def undefined(survey: Survey) -> Iterator[Entity]:
             yield entity
 
 
-def imported_definitions(survey: Survey, libraries: Libraries) -> Iterator[Placed]:
+def imported_definitions(survey: Survey, libraries: Exporters) -> Iterator[Placed]:
     """The definitions in headers that are dllimport for a user on Windows."""
     for entity in survey.entities:
         for each in entity.places:
@@ -157,7 +157,7 @@ def _precedes(survey: Survey, one: Placed, other: Placed) -> bool:
     return one.declared.offset < other.declared.offset and is_together
 
 
-def empty_macros(survey: Survey, libraries: Libraries) -> Iterator[tuple[str, Arm, BuildTarget]]:
+def empty_macros(survey: Survey, libraries: Exporters) -> Iterator[tuple[str, Arm, BuildTarget]]:
     """The macros that are empty on Linux, in a shared library that hides what is not marked."""
     linux = TARGETS["x86_64-linux"].macros
     for target, name in libraries.macros.items():

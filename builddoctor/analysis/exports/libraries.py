@@ -23,7 +23,7 @@ class Hider(NamedTuple):
     is_proven: bool
 
 
-class Libraries:
+class Exporters:
     """The libraries of a survey: a build's targets, or a wheel's binaries."""
 
     def __init__(self, survey: Survey) -> None:
@@ -72,9 +72,7 @@ class Libraries:
         """None if users can link to it, or if that cannot be told."""
         if entity.is_marked or not entity.needs_symbol:
             return None
-        # Such names are the compiler's and the linker's.
-        is_reserved = entity.name[0].startswith("_") and not entity.units
-        if is_reserved or self._is_exported(entity):
+        if self._is_foreign(entity) or self._is_exported(entity):
             return None
         return self.of_instance(entity, entity.units)
 
@@ -115,6 +113,13 @@ class Libraries:
     def _is_for_library(self, unit: str) -> bool:
         is_program = "main" in self._survey.skims[unit].declared
         return not is_program and not filenames.is_auxiliary(unit)
+
+    def _is_foreign(self, entity: Entity) -> bool:
+        """Whether the project only declares it: a compiler's name, or one that it imports."""
+        if entity.units:
+            return False
+        is_imported = len(entity.name) == 1 and self._survey.tables.is_unresolved(entity.first)
+        return is_imported or entity.name[0].startswith("_")
 
     def _is_for_users(self, header: str) -> bool:
         """Not if it is in the wheel only because the sources that include it are."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from builddoctor.analysis.build.targets import BuildTarget
 from builddoctor.analysis.exports.entities import Entity, Placed
-from builddoctor.analysis.exports.libraries import Hider, Libraries
+from builddoctor.analysis.exports.libraries import Exporters, Hider
 from builddoctor.analysis.exports.survey import Survey
 from builddoctor.cxx import filenames
 from builddoctor.cxx.exports.references import Reference
@@ -55,7 +55,7 @@ class _Fact(NamedTuple):
 class Needs:
     """Iterates over the hidden entities that users need."""
 
-    def __init__(self, survey: Survey, libraries: Libraries) -> None:
+    def __init__(self, survey: Survey, libraries: Exporters) -> None:
         self._survey, self._entities, self._libraries = survey, survey.entities, libraries
         self._public = libraries.public
         self._switches = {name for macro in survey.macros.values() for name in macro.switches}

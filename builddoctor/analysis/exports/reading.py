@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from builddoctor.artifacts.storage import Storage, read_whole
-from builddoctor.cxx.exports.interface import Interface, Request, read_interface
+from builddoctor.cxx.exports.interface import Interface, Reading, read_interface
 from builddoctor.cxx.exports.skim import Skim, skim
 from builddoctor.cxx.syntax import lexer
 from builddoctor.model import limits
@@ -32,7 +32,7 @@ def skim_files(macros: frozenset[str], files: list[SourceFile]) -> dict[str, Ski
         return {each.path: skim(lexer.decode(read_whole(each.storage)), macros) for each in files}
 
 
-def read_interfaces(request: Request, files: list[SourceFile]) -> dict[str, Interface]:
+def read_interfaces(request: Reading, files: list[SourceFile]) -> dict[str, Interface]:
     found = {}
     for path, storage, used in files:
         try:

@@ -41,7 +41,7 @@ def stream_operators(skims: Mapping[str, Skim]) -> Selection:
     return Selection(dict.fromkeys(files, frozenset()), frozenset(["operator"]))
 
 
-class Suspects:
+class Shortlist:
     """For a wheel: the names about which a second fact may hold, and the files to read."""
 
     def __init__(

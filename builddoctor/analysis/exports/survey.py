@@ -15,7 +15,7 @@ from builddoctor.analysis.headers.tree import SourceTree, project_of
 from builddoctor.artifacts.model import Kind
 from builddoctor.artifacts.scanner import Scanner
 from builddoctor.cxx import filenames
-from builddoctor.cxx.exports.interface import Interface, Request
+from builddoctor.cxx.exports.interface import Interface, Reading
 from builddoctor.cxx.exports.skim import Skim
 from builddoctor.platforms.targets import targets_of
 
@@ -71,7 +71,7 @@ class Survey:
             else:
                 # The tables are indexed first, while the workers skim.
                 at_odds = list(self._at_odds_with_tables(self.tables))
-                suspects = selection.Suspects(self.skims, self.tree.includers, self.is_shipped)
+                suspects = selection.Shortlist(self.skims, self.tree.includers, self.is_shipped)
                 chosen = suspects.select(at_odds)
             read = functools.partial(read_interfaces, self._request(chosen.names))
             files = [self._file(path)._replace(used=used) for path, used in chosen.files.items()]
@@ -176,8 +176,8 @@ class Survey:
                 if macro in self.owners and holders.isdisjoint(self.owners[macro]):
                     yield from [(path, name)] if holders or self._finds_undefined else ()
 
-    def _request(self, names: frozenset[str] | None) -> Request:
+    def _request(self, names: frozenset[str] | None) -> Reading:
         """A wheel's headers are read as a user who sets no macro sees them."""
         own = self._platforms
         predefined: Mapping[str, str | None] = own[0].macros if own else {"__cplusplus": "202002"}
-        return Request(frozenset(self.macros), predefined, not self.is_source, names)
+        return Reading(frozenset(self.macros), predefined, not self.is_source, names)

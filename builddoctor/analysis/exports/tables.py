@@ -47,14 +47,16 @@ class ExportTables:
         symbols = (x for index in self._libraries.values() for each in index.values() for x in each)
         return bool(itanium) or any(msvc in symbol for symbol in symbols)
 
-    def is_imported(self, declared: Declared) -> bool:
+    def is_unresolved(self, declared: Declared) -> bool:
+        """Whether a binary imports something of this name that none exports."""
         return any(_named(self._imports, declared))
 
     @cached_property
     def _imports(self) -> dict[str, list[str]]:
         binaries = (each for member in self._native for each in member.binaries)
         groups = (group.names.all for each in binaries for group in each.imports)
-        return by_identifier(frozenset().union(*groups))
+        exported = (each.exports.all for member in self._native for each in member.binaries)
+        return by_identifier(frozenset[str]().union(*groups).difference(*exported))
 
     def owners(self, marked: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
         """For each macro, the libraries that export most of it: several, if there are variants."""
@@ -63,12 +65,15 @@ class ExportTables:
         for name, macro in set(marked):
             votes[macro].update(self.holding(name))
             totals[macro] += 1
-        owners = {}
-        for macro, counts in votes.items():
-            most = max(counts.values(), default=0)
+        owners: dict[str, set[str]] = {}
+        shares = {x: max(counts.values(), default=0) / totals[x] for x, counts in votes.items()}
+        for macro in sorted(shares, key=lambda name: (-shares[name], name)):
+            most = max(votes[macro].values(), default=0)
+            best = {library for library, number in votes[macro].items() if number == most}
             # A few names in common are other libraries' own, while the macro's is absent.
-            if most and 2 * most >= totals[macro]:
-                owners[macro] = {library for library, number in counts.items() if number == most}
+            is_unclaimed = most > 1 and all(map(best.isdisjoint, owners.values()))
+            if shares[macro] >= (1 / 3 if is_unclaimed else 1 / 2):
+                owners[macro] = best
         return owners
 
 

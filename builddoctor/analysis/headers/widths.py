@@ -10,7 +10,7 @@ from builddoctor.artifacts.model import Kind
 from builddoctor.cxx import filenames, prescan
 from builddoctor.cxx.facts import SourceFacts, WidthFault
 from builddoctor.cxx.syntax import lexer
-from builddoctor.cxx.syntax.names import Names
+from builddoctor.cxx.syntax.names import TypedNames
 from builddoctor.cxx.widths import detection
 from builddoctor.cxx.widths.data_model import Aliases
 from builddoctor.cxx.widths.operands import Operands
@@ -37,7 +37,7 @@ class Widths:
             if not facts.is_generated
             and (self._follows_all or project_of(path) in tree.own_projects)
         }
-        self._names = functools.cache(lambda path: Names(tree.source(path)))
+        self._names = functools.cache(lambda path: TypedNames(tree.source(path)))
         self._below = functools.cache(tree.graph.below)
         self._words = functools.cache(lambda path: frozenset(lexer.words(tree.text(path))))
         self._declares = functools.cache(self._may_declare)
@@ -81,7 +81,7 @@ class Widths:
         operands.aliases.definitions |= {name: [(0, each)] for name, each in imported.items()}
         return kept + detection.faults(path, operands, finders, TARGETS.values())
 
-    def _included(self, path: str, question: Question) -> list[Names]:
+    def _included(self, path: str, question: Question) -> list[TypedNames]:
         if question.kind == "alias":
             definers = self._definers.get(question.name, set()) - {path}
             found = definers and definers & self._below(path)

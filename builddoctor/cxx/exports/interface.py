@@ -15,7 +15,7 @@ WORD = lazy(r"\w++")
 USING = lazy(r"using\s++(?:namespace\s++([\w:]++)|([\w:]+)::\w++)\s*+;")
 
 
-class Request(NamedTuple):
+class Reading(NamedTuple):
     """How to read a file. With `names`, only the statements that hold one, and the classes."""
 
     macros: frozenset[str]
@@ -37,7 +37,7 @@ class Interface(NamedTuple):
     defines: frozenset[str]
 
 
-def read_interface(text: str, request: Request, used: frozenset[str]) -> Interface:
+def read_interface(text: str, request: Reading, used: frozenset[str]) -> Interface:
     """`used` holds the names whose references are wanted."""
     source = Source(text)
     reach = Reach(source, MacroEnvironment(dict(request.predefined), closed=request.closed))

@@ -16,7 +16,7 @@ EXPORT_LIKE = lazy(
     r"|API$|EXPORT$"
 )
 HIDING = lazy(r"(?<![A-Z])(?:HIDDEN|NO_EXPORT|NOEXPORT|LOCAL|PRIVATE|INTERNAL)(?![A-Z])")
-INLINE = frozenset({"inline", "constexpr", "consteval", "__inline", "__forceinline"})
+INLINE = frozenset({"inline", "constexpr", "consteval", "__inline", "__inline__", "__forceinline"})
 INLINE_LIKE = lazy(r"(?i)(?<!no)(?<!no_)inline|constexpr")
 DEVICE_CODE = frozenset({"__device__", "__global__", "__constant__"})
 TEMPLATE_ARGUMENTS = lazy(r"<[^<>]*>|\[abi:\w+\]")

@@ -27,7 +27,7 @@ class Typed(NamedTuple):
     parameters: tuple[Tokens, ...] = ()
 
 
-class Names:
+class TypedNames:
     """Parses only the statements that hold a name which is asked for."""
 
     def __init__(self, source: Source) -> None:

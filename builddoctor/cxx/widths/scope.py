@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from builddoctor.cxx.syntax import declarators, lexer
-from builddoctor.cxx.syntax.names import Names, Typed
+from builddoctor.cxx.syntax.names import Typed, TypedNames
 from builddoctor.cxx.syntax.source import Source
 from builddoctor.cxx.syntax.variables import Variables
 
@@ -17,14 +17,14 @@ class Question(NamedTuple):
 
 
 # Gives the included files that may declare it.
-Included = Callable[[Question], list[Names]]
+Included = Callable[[Question], list[TypedNames]]
 
 
 class Scopes:
     """Name lookup, as far as integer types need it. Namespaces are not told apart."""
 
     def __init__(self, source: Source, included: Included) -> None:
-        self.names, self.variables = Names(source), Variables(source)
+        self.names, self.variables = TypedNames(source), Variables(source)
         self._included = included
 
     def aliases(self, name: str) -> list[Typed]:
@@ -55,7 +55,7 @@ class Scopes:
             return found.name[-2]
         return function.scope.names[-1] if function and function.scope.owner else None
 
-    def _lineage(self, owner: str) -> Iterator[tuple[Names, str]]:
+    def _lineage(self, owner: str) -> Iterator[tuple[TypedNames, str]]:
         classes = [owner] if lexer.is_name(owner) else []
         for name in classes:
             defined = list(_classes([self.names], name))
@@ -72,5 +72,5 @@ class Scopes:
                 ]
 
 
-def _classes(files: list[Names], name: str) -> Iterator[tuple[Names, Typed]]:
+def _classes(files: list[TypedNames], name: str) -> Iterator[tuple[TypedNames, Typed]]:
     return ((each, x) for each in files for x in each.declared(name) if x.kind == "class")

@@ -53,7 +53,7 @@ def check_missing_macros(subject: Subject) -> Iterator[Finding | Unchecked]:
         path, declared = need.place
         # A shipped binary that trips on it makes it an error, of that rule.
         is_error = "export-missing" in subject.selected and need.hider.is_proven
-        if not (is_error and survey.tables.is_imported(declared._replace(name=need.name))):
+        if not (is_error and survey.tables.is_unresolved(declared._replace(name=need.name))):
             found.add(need.hider, subject.tree.location(path, declared.offset), need)
     yield from map(_finding, found)
 

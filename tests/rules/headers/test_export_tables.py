@@ -39,7 +39,7 @@ def test_declarations_against_real_export_tables(check, wheel, cc, target):
     assert misplaced.details["names"] == ["pkg::four"]
     assert misplaced.fix == "Use EXTRA_API instead"
     assert undefined.details["names"] == ["pkg::gone"]
-    assert not check(faulty, family="headers").findings
+    assert [each.rule for each in check(faulty, family="headers").findings] == [RULES[0]]
 
     repaired = wheel({**libraries, "pkg/api.h": REPAIRED}, platform=target.tag)
     assert not check(repaired, select=RULES).findings
