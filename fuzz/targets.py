@@ -5,11 +5,13 @@ A target may raise only the errors in `EXPECTED`, which end in a message.
 
 import io
 import tempfile
+from concurrent.futures import Future
 from pathlib import Path
 
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts import record, scan
 from builddoctor.artifacts.directory import open_directory
+from builddoctor.artifacts.scanner import Scanner
 from builddoctor.artifacts.wheel import open_wheel
 from builddoctor.binaries import demangling, magic, parsing
 from builddoctor.binaries.facts import Format, Need
@@ -21,12 +23,15 @@ from builddoctor.cxx.syntax import declarations, expressions, lexer
 from builddoctor.cxx.syntax.source import Source
 from builddoctor.loaders.site import Site
 from builddoctor.model.errors import DamagedError, LimitError
+from builddoctor.model.options import Options
 from builddoctor.platforms.systems import System
 from builddoctor.platforms.targets import TARGETS as PLATFORMS
+from builddoctor.rules.catalogue import all_checks
+from builddoctor.rules.subject import Subject
 from fixtures import gpu, toolchain
-from fixtures.headers import int64, streams
+from fixtures.headers import exports, int64, streams
 from fixtures.projects import extension_path, with_library
-from fixtures.wheels import make_wheel, record_for
+from fixtures.wheels import make_tree, make_wheel, record_for
 
 EXPECTED = (DamagedError, LimitError)
 
@@ -57,6 +62,33 @@ def source(data):
     list(declarations.declared_in(Source(lexer.decode(data)), frozenset(["API"])))
 
 
+def project(data):
+    """The data is a header, a source file and the build at once."""
+    with tempfile.TemporaryDirectory() as directory:
+        files = exports.MISSING["base"].files()
+        make_tree(directory, files | dict.fromkeys(("include/geo/a.h", "a.cpp"), data))
+        Path(directory, "CMakeLists.txt").write_bytes(exports.CMAKE.encode() + data)
+        tree = open_directory(Path(directory), directory)
+        scanner = Scanner(InProcess())
+        scanner.start(tree, None, sources=True)
+        subject = Subject(tree, [], Options(family="headers"), frozenset(), scanner, print)
+        for check in all_checks():
+            if "headers" in check.rules[0].families:
+                list(check.run(subject))
+        assert "internal fault" not in str([each.contents for each in tree.members.values()])
+
+
+class InProcess:
+    """A pool that runs each call at once, where the fuzzer can see it."""
+
+    jobs = 1
+
+    def submit(self, function, *arguments):
+        future = Future()
+        future.set_result(function(*arguments))
+        return future
+
+
 def python(data):
     with tempfile.TemporaryDirectory() as directory:
         Path(directory, "module.py").write_bytes(data)
@@ -77,6 +109,7 @@ TARGETS = {
     "offload-bundle": lambda data: hip.list_code(window(data)),
     "symbol-name": lambda data: demangling.qualified_name(data.decode(errors="replace")),
     "source": source,
+    "project": project,
     "condition": lambda data: expressions.evaluate(
         data.decode("latin-1"), expressions.MacroEnvironment()
     ),
@@ -109,6 +142,14 @@ def seeds(cc):
         "offload-bundle": [gpu.bundle("gfx942", compressed_as=form) for form in (None, 2, 3)],
         "symbol-name": [b"_ZNK2at10TensorBase8data_ptrIlEEPT_v", b"?add@core@@YAHH@Z"],
         "source": [str(text).encode() for group in snippets for text in _texts(group)],
+        "project": [
+            *(case.files()[exports.HEADER].encode() for case in exports.MISSING.values()),
+            *((conversions.TYPES + text).encode() for _, text, _ in conversions.REJECTED.values()),
+            *(text.encode() for text in conversions.MISCOMPUTED.values()),
+            *((conversions.TYPES + text).encode() for text in conversions.HEALTHY.values()),
+            b'set(A "${B} c" d)\nif(X)\nforeach(i ${A})\n'
+            b"add_library(${i} a.cpp)\nendforeach()\nendif()",
+        ],
         "condition": [b"defined(A) && (B << 2) >= 0x10UL ? sizeof(long) == 8 : !C"],
         "python": [b"import ctypes\nfor n in ['a']:\n    ctypes.CDLL(f'lib{n}.so')\n"],
         "record": [record_for({"a,b.py": b""}, "pkg-1.0.dist-info")],

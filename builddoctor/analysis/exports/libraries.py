@@ -52,11 +52,12 @@ class Exporters:
     @cached_property
     def _c_libraries(self) -> set[BuildTarget]:
         """Those that export only a C interface: their C++ is for those who link statically."""
-        marked = (x for x in self._entities if x.macro and not x.first.c_linkage)
-        in_cxx = {y for x in marked for y in self.targets_of(x) if not x.units[0].endswith(".c")}
-        return {
-            x for x in self.macros if not all(y.endswith((".c", ".h")) for y in x.sources)
-        } - in_cxx
+        in_c, in_cxx = set[BuildTarget](), set[BuildTarget]()
+        for entity in (each for each in self._entities if each.macro):
+            targets = [x for x in self.targets_of(entity) if self.macros[x] == entity.macro]
+            in_c.update(targets if entity.first.c_linkage else ())
+            in_cxx.update(targets if len(entity.name) > 1 else ())
+        return in_c - in_cxx
 
     @cached_property
     def switched(self) -> dict[BuildTarget, list[str]]:
@@ -102,7 +103,7 @@ class Exporters:
         macro = self._survey.macros.get(name or "")
         if not name or not (macro or target.supplies(name)):
             return None
-        if target in self._c_libraries and not entity.first.c_linkage:
+        if target in self._c_libraries and len(entity.name) > 1:
             return None
         is_for_windows = not macro or bool(macro.meanings - {VISIBLE})
         is_selective = is_for_windows and not (

@@ -171,6 +171,9 @@ class _Parser:
         inside = self.group()
         if inside[:1] in (["*"], ["&"]):
             return None
+        # No parameter starts with a literal: these are a variable's arguments.
+        if inside and inside[0][0] in "\"'0123456789" and self.before:
+            return self.result("variable")._replace(after=("=", *inside))
         parts = [] if inside == ["void"] else lexer.split_commas(inside)
         return self.result("function")._replace(parameters=tuple(map(tuple, parts)))
 

@@ -83,6 +83,9 @@ def _destination(operands: Operands, before: list[str], at: int) -> Operand:
     target = before[:-1]
     if target and target[-1] in "|&^+-*":
         target = target[:-1]
+    # The head of a `for` has semicolons, so its end may lead the statement.
+    if target.count(")") > target.count("("):
+        target = target[len(target) - target[::-1].index(")") :]
     while target and target[0] in ("if", "for", "while", "else"):
         closed = lexer.closing(target, 1) if target[1:2] == ["("] else 0
         target = target[2:] if closed is None else target[closed + 1 :]

@@ -47,3 +47,12 @@ def test_others_and_optional_headers_are_not_missed(headers):
 int f();
 """
     assert not headers({"pkg/tbb/api.h": text, "pkg/version.h.in": ""}).findings
+
+
+def test_a_part_of_boost_or_a_wrapper_for_apples_sdk_does_not_make_the_rest_its_own(headers):
+    names = ["boost/config.hpp", "Metal/Metal.hpp", "pkg/base.h"]
+    absent = ["boost/any.hpp", "Metal/Metal.h", "pkg/gone.h"]
+    files = {f"include/{name}": "" for name in names}
+    files["include/pkg/api.h"] = "".join(f"#include <{name}>\n" for name in names + absent)
+    [finding] = headers(files).findings
+    assert finding.details["missing"] == ["pkg/gone.h"]

@@ -81,3 +81,36 @@ def test_include_chain_past_the_limit_is_not_a_pass(headers):
     report = headers({**chain, "half.h": f'#include "0.h"\n{streams.PLAIN}{streams.INLINE}'})
     assert report.exit_status == 3
     assert "includes below" in report.unchecked[0].reason
+
+
+DEVICE = "#pragma once\n#include <iosfwd>\nnamespace pkg { struct Device {}; }\n"
+PRINT = "std::ostream& operator<<(std::ostream&, const pkg::Device&);\n"
+# As in a logging library, the template comes before the operator.
+LOGGER = "template <class T> void log(std::ostream& out, const T& value) { out << value; }\n"
+PLACES = {
+    "global": (DEVICE, PRINT, True),
+    "another namespace": (DEVICE, f"namespace io {{ {PRINT} }}", True),
+    "by a using-directive": (DEVICE, f"using namespace pkg;\n{PRINT.replace('pkg::', '')}", True),
+    "enumeration": (DEVICE.replace("struct", "enum class"), PRINT, True),
+    "its own": (DEVICE, f"namespace pkg {{ {PRINT} }}", False),
+    "forwarded": (DEVICE, f"{PRINT}namespace pkg {{ using ::operator<<; }}", False),
+    "inline namespace": (DEVICE, f"namespace pkg {{ inline namespace v1 {{ {PRINT} }} }}", False),
+    "its base's": ("struct Base {};\n" + DEVICE.replace("Device", "Device : Base"), PRINT, False),
+    "opened by a macro": (
+        DEVICE + "#define BEGIN_NAMESPACE namespace pkg {\n#define END_NAMESPACE }\n",
+        f"BEGIN_NAMESPACE\n{PRINT}END_NAMESPACE",
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PLACES)
+def test_operator_outside_its_types_namespace(name, headers, judge):
+    device, declaration, is_lost = PLACES[name]
+    files = {"device.h": device, "print.h": f'#include "device.h"\n{declaration}\n'}
+    found = [(each.rule, each.details["types"]) for each in headers(files).findings]
+    assert found == [("stream-operator-namespace", ["pkg::Device"])] * is_lost
+    user = f'#include <iosfwd>\n{LOGGER}#include "print.h"\n'
+    user += "void f(std::ostream& o) { log(o, pkg::Device()); }"
+    directory = judge.lay_out({**files, "iosfwd": f"#pragma once\n{SMALL_OSTREAM}", "use": user})
+    assert bool(judge.compile(directory, "use", "x86_64-linux-gnu")) == is_lost
