@@ -29,7 +29,7 @@ from builddoctor.platforms.targets import TARGETS as PLATFORMS
 from builddoctor.rules.catalogue import all_checks
 from builddoctor.rules.subject import Subject
 from fixtures import gpu, toolchain
-from fixtures.headers import exports, int64, streams
+from fixtures.headers import conversions, exports, int64, streams
 from fixtures.projects import extension_path, with_library
 from fixtures.wheels import make_tree, make_wheel, record_for
 

@@ -13,6 +13,7 @@ from builddoctor.cxx.syntax.declarations import Declared, Name
 
 BUILT_IN = {"bool", "char", "wchar_t", "char8_t", "char16_t", "char32_t", "float", "double", "void"}
 BUILT_IN |= {f"{sign}{x}" for sign in ("", "unsigned ") for x in ("char", "short", "int", "long")}
+VARIABLE: tuple[object, ...] = ("variable",)
 
 
 class Placed(NamedTuple):
@@ -69,6 +70,7 @@ class Entities:
         self.interfaces = interfaces
         self.by_name: dict[Name, list[Entity]] = {}
         self.instantiations: list[Placed] = []
+        self._exact: dict[tuple[Name, tuple[object, ...]], Entity] = {}
         self._members: defaultdict[Name, list[Entity]] = defaultdict(list)
         placed = [Placed(path, x) for path, each in interfaces.items() for x in each.declarations]
         self._classes = {x.declared.name for x in placed if x.declared.kind == "class"}
@@ -90,7 +92,12 @@ class Entities:
         declared = placed.declared
         name = self.qualified(placed)
         overloads = self.by_name.setdefault(name, [])
-        same = [each for each in overloads if _is_same(each.first, declared)]
+        key = name, _identity(declared)
+        # A variable's definition with arguments reads as a function's declaration.
+        known = self._exact.get(key) or (
+            declared.kind != "class" and self._exact.get((name, VARIABLE))
+        )
+        same = [known] if known else []
         if not same and (declared.is_definition or "friend" in declared.specifiers):
             same = [each for each in overloads if _may_define(each, declared)]
             if same and not guess:
@@ -98,6 +105,7 @@ class Entities:
         if not same:
             same = [Entity(name)]
             overloads += same
+            self._exact[key] = same[0]
             self._members[name[:-1]] += same
         for entity in same:
             entity.places.append(placed)
@@ -191,13 +199,11 @@ def _order(placed: Placed) -> tuple[bool, bool, bool]:
     return not placed.in_header, is_qualified, "friend" in declared.specifiers
 
 
-def _is_same(one: Declared, other: Declared) -> bool:
-    if "class" in (one.kind, other.kind):
-        return one.kind == other.kind and one.arguments == other.arguments
-    # A variable's definition with arguments reads as a function's declaration.
-    is_alike = ("generic" in one.specifiers) == ("generic" in other.specifiers)
-    is_alike &= (one.parameters, one.qualifiers) == (other.parameters, other.qualifiers)
-    return one.kind == "variable" or is_alike
+def _identity(declared: Declared) -> tuple[object, ...]:
+    """What tells apart the entities of one name."""
+    if declared.kind == "function":
+        return "generic" in declared.specifiers, declared.parameters, declared.qualifiers
+    return VARIABLE if declared.kind == "variable" else ("class", declared.arguments)
 
 
 def _may_define(entity: Entity, declared: Declared) -> bool:

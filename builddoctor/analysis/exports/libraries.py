@@ -129,7 +129,7 @@ class Exporters:
     def _is_exported(self, entity: Entity) -> bool:
         first = entity.first._replace(name=entity.name)
         symbols = list(self._survey.tables.symbols_of(first))
-        if first.kind != "function":
+        if first.kind != "function" or not symbols:
             return bool(symbols)
         symbols = [x for x in symbols if parameter_count(x) in (None, len(first.parameters))]
         rivals = self._entities.by_name[entity.name]

@@ -94,12 +94,12 @@ class Needs:
                         yield _Fact(entity, Evidence.OPERATOR, "::".join(operand.name))
 
     def _overloads(self, public: list[Entity]) -> Iterator[_Fact]:
+        marked = {(each.name, each.path) for each in public if each.first.has_own_macro}
         for entity in public:
             is_operator = entity.name[-1].startswith("operator") and not entity.first.is_member
             if entity.first.kind != "function" or entity.has("private") or is_operator:
                 continue
-            rivals = (x.places[0] for x in self._entities.by_name[entity.name] if x is not entity)
-            if any(path == entity.path and each.has_own_macro for path, each in rivals):
+            if (entity.name, entity.path) in marked:
                 yield _Fact(entity, Evidence.OVERLOAD)
 
     def _data(self, public: list[Entity]) -> Iterator[_Fact]:

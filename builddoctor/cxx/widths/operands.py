@@ -118,7 +118,7 @@ class Operands:
         self.scopes = Scopes(source, included)
         self.has_tensors = "Tensor" in source.code
         self._types: dict[str, Operand] = {}
-        self._depth = 0
+        self._depth = self._links = 0
 
     def of_type(self, tokens: Sequence[str]) -> Operand:
         words = [token for token in tokens if token not in QUALIFIERS]
@@ -156,7 +156,10 @@ class Operands:
             own = [tuple(each.split()) for _, each in self.aliases.definitions.get(name, ())]
             outside = [] if own else self.scopes.aliases(name)
             if meanings := own or [() if x.is_generic else x.type for x in outside]:
+                self._links += 1
+                limits.require_within(self._links, limits.OPERAND_NESTING, "aliases of aliases")
                 self._types[name] = _agreed(map(self.of_type, meanings))
+                self._links -= 1
         return self._types[name]
 
     def of(self, tokens: Sequence[str], at: int) -> Operand:
