@@ -75,8 +75,9 @@ def _in_tables(survey: Survey, entity: Entity, macro: str) -> Iterator[Misplaced
             x for x, own in survey.owners.items() if library in own and x in survey.macros
         )
         right = [name for name in right if not survey.macros[name].is_helper]
-        # One without a macro of its own may be built with the other's flag.
-        if right:
+        # One with no macro of its own, or with one that has the same flag, may be built with it.
+        flags = {flag for name in right for flag in survey.macros[name].switches}
+        if right and flags.isdisjoint(survey.macros[macro].switches):
             principal = survey.principal_macros[library]
             right = [principal] if principal in right else right
             yield Misplaced(entity, macro, min(survey.owners[macro]), library, right)

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from functools import cached_property
-from posixpath import basename
+from posixpath import basename, dirname
 from typing import NamedTuple
 
 from builddoctor.analysis.build.targets import BuildTarget
@@ -122,10 +122,6 @@ class Exporters:
         is_imported = len(entity.name) == 1 and self._survey.tables.is_unresolved(entity.first)
         return is_imported or entity.name[0].startswith("_")
 
-    def _is_for_users(self, header: str) -> bool:
-        """Not if it is in the wheel only because the sources that include it are."""
-        return all(map(filenames.is_header, self._survey.tree.includers.direct(header)))
-
     def _is_exported(self, entity: Entity) -> bool:
         first = entity.first._replace(name=entity.name)
         symbols = list(self._survey.tables.symbols_of(first))
@@ -153,7 +149,9 @@ class Exporters:
         survey = self._survey
         headers = set(filter(filenames.is_header, survey.skims))
         if not survey.is_source:
-            return {x for x in headers if "/include/" in f"/{x}" or self._is_for_users(x)}
+            # A header beside source files is in a wheel only because they are.
+            private = {dirname(x) for x in survey.tree.sources if not filenames.is_header(x)}
+            return {x for x in headers if "/include/" in f"/{x}" or dirname(x) not in private}
         if not self._has_units:
             return headers
         marking = {path for path in headers if survey.skims[path].marked}

@@ -66,3 +66,11 @@ def test_without_binaries_it_says_so(headers):
     report = headers({"api.h": FAULTY}, select=RULES)
     assert not report.findings
     assert "no binary" in report.unchecked[0].reason
+
+
+@pytest.mark.parametrize(("flag", "expected"), [("EXTRA_BUILD", 1), ("CORE_BUILD", 0)])
+def test_two_libraries_may_be_built_with_one_flag(check, wheel, cc, flag, expected):
+    sources = {"core": CORE, "extra": EXTRA}
+    files = {f"pkg/lib{x}.so": cc.library(LINUX, x, text, cxx=True) for x, text in sources.items()}
+    files["pkg/api.h"] = FAULTY.replace("EXTRA_BUILD", flag)
+    assert len(check(wheel(files, platform=LINUX.tag), select=RULES[:1]).findings) == expected

@@ -211,3 +211,10 @@ def test_check_skims_many_headers_and_says_so(check, shipped):
 
     assert run() == (1, True)
     assert run(family="headers") == run(strict=True) == (2, False)
+
+
+@pytest.mark.parametrize(("beside", "expected"), [("other.h", 1), ("geo.cpp", 0)])
+def test_a_wheels_header_beside_its_sources_is_private(check, shipped, beside, expected):
+    header = f"{INCLUDE}inline int grid() {{ return geo::snap(1); }}"
+    path = shipped(HEALTHY["unused"].files(), **{"pkg/geo/grid.h": header, f"pkg/geo/{beside}": ""})
+    assert len(needed(check(path, family="headers").findings)) == expected
