@@ -19,7 +19,7 @@ from builddoctor.platforms.devices import kind_of, require_valid
 from builddoctor.rules.catalogue import all_rules
 
 # What one machine could not load or exercise, and another may have.
-OF_ONE_MACHINE = (Omitted.LOAD, Omitted.CASE, Omitted.OP, Omitted.FUNCTIONS)
+OF_ONE_MACHINE = (Omitted.LOAD, Omitted.MODULE, Omitted.CASE, Omitted.OP, Omitted.FUNCTIONS)
 _identity = operator.attrgetter("artifact", "fingerprint", "severity", "message", "locations")
 
 

@@ -28,8 +28,8 @@ REQUIRED_BY: dict[Omitted, Callable[[Options, str], object]] = {
     Omitted.UNTARGETED_DEVICE: lambda options, _: options.target_devices,
 }
 # `--strict` requires the others. A maintainer has declared the first and cannot mend the second,
-# and the tests have run the third.
-LEFT_BY_STRICT = (Omitted.EXTERNAL, Omitted.DEPENDENCY_FAULT, Omitted.CALLS)
+# the tests have run the third, and the last is for another system or an extra.
+LEFT_BY_STRICT = (Omitted.EXTERNAL, Omitted.DEPENDENCY_FAULT, Omitted.CALLS, Omitted.MODULE)
 
 
 def unchecked(

@@ -29,6 +29,7 @@ class Omitted(enum.StrEnum):
     SMOKE_UNFIT = "smoke-unfit"
     SMOKE_FAILED = "smoke-failed"
     LOAD = "load"
+    MODULE = "module"
     CASE = "case"
     OP = "op"
     OP_REFUSED = "op-refused"

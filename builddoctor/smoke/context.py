@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from builddoctor.artifacts.model import Kind
 from builddoctor.model import limits
 from builddoctor.model.errors import CannotCheckError
 from builddoctor.smoke import reproducers
@@ -31,6 +32,8 @@ class SmokeContext:
     progress: Callable[[str], None]
     # What a reproducer must run first to have the wheel's ops.
     preamble: list[str] = field(default_factory=list)
+    # The packages that have been imported.
+    imported: list[str] = field(default_factory=list)
     # As of the last import or load. `loads` holds why each library failed, or None.
     loads: dict[str, str | None] = field(default_factory=dict)
     torch_version: str | None = None
@@ -64,6 +67,7 @@ class SmokeContext:
         reply = self.supervisor.case(request, self.first_time_seconds if is_slow else None)
         if isinstance(report := reply.result, LoadReport):
             self.loads |= report.loads
+            self.seen.needs_gil = self.seen.needs_gil or report.needs_gil
             self.torch_version, self.registrations = report.torch_version, report.registrations
             return replace(report, errors=tuple(map(self.environment.tidy, report.errors)))
         if reply.death is None:
@@ -81,6 +85,8 @@ class SmokeContext:
     def path_code(self, member: str) -> str:
         """An expression for where a member is, in any environment that holds the wheel."""
         wheel = self.index.wheel
+        if wheel.kind is not Kind.WHEEL:
+            return repr(wheel.label if wheel.kind is Kind.FILE else f"{wheel.label}/{member}")
         kind, path = wheel.scheme_path(wheel.members[member])
         return f"sysconfig.get_path({SCHEME_KEYS.get(kind, 'data')!r}) + {'/' + path!r}"
 

@@ -30,6 +30,8 @@ class SmokePlan(NamedTuple):
     case_timeout: float
     jobs: int | None
     programs: bool
+    # Whether test programs outside a wheel are run, and not just asked for their tests.
+    runs_suites: bool
     torch_kernels: bool
     ops: bool
     sharding: bool
@@ -103,6 +105,24 @@ class FailedRun(NamedTuple):
     output: str
 
 
+class FailedProgram(NamedTuple):
+    """A test program that has run and failed, the cases that it names, and its last output."""
+
+    member: str
+    cases: list[str]
+    death: Death
+    output: str
+
+
+class BadExit(NamedTuple):
+    """Python dies as it exits after these imports. `is_usual` if the packages suffice."""
+
+    death: Death
+    member: str
+    modules: list[str]
+    is_usual: bool
+
+
 class Registrations(NamedTuple):
     """The wheel's ops, and what bears on the kernels that they lack."""
 
@@ -128,6 +148,12 @@ class Observations:
     # Modules that the package does without, in a wheel that has lost all its native code.
     lost_modules: list[str] = field(default_factory=list)
     failed_tests: list[FailedRun] = field(default_factory=list)
+    failed_programs: list[FailedProgram] = field(default_factory=list)
+    bad_exit: BadExit | None = None
+    # The `__version__` of each package that is named after the project, by its file.
+    versions: dict[str, str] = field(default_factory=dict)
+    # The member that turned on the GIL of a free-threaded Python.
+    needs_gil: str | None = None
     registrations: Registrations | None = None
     # The load stage's cases count for the CPU, or for an emulator, if that is among `devices`.
     loading: Tally = field(default_factory=Tally)

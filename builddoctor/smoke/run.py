@@ -8,14 +8,14 @@ from collections.abc import Callable
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts.model import Kind
 from builddoctor.model.english import listing
-from builddoctor.model.unchecked import Omitted
+from builddoctor.model.unchecked import Omission, Omitted
 from builddoctor.platforms.devices import kind_of
 from builddoctor.smoke import devices, runners
 from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.environment import installation, interpreter, variables
 from builddoctor.smoke.inputs.recordings import Recording
 from builddoctor.smoke.observations import CannotRunError, Observations, SmokePlan, Tally
-from builddoctor.smoke.stages import imports, ops, tests
+from builddoctor.smoke.stages import imports, modules, ops, tests
 from builddoctor.smoke.stages.libraries import Libraries
 from builddoctor.smoke.stages.programs import start_programs
 from builddoctor.smoke.stages.torch_kernels import TorchKernels
@@ -34,8 +34,11 @@ def run(
 ) -> None:
     """Fills `seen`, which keeps what was observed even if a later stage raises."""
     wheel, executable = model.artifact, interpreter.locate(plan.python)
-    if wheel.kind is not Kind.WHEEL or wheel.tags is None:
-        raise CannotRunError("only a wheel can be installed and run; build one")
+    if wheel.kind is not Kind.WHEEL:
+        _run_in_place(WheelIndex(model), executable, plan, seen, progress)
+        return
+    if wheel.tags is None:
+        raise CannotRunError("its name has no tags, so it cannot be installed")
     if wheel.tags.platforms and all(p.format is not HOST_FORMAT for p in wheel.tags.platforms):
         raise CannotRunError(f"it is for another operating system; {ELSEWHERE}")
     index = WheelIndex(model)
@@ -52,6 +55,41 @@ def run(
                 _emulate(context)
                 raise CannotRunError(f"{incompatible}; {ELSEWHERE}")
             _run_stages(context)
+
+
+def _run_in_place(
+    index: WheelIndex,
+    python: str,
+    plan: SmokePlan,
+    seen: Observations,
+    progress: Callable[[str], None],
+) -> None:
+    """A build tree's, an archive's or a file's programs; or an installed package, as a wheel."""
+    has_programs = plan.programs and any(each.executable for each in index.binaries.values())
+    if not (index.is_package or has_programs):
+        raise CannotRunError("it is no wheel and no package, and holds no program for this system")
+    with installation.scratch_directory() as scratch:
+        settings = variables.for_wheel(scratch, index.must_find_itself)
+        place = installation.Environment(scratch, python, settings)
+        if index.is_package:
+            base = interpreter.probe(python, scratch, variables.for_tools(scratch))
+            place = installation.link_package(index.wheel, base, place)
+        else:
+            installation.use_in_place(index.wheel, place)
+        with Supervisor(place, plan.case_timeout) as supervisor:
+            context = SmokeContext(index, place, supervisor, plan, seen, progress)
+            if index.is_package:
+                _run_stages(context)
+                return
+            start_programs(context)
+    if seen.loading.passed or seen.failures or seen.failed_programs:
+        seen.devices["cpu"] = seen.loading
+    else:
+        seen.blocked = "none of its programs can be started here"
+    for kind, asked in ((Omitted.TESTS, plan.tests), (Omitted.EXAMPLES, plan.examples)):
+        seen.omissions += [Omission(kind, str(x), "they need a wheel or a package") for x in asked]
+    for name in (name for name in plan.devices if kind_of(name) != "cpu"):
+        seen.omit(Omitted.DEVICE, name, "only a wheel's or a package's ops prove a device")
 
 
 def _emulate(context: SmokeContext) -> None:
@@ -72,6 +110,12 @@ def _emulate(context: SmokeContext) -> None:
 
 
 def _run_stages(context: SmokeContext) -> None:
+    _load_and_compute(context)
+    if not context.seen.blocked:
+        modules.exit_interpreter(context, modules.import_modules(context))
+
+
+def _load_and_compute(context: SmokeContext) -> None:
     seen, plan = context.seen, context.plan
     imports.import_packages(context)
     libraries = Libraries(context)

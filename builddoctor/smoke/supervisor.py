@@ -13,6 +13,7 @@ from builddoctor.smoke.environment.installation import Environment
 from builddoctor.smoke.environment.interpreter import WORKER
 from builddoctor.smoke.worker.messages import (
     Answer,
+    Exit,
     Fork,
     Journal,
     Loading,
@@ -77,7 +78,8 @@ class Worker:
             environment.variables,
             self._log,
         )
-        threading.Thread(target=self._read, daemon=True).start()
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
         for request in setup:
             self.send(request)
 
@@ -108,8 +110,12 @@ class Worker:
             except queue.Empty:
                 # A child of its own may hold the pipe open.
                 if self._child.process.poll() is None:
+                    processes.require_running()
                     continue
-                message = None
+                # Once they are gone too, what it wrote last is sure to arrive.
+                self._child.end()
+                self._reader.join(limits.PROBE_SECONDS)
+                message = None if self._messages.empty() else self._messages.get()
             if message is None:
                 break
             if isinstance(message, Journal):
@@ -195,6 +201,13 @@ class Supervisor:
         self.worker.forks = True
         self.renew_fork()
 
+    def renew(self) -> None:
+        """Go on in a process that has run no case."""
+        if self._fork and self.worker.forks:
+            self.renew_fork()
+        else:
+            self.restart()
+
     def forget_hang(self) -> None:
         """Go on in forks, after a hang that is not going to be confirmed."""
         self._just_hung = False
@@ -235,6 +248,13 @@ class Supervisor:
         if worker.is_stopped:
             self._retire()
         return reply
+
+    def exit(self) -> Death | None:
+        """Let the worker end by itself. Gives the way it died, unless it ended well."""
+        death = self.ask(Exit()).death
+        self._fork = None
+        self.restart()
+        return death if death and death.status != 0 else None
 
     def case(self, request: Request[T], seconds: float | None = None) -> Reply[T]:
         """Run a case. A death, a failed device or a fault in a fork counts only if it ran alone."""

@@ -1,5 +1,6 @@
 """What a wheel holds that can be imported, loaded or started."""
 
+import itertools
 import keyword
 import re
 import sys
@@ -11,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from builddoctor.analysis.loading.entries import Entry
 from builddoctor.analysis.loading.simulation import Simulation
-from builddoctor.artifacts.model import Member
+from builddoctor.artifacts.model import Kind, Member
 from builddoctor.binaries.facts import Format
 from builddoctor.platforms import providers, systems
 from builddoctor.platforms.file_patterns import stem
@@ -44,12 +45,20 @@ class WheelIndex:
 
     def __init__(self, model: Simulation) -> None:
         self.model, self.wheel = model, model.artifact
-        places = ((self.wheel.scheme_path(item), item) for item in self.wheel.members.values())
+        # A directory that is an installed package, whose members lie below its name.
+        self.is_package = self.wheel.kind is Kind.DIRECTORY and "__init__.py" in self.wheel.members
+        places = ((self.place_of(item), item) for item in self.wheel.members.values())
         self.site = {path: member for (kind, path), member in places if kind == "site"}
         self.binaries = {
             m: b for m, b in model.binaries if b.format is HOST_FORMAT and not b.managed
         }
         self._entry_points = {entry.member for entry in model.entries}
+
+    def place_of(self, member: Member) -> tuple[str, str]:
+        """Where a member installs: `site` or another part of the scheme, and its path there."""
+        if self.is_package:
+            return "site", f"{self.wheel.path.resolve().name}/{member.name}"
+        return self.wheel.scheme_path(member)
 
     def entry(self, member: Member) -> Entry:
         return self.model.entry_for(member, self.binaries[member])
@@ -100,7 +109,7 @@ class WheelIndex:
 
     def module_name(self, member: Member, suffixes: Sequence[str]) -> str | None:
         """The name under which an extension module is imported."""
-        kind, path = self.wheel.scheme_path(member)
+        kind, path = self.place_of(member)
         for suffix in suffixes if kind == "site" else ():
             dotted = path.removesuffix(suffix).replace("/", ".").removesuffix(".__init__")
             initialises = dotted.rpartition(".")[2] in self.binaries[member].python_modules
@@ -130,6 +139,19 @@ class WheelIndex:
             if _is_for_import(name) or (is_importable(name) and self.is_namesake(name))
         ]
         return sorted(wanted, key=lambda name: (not self.is_namesake(name), name))
+
+    def public_modules(self, packages: Sequence[str]) -> list[str]:
+        """The modules below some packages, without private ones, tests and scripts."""
+        found = []
+        for path, source in self._sources.items():
+            name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+            above = list(itertools.takewhile(lambda x: x not in packages, _parents(name)))
+            is_below = len(above) < name.count(".")
+            is_packaged = all(f"{x.replace('.', '/')}/__init__.py" in self.site for x in above)
+            is_script = source.startswith(b"#!") and b"__name__" not in source
+            if is_below and is_packaged and not is_script and "._" not in name:
+                found += [name] if _is_for_import(name.partition(".")[2]) else []
+        return sorted(found)
 
     def is_namesake(self, module: str) -> bool:
         return any(canonicalize_name(x) == self.wheel.project for x in (module, *_parents(module)))

@@ -186,6 +186,12 @@ def threads(jobs: int | None) -> Iterator[ThreadPoolExecutor]:
         executor.shutdown(cancel_futures=True)
 
 
+def require_running() -> None:
+    """In one of those threads, raise KeyboardInterrupt once they are being stopped."""
+    if getattr(_thread, "stopping", threading.Event()).is_set():
+        raise KeyboardInterrupt
+
+
 def default_jobs() -> int:
     cores = os.cpu_count() or 1
     if sys.platform == "linux":

@@ -56,6 +56,9 @@ class RunEvidence(NamedTuple):
     absent_module: str | None = None
     # The exception came from a `raise` statement, and not from the interpreter.
     deliberate: bool = False
+    # It is a module below a package that does import, and one of the wheel's own that is absent.
+    is_submodule: bool = False
+    lost_module: str | None = None
     # The import succeeds once this framework has been imported.
     works_after: str | None = None
 

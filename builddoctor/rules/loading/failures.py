@@ -146,7 +146,9 @@ def _doubts_of_run(loaded: Simulation, failure: LoadFailure, run: RunEvidence) -
     cause, entry = failure.cause, failure.entry
     if run.works_after:
         yield "users who do so are not affected"
-    if run.package and not run.is_main:
+    if run.is_submodule:
+        yield from _doubts_of_submodule(loaded, run)
+    elif run.package and not run.is_main:
         yield "it is not the wheel's main package"
     if run.deliberate and entry is None and _is_for_a_device(loaded):
         yield "its code is for a device that this machine may lack"
@@ -163,6 +165,14 @@ def _doubts_of_run(loaded: Simulation, failure: LoadFailure, run: RunEvidence) -
         imports = entry.loader.root.binary.imports
         if not any(cause.name in group.names.all for group in imports):
             yield "a library's symbol is bound only if it is called"
+
+
+def _doubts_of_submodule(loaded: Simulation, run: RunEvidence) -> Iterator[str]:
+    # A wrapper is often shipped for each extension that some build has.
+    if (run.lost_module or "").rpartition(".")[2].startswith("_") and loaded.artifact.native:
+        yield "this build may leave that extension out on purpose"
+    elif not (run.lost_module or run.death):
+        yield "the package itself can be imported"
 
 
 def _is_for_a_device(loaded: Simulation) -> bool:

@@ -12,21 +12,59 @@ SMOKE_IMPORT = Rule(
     severity=Severity.ERROR,
     summary="A package cannot be imported, or a native library does not load",
     explanation=(
-        "Each package is imported and each library is then loaded directly, so the finding gives "
+        "Each package and public module is imported, and each library is loaded directly, so the "
+        "finding gives "
         "the loader's own complaint even where the package swallows it. Its severity is decided as "
         "for `library-missing`. What inspection has found too is reported once, under its rule."
     ),
     example="`operator torchvision::nms does not exist`, because _C.so needs libc10_cuda.so.",
     cure="Run the reproducer in a fresh environment, under a debugger if the process dies",
 )
+SMOKE_EXIT = Rule(
+    name="smoke-exit",
+    families=("smoke",),
+    severity=Severity.ERROR,
+    summary="Python crashes as it exits, once the package has been imported",
+    explanation=(
+        "Every program that imports the package then fails, however well it ran. It is a warning "
+        "if the crash needs further modules to have been imported."
+    ),
+    example="A library's destructor frees an object that the interpreter has freed already.",
+    cure="Run the reproducer under a debugger, and look at the destructors of static objects",
+)
+SMOKE_GIL = Rule(
+    name="smoke-gil",
+    families=("smoke",),
+    severity=Severity.WARNING,
+    summary="An extension turns the GIL of a free-threaded Python back on",
+    explanation=(
+        "A module that does not declare itself safe without the GIL makes the interpreter enable "
+        "it for the whole process. Only the first such module of a run can be seen."
+    ),
+    example="A cp313t wheel whose module has no Py_mod_gil slot.",
+    cure="Once it is thread-safe, declare Py_MOD_GIL_NOT_USED (pybind11: py::mod_gil_not_used())",
+)
+SMOKE_VERSION = Rule(
+    name="smoke-version",
+    families=("smoke",),
+    severity=Severity.WARNING,
+    summary="The package's `__version__` is not the wheel's version",
+    explanation=(
+        "Users and other packages test `__version__`, and quote it in bug reports. A local label, "
+        "a post-release number and further parts that only the wheel has may differ."
+    ),
+    example="A wheel of 1.0 that was built before the tag, and says 0.9.dev0.",
+    cure="Take both from one place, such as importlib.metadata.version",
+)
 SMOKE_TEST_BINARY = Rule(
     name="smoke-test-binary",
     families=("smoke",),
     severity=Severity.ERROR,
-    summary="A shipped executable does not start",
+    summary="A program does not start, or a test program fails",
     explanation=(
-        "A GoogleTest, Catch2 or doctest executable is asked to list its tests. On Linux any "
-        "other is loaded and relocated without reaching `main`, through qemu-user if it is for "
+        "A GoogleTest, Catch2 or doctest executable is asked to list its tests. It is run "
+        "too under `smoke` if it is in no wheel, and always with `--deep`. On Linux any other "
+        "program is loaded and relocated without reaching `main`, through qemu-user if it is for "
         "another processor. It is a warning where a wrapper may set a library path first."
     ),
     example="torch/bin/test_shim exits with 127: libtorch.so is not on its RUNPATH.",

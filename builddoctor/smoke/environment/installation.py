@@ -75,6 +75,27 @@ def install_without_python(wheel: Artifact, place: Environment) -> None:
     unpacking.unpack(wheel, place.scheme, place.python)
 
 
+def use_in_place(tree: Artifact, place: Environment) -> None:
+    """Have a directory's or a file's programs started where they are."""
+    place.places = {name: Path(member.storage.path) for name, member in tree.members.items()}
+
+
+def link_package(package: Artifact, base: Interpreter, bare: Environment) -> Environment:
+    """An environment in which an installed package's directory takes the place of its namesake."""
+    empty = _create(base, bare.scratch, bare.variables, with_pip=False)
+    home = Path(empty.scheme["platlib"], package.path.resolve().name)
+    overlay.link(package.path.resolve(), home)
+    installed = {
+        **base.installed,
+        **interpreter.metadata_directories([package.path.resolve().parent]),
+    }
+    # Its own distribution stays, as packages ask for their metadata and bundle beside themselves.
+    neighbours = overlay.borrow(installed, [], empty.scheme, kept=home.name)
+    places = {name: home / name for name in package.members}
+    found = empty.scheme, places, neighbours, empty.extension_suffixes
+    return Environment(bare.scratch, empty.executable, bare.variables, *found, installed)
+
+
 def install(
     wheel: Artifact,
     companions: Sequence[Artifact],

@@ -43,9 +43,15 @@ def recorded_files(metadata: Path) -> list[str]:
 
 
 def borrow(
-    installed: Mapping[str, Path], replaced: Iterable[str], scheme: Mapping[str, str]
+    installed: Mapping[str, Path],
+    replaced: Iterable[str],
+    scheme: Mapping[str, str],
+    kept: str = "",
 ) -> set[str]:
-    """Link in everything but the distributions replaced. Returns the names of the files linked."""
+    """Link in everything but the distributions replaced. Returns the names of the files linked.
+
+    Nothing is put below `kept`, which is itself a link.
+    """
     site, root = Path(scheme["platlib"]), Path(scheme["data"])
     old = [installed[name] for name in replaced if name in installed]
     contested = {entry.name for entry in site.iterdir()} | {path.name for path in old}
@@ -61,10 +67,11 @@ def borrow(
             ):
                 contested.add(top)
     contested |= {"..", "__pycache__"}
+    shared = contested - {kept}
     for path, names in records.items():
         # File by file, so that nothing of a replaced distribution comes along.
         for name in names:
-            if name.partition("/")[0] in contested and not name.endswith(".pyc"):
+            if name.partition("/")[0] in shared and not name.endswith(".pyc"):
                 target = Path(os.path.normpath(site / name))
                 if target.is_relative_to(root):
                     link(path.parent / name, target)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from builddoctor.analysis.loading.failure import Cause, Obstacle, RunEvidence
+from builddoctor.analysis.loading.failure import Cause, LoadFailure, Obstacle, RunEvidence
 from builddoctor.model.unchecked import Omitted
 from builddoctor.smoke import load_failures
 from builddoctor.smoke.context import SmokeContext, trouble
@@ -93,12 +93,23 @@ def _import_package(context: SmokeContext, name: str, is_main: bool) -> None:
             seen.omit(Omitted.LOAD, name, reason)
     else:
         seen.loading.passed += 1
+        context.imported.append(name)
+        if result.version and index.is_namesake(name):
+            seen.versions[index.member_of(name)] = result.version
         if index.wheel.tags and "none" not in index.wheel.tags.abis and not index.wheel.native:
             seen.lost_modules += (x for x in result.unfound if x.startswith(f"{name}."))
         context.keep(Import(name), f"import {name}")
 
 
 def _record(context: SmokeContext, name: str, result: LoadReport | Death, *, is_main: bool) -> None:
+    context.seen.failures.append(failure_of(context, name, result, is_main=is_main))
+    if is_main:
+        context.seen.blocked = f"{name} cannot be imported"
+
+
+def failure_of(
+    context: SmokeContext, name: str, result: LoadReport | Death, *, is_main: bool
+) -> LoadFailure:
     index, environment, code = context.index, context.environment, f"import {name}"
     run = RunEvidence(code, neighbours=environment.neighbours, package=name, is_main=is_main)
     if isinstance(result, Death):
@@ -115,13 +126,12 @@ def _record(context: SmokeContext, name: str, result: LoadReport | Death, *, is_
             errors=result.errors,
             raised_in=result.raised_in and environment.tidy(result.raised_in),
             absent_module=absent if absent and index.is_others(absent) else None,
+            lost_module=absent if absent and not index.is_others(absent) else None,
             deliberate=result.deliberate,
         )
         context.is_unexplained = is_main and cause is NO_LOADER_CAUSE and not absent
     path = culprit or index.member_of(name)
-    context.seen.failures.append(load_failures.observed(path, cause, run, index))
-    if is_main:
-        context.seen.blocked = f"{name} cannot be imported"
+    return load_failures.observed(path, cause, run, index)
 
 
 def _true_cause(context: SmokeContext, errors: tuple[str, ...]) -> tuple[str | None, Cause]:

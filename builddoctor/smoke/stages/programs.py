@@ -1,6 +1,5 @@
 """Stage 1c: start shipped executables far enough to show that they load, and no further."""
 
-import mmap
 import os
 import re
 from pathlib import Path
@@ -10,22 +9,15 @@ from builddoctor.analysis.loading.failure import Cause, Obstacle, RunEvidence
 from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.model.unchecked import Omitted
-from builddoctor.platforms.file_patterns import TEST_PROGRAM_PATH
 from builddoctor.platforms.systems import DYNAMIC_LINKER
 from builddoctor.smoke import load_failures, runners
 from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.observations import CannotRunError
+from builddoctor.smoke.stages import suites
+from builddoctor.smoke.stages.suites import Framework
 from builddoctor.system import processes
 from builddoctor.system.processes import Finished
 
-# Text that shows a test framework, and the option with which it only lists its tests.
-LISTING_OPTIONS = {
-    b"InitGoogleTest": "--gtest_list_tests",
-    b"InitGoogleMock": "--gtest_list_tests",
-    b"gtest_": "--gtest_list_tests",
-    b"--list-reporters": "--list-reporters",
-    b"dt-list-test-cases": "--list-test-cases",
-}
 # glibc's loader maps and relocates everything, reports what it lacks, and exits before `main`.
 TRACE = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_WARN": "1", "LD_BIND_NOW": "1"}
 LOADER_COMPLAINT = re.compile(r"version `[^']+' not found|error while loading shared libraries.*")
@@ -39,17 +31,8 @@ class Attempt(NamedTuple):
     variables: tuple[tuple[str, str], ...] = ()
 
 
-def _listing_option(member: Member, path: Path) -> str | None:
-    if not TEST_PROGRAM_PATH.search(member.name):
-        return None
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image:
-        return next(
-            (option for sign, option in LISTING_OPTIONS.items() if image.find(sign) >= 0), None
-        )
-
-
-def _attempt(member: Member, binary: Binary, path: Path) -> Attempt:
-    if binary.format is Format.ELF and not binary.interpreter:
+def _attempt(binary: Binary, path: Path, framework: Framework | None) -> Attempt:
+    if binary.format is Format.ELF and not (binary.interpreter or framework):
         raise CannotRunError("static, so there is nothing to load")
     launcher = runners.launcher_for(binary)
     loader = binary.interpreter or ""
@@ -59,8 +42,8 @@ def _attempt(member: Member, binary: Binary, path: Path) -> Attempt:
         loader = launcher[2] + loader
     # A package may set a program's mode before it starts it. Started by its loader, it needs none.
     by_loader = (loader,) if binary.interpreter and not os.access(path, os.X_OK) else ()
-    if option := _listing_option(member, path):
-        return Attempt((*launcher, *by_loader), (option,))
+    if framework:
+        return Attempt((*launcher, *by_loader), (framework.listing_option,))
     if DYNAMIC_LINKER.fullmatch(loader.rpartition("/")[2]):
         if launcher:  # or qemu itself would be traced
             settings = (word for pair in TRACE.items() for word in ("-E", "=".join(pair)))
@@ -75,24 +58,40 @@ def _attempt(member: Member, binary: Binary, path: Path) -> Attempt:
 
 def start_programs(context: SmokeContext) -> None:
     members = [member for member, binary in context.index.binaries.items() if binary.executable]
+    places, registered = context.environment.places, suites.registered_with_ctest(context)
+    frameworks = {
+        x: suites.framework_of(x, places[x.name], is_registered=x.basename in registered)
+        for x in members
+    }
     with processes.threads(context.plan.jobs) as threads:
-        starts = [(member, threads.submit(_start, context, member)) for member in members]
+        starts = [(x, threads.submit(_start, context, x, frameworks[x])) for x in members]
+        runs = []
         for member, start in starts:
             try:
                 attempt, done = start.result()
             except CannotRunError as reason:
                 context.seen.loading.not_exercised += 1
                 context.seen.omit(Omitted.LOAD, member.basename, str(reason))
-            else:
-                _record(context, member, attempt, done)
+                continue
+            _record(context, member, attempt, done)
+            framework = frameworks[member] if context.plan.runs_suites else None
+            if framework and member.name in context.seen.loaded:
+                runs.append(
+                    threads.submit(suites.run_suite, context, member, framework, attempt.launcher)
+                )
+        failed = [result for run in runs if (result := run.result())]
+    context.seen.failed_programs += failed
+    context.seen.loading.passed -= len(failed)
 
 
-def _start(context: SmokeContext, member: Member) -> tuple[Attempt, Finished | None]:
+def _start(
+    context: SmokeContext, member: Member, framework: Framework | None
+) -> tuple[Attempt, Finished | None]:
     """How it was started, and how it ended; None if its dynamic linker does not exist."""
     environment = context.environment
     path = environment.places[member.name]
     context.progress(f"Starting {member.basename}")
-    attempt = _attempt(member, context.index.binaries[member], path)
+    attempt = _attempt(context.index.binaries[member], path, framework)
     variables = environment.variables | dict(attempt.variables)
     if os.name == "nt":  # PATH is Windows' library path
         variables["PATH"] = os.path.join(os.environ.get("SYSTEMROOT", ""), "System32")

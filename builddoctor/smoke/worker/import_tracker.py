@@ -35,20 +35,22 @@ class ImportTracker:
         # Submodules that an import has sought in vain.
         self.unfound: list[str] = []
         self.backend_member: str | None = None
+        self.needs_gil: str | None = None
         # Called when an import or a load has ended, with none of the wheel's files still running.
         self.after_import: Callable[[], None] = lambda: None
         self._running: list[str | None] = [None]
+        self._loading: str | None = None
         self._known: set[str] = set()
         self._backend_seen = False
 
     def member_at(self, path: object) -> str | None:
         if not isinstance(path, (str, bytes, os.PathLike)):
             return None
-        return self.members.get(os.path.normcase(os.path.abspath(os.fsdecode(path))))
+        return self.members.get(_plain(os.fsdecode(path)))
 
     def watch(self, request: Watch) -> None:
         with open(request.manifest, encoding="utf-8") as file:
-            self.members = {os.path.normcase(path): name for path, name in json.load(file).items()}
+            self.members = {_plain(path): name for path, name in json.load(file).items()}
         self.tracks_ops = request.tracks_ops
         sys.meta_path.append(self)
         self._wrap_sources()
@@ -90,6 +92,7 @@ class ImportTracker:
             yield
             return
         send(Loading(member))
+        outer, self._loading, had_gil = self._loading, member, _has_gil()
         try:
             yield
         except (OSError, ImportError) as error:
@@ -97,8 +100,10 @@ class ImportTracker:
             raise
         else:
             self.loads[member] = None
+            self.needs_gil = self.needs_gil or (member if _has_gil() and not had_gil else None)
         finally:
-            send(Loading(None))
+            self._loading = outer
+            send(Loading(outer))
 
     @contextlib.contextmanager
     def _credit(self, member: str | None) -> Iterator[None]:
@@ -136,6 +141,14 @@ class ImportTracker:
     def registrations(self) -> int:
         """A number that grows whenever one of the wheel's ops is defined or gains a kernel."""
         return sum(len(sys.modules["torch._C"]._dispatch_dump(name)) for name in self.ops)
+
+
+def _plain(path: str) -> str:
+    return os.path.normcase(os.path.abspath(path))
+
+
+def _has_gil() -> bool:
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
 
 
 TRACKER = ImportTracker()

@@ -36,7 +36,13 @@ def import_module(request: Import) -> LoadReport:
     is_others = os.path.isfile(origin or "") and not TRACKER.member_at(origin)
     shadow = origin if is_others and request.name not in TRACKER.modules else None
     unfound = (name for name in TRACKER.unfound if name not in sys.modules)
-    return _report(shadowed_by=shadow, unfound=tuple(dict.fromkeys(unfound)))
+    # Not by getattr: a module may warn of the name, or import more for it.
+    version = getattr(module, "__dict__", {}).get("__version__")
+    return _report(
+        shadowed_by=shadow,
+        unfound=tuple(dict.fromkeys(unfound)),
+        version=str(version) if isinstance(version, str) else None,
+    )
 
 
 @handles(Load)
@@ -63,6 +69,7 @@ def list_functions(_: ListFunctions) -> tuple[str, ...]:
 
 def _report(**more: Any) -> LoadReport:
     version = getattr(sys.modules["torch"], "__version__", "0") if "torch" in sys.modules else None
+    more["needs_gil"] = TRACKER.needs_gil
     return LoadReport(TRACKER.loads, version and str(version), TRACKER.registrations(), **more)
 
 

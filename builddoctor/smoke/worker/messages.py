@@ -96,6 +96,10 @@ class LoadReport:
     deliberate: bool = False
     # Submodules that the wheel's code has sought, and that do not exist.
     unfound: tuple[str, ...] = ()
+    # The imported module's `__version__`.
+    version: str | None = None
+    # On a free-threaded Python: the member whose loading turned the GIL on.
+    needs_gil: str | None = None
 
 
 @dataclass(frozen=True)
@@ -229,6 +233,11 @@ class Import(Request[LoadReport]):
 @dataclass(frozen=True)
 class Load(Request[LoadReport]):
     path: str
+
+
+@dataclass(frozen=True)
+class Exit(Request[None]):
+    """End as a program does, with every destructor run. There is no answer."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from importlib.machinery import SourceFileLoader
 from typing import Any, TextIO
 
 from .fork_server import ForkServer
-from .messages import Answer, Fork, decode
+from .messages import Answer, Exit, Fork, decode
 from .protocol import HANDLERS, Channel, FaultError, NotExercisedError, send
 
 NO_ERROR_DIALOGS = 0x8003
@@ -36,7 +36,9 @@ def main(bytecode_directory: str) -> None:
     forks: ForkServer | None = None
     while True:
         line = waiting.get()
-        if isinstance(request := decode(line), Fork):
+        if isinstance(request := decode(line), Exit):
+            return
+        if isinstance(request, Fork):
             forks = forks or ForkServer(_respond)
             forks.renew(will_trace=request.will_trace)
             send(Answer())
@@ -62,6 +64,9 @@ def _respond(line: str) -> None:
 def _listen(requests: TextIO, waiting: queue.SimpleQueue[str]) -> None:
     for line in requests:
         waiting.put(line)
+        # A thread that is blocked in a read could itself upset the exit.
+        if isinstance(decode(line), Exit):
+            return
     # The supervisor was killed, and nobody else will end this process or its children.
     if sys.platform != "win32" and os.getpgrp() == os.getpid():
         os.killpg(0, signal.SIGKILL)

@@ -24,7 +24,7 @@ def judge_loading(subject: Subject, seen: Observations) -> Iterator[Finding]:
         library = failure.cause.library or ""
         if severity:
             rule = SMOKE_TEST_BINARY if failure.is_program else SMOKE_IMPORT
-            cause = _key(failure.cause, run), run.package
+            cause = _key(failure.cause, run), "" if run.is_submodule else run.package
             found.add(cause, failure.path, (failure, run, reason), severity=severity, rule=rule)
             continue
         seen.loading.not_exercised += 1
@@ -39,6 +39,8 @@ def judge_loading(subject: Subject, seen: Observations) -> Iterator[Finding]:
         message = f"{group.who('does', 'do')} not {verb}: {_told(failure.cause, run)}"
         if run.package:
             message = _of_import(failure, run)
+            others = [each.package for _, each, _ in group.evidence[1:] if each.is_submodule]
+            message += f"; likewise {listing(others)}" if others else ""
         elif run.swallowed:
             message += "; the package hides the error when it is imported"
         message += f"; {doubt}" if doubt else ""
@@ -74,6 +76,8 @@ def _item(failure: LoadFailure, run: RunEvidence) -> str:
 
 
 def _key(cause: Cause, run: RunEvidence) -> str:
+    if run.is_submodule and run.lost_module:
+        return run.lost_module
     if run.package and not cause.text:
         return run.package
     if cause.obstacle in (Obstacle.LIBRARY, Obstacle.SYMBOL):
@@ -127,6 +131,8 @@ def _particulars(cause: Cause, run: RunEvidence) -> tuple[dict[str, str], str | 
     if cause.obstacle is Obstacle.SYMBOL:
         fix = "Export or link what defines it; `builddoctor exports --with-deps newest` shows why"
         return details | {"symbol": cause.name}, fix
+    if run.lost_module:
+        return details, f"Pack {run.lost_module}, or leave out the modules that import it"
     if run.absent_module:
         return details, f"Require the distribution that has {run.absent_module}, or import it later"
     return details, None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from builddoctor.artifacts.model import Kind
 from builddoctor.model.english import listing
 from builddoctor.model.errors import CannotCheckError
 from builddoctor.model.findings import FORMERLY, SmokeResult
@@ -15,7 +16,8 @@ from builddoctor.rules.catalogue import Outcome
 from builddoctor.rules.smoke import declarations as rules
 from builddoctor.rules.smoke.judging.kernels import judge_fault, judge_registrations
 from builddoctor.rules.smoke.judging.loading import judge_loading, judge_lost_modules
-from builddoctor.rules.smoke.judging.tests import judge_tests
+from builddoctor.rules.smoke.judging.process import judge_process
+from builddoctor.rules.smoke.judging.tests import judge_program, judge_tests
 from builddoctor.smoke.observations import (
     NO_KERNEL,
     PASSED,
@@ -37,7 +39,8 @@ def run_and_judge(subject: Subject) -> Iterator[Outcome]:
     faults = [(item, judge_fault(subject, item)) for item in seen.faults]
     judged = [*judge_loading(subject, seen), *(finding for _, finding in faults)]
     judged += (*judge_lost_modules(subject, seen), *judge_registrations(subject, seen))
-    judged += _of_tests(subject, seen)
+    judged += (*_of_tests(subject, seen), *judge_process(subject, seen))
+    judged += (judge_program(subject, each) for each in seen.failed_programs)
     if seen.blocked and any(item.severity is Severity.ERROR for item in judged):
         seen.omit(Omitted.LOAD, "", seen.blocked, "the later stages")
     elif seen.blocked:
@@ -81,6 +84,8 @@ def _observe(subject: Subject) -> Observations:
         *(options.python, options.devices, options.examples, options.tests, home),
         *(options.fresh, options.deep, options.case_timeout, options.jobs),
         programs=wants(rules.SMOKE_TEST_BINARY),
+        runs_suites=options.deep
+        or (options.family == "smoke" and subject.artifact.kind is not Kind.WHEEL),
         torch_kernels=wants(rules.SMOKE_DEVICE),
         ops=wants(*OP_RULES),
         sharding=wants(rules.SMOKE_SHARDING_RULE),
