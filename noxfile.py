@@ -11,7 +11,7 @@ TORCH = ["torch==2.13.0", "numpy", "expecttest"]
 @nox.session
 def lint(session):
     """ruff, strict mypy for each host system, and the layers."""
-    session.install("-e", ".[lint]")
+    session.install("-e", ".[lint,emulate]")
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     for platform in ("linux", "darwin", "win32"):
@@ -51,7 +51,7 @@ def standin(session):
 @nox.session
 def wine(session):
     """The Windows loader's model against a real CPython. Needs Wine, and downloads the Python."""
-    session.install("-e", ".[test]", "py-rattler")
+    session.install("-e", ".[test]")
     home = session.cache_dir.absolute() / "windows-python"
     session.run("python", "tools/windows_python.py", str(home))
     variables = {"WINDOWS_PYTHON": str(home / "python.exe")}

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from builddoctor.artifacts.download.index import cache_directory
+from builddoctor.system.cache import cache_directory
 
 LIST = Path(__file__).with_name("published.txt")
 HEADING = "# File name, SHA-256, then the expected errors (E) and warnings (W).\n"

@@ -21,7 +21,7 @@ SEVERITY = click.Choice([level.value for level in reversed(Severity)])
 SECONDS = click.FloatRange(0, 1e6, min_open=True)
 # These lists add to the configuration's; every other option replaces its value.
 ADDITIVE = {"external", "enable", "with_paths", "include_dirs", "defines"}
-COMMA_SEPARATED = {"select", "enable", "ignore", "targets", "devices"}
+COMMA_SEPARATED = {"select", "enable", "ignore", "targets", "devices", "cpu"}
 
 
 def _group(*options: Decorator) -> Callable[[F], F]:
@@ -83,9 +83,7 @@ surroundings = _group(
         "A wheel or directory installed alongside: consulted, not judged.",
         PATH,
     ),
-    _one(
-        "--with-deps", None, "Download, through pip, the dependencies that provide libraries.", END
-    ),
+    _one("--with-deps", None, "Take this end of each requirement's range, and download it.", END),
     _many("--external", "GLOB", "A library that users supply."),
     _one("-j --jobs", "N", "Worker processes.", click.IntRange(1, 256)),
 )
@@ -106,6 +104,9 @@ smoke = _group(
     _many("--tests", "COMMAND", "Tests to run against the wheel. Their op calls are replayed."),
     _many("--examples", "FILE", "A script whose op calls are replayed.", FILE),
     _flag("--fresh", "Install into an empty environment, with all dependencies."),
+    _flag("--emulate", "Fetch each wheel's Python, and run it on the weakest machine it promises."),
+    _many("--cpu", "LEVEL", "The oldest processor to support: x86-64-v2, armv8.0."),
+    _flag("--full", "--fresh --emulate --deep, with the newest and the lowest requirements."),
     _flag("--deep", "Add torch.compile, huge inputs, and for torch all of its ops."),
     _one("--case-timeout", "SECONDS", "How long one smoke case may take.", SECONDS),
 )

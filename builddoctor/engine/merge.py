@@ -159,6 +159,7 @@ def _is_proven(merged: Report, label: str, device: str) -> bool:
         result.artifact == label
         and device.lower() in (result.device.lower(), kind_of(result.device))
         and result.is_proven
+        and not result.emulator
         and (judged or not result.failed)
         for result in merged.smoke
     )

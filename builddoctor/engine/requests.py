@@ -9,18 +9,19 @@ from builddoctor.model.findings import ArtifactSummary, Report
 from builddoctor.model.options import Options
 from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.platforms import devices
+from builddoctor.platforms.cpus import cpu_named
 from builddoctor.platforms.gpus import arch_list, gpu_named
 from builddoctor.platforms.targets import target_named
 from builddoctor.rules.catalogue import Rule, all_rules
 
 # The label of lines that are about no one artifact.
 INPUTS = "inputs"
-OF_A_RUN = ("examples", "tests", "fresh", "deep", "case_timeout")
+OF_A_RUN = ("examples", "tests", "fresh", "emulate", "full", "deep", "case_timeout")
 OF_HEADERS = ("targets", "compile", "compiler", "headers", "include_dirs", "defines")
 # For each option that only some rules read, whether a rule does.
 READ_BY: dict[str, Callable[[Rule], bool]] = {
     "gpu_archs": lambda rule: rule.name == "gpu-arch-missing",
-    **dict.fromkeys((*OF_A_RUN, "devices", "smoke"), lambda rule: rule.executes_code),
+    **dict.fromkeys((*OF_A_RUN, "devices", "smoke", "cpu"), lambda rule: rule.executes_code),
     **dict.fromkeys(OF_HEADERS, lambda rule: "headers" in rule.families),
 }
 FLAGS = {"gpu_archs": "--gpu-arch", "devices": "--device", "targets": "--target"}
@@ -35,6 +36,8 @@ def require_effect(options: Options, selected: frozenset[str]) -> None:
     """Refuse a name that is not known, and an option that no rule of this run will read."""
     for name in arch_list(options.gpu_archs):
         gpu_named(name)
+    for name in options.cpu:
+        cpu_named(name)
     for name in options.targets:
         target_named(name)
     for name in (*options.devices, *options.target_devices):

@@ -11,6 +11,7 @@ from builddoctor.model.errors import UsageError
 from builddoctor.model.findings import Report
 from builddoctor.model.options import Options
 from builddoctor.model.unchecked import Omitted
+from builddoctor.system import processes
 
 StrPath = str | os.PathLike[str]
 
@@ -21,8 +22,11 @@ def run(paths: Iterable[StrPath], options: Options, progress: Progress | None = 
         raise UsageError("no path was given")
     verdict = Verdict(options)
     with Session(options, progress) as session:
-        for subject in session.subjects(labels):
-            verdict.judge(subject)
+        # Emulated runs are slow, and each keeps only one core busy.
+        with processes.threads(options.jobs) as threads:
+            each = threads.map if options.emulate and options.smoke else map
+            for examined in each(verdict.examine, session.subjects(labels)):
+                verdict.record(examined)
         verdict.add(*session.companions.unused())
     return verdict.report()
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from builddoctor.artifacts.defects import DefectError
 from builddoctor.artifacts.model import Artifact, Kind
@@ -22,6 +23,11 @@ from builddoctor.rules.subject import Subject
 from builddoctor.rules.wheel.container import describe
 
 
+class Examined(NamedTuple):
+    summary: ArtifactSummary
+    outcomes: list[Outcome]
+
+
 class Verdict:
     """What has been found so far, in one run."""
 
@@ -36,6 +42,16 @@ class Verdict:
         self._outcomes += outcomes
 
     def judge(self, subject: Subject) -> None:
+        self.record(self.examine(subject))
+
+    def record(self, examined: Examined | None) -> None:
+        if examined:
+            self._summaries.append(examined.summary)
+            self._outcomes += examined.outcomes
+
+    @staticmethod
+    def examine(subject: Subject) -> Examined | None:
+        """Run every check. Several subjects can be examined at once."""
         # The header rules go first: they need not wait until the binaries are scanned.
         early = [x for x in all_checks() if "headers" in x.rules[0].families and not x.steps]
         _take_step(subject, 0)
@@ -46,7 +62,7 @@ class Verdict:
         is_explained = any(item.required for item in unchecked)
         if not is_explained and not _has_anything_to_check(subject.artifact):
             if subject.artifact.holds_distributions:
-                return
+                return None
             reason = "it holds no wheel, no binary and no C or C++ source"
             unchecked.append(subject.unchecked(Omitted.UNREADABLE, [], "everything", reason))
         outcomes = [*unchecked, *outcomes]
@@ -58,12 +74,12 @@ class Verdict:
             settled = list(settling.settled_by_run(subject, outcomes))
             outcomes[:] = [item for item in outcomes if item not in settled]
             summary = analysed(summary, subject, settled)
-        self._summaries.append(summary)
-        self._outcomes += sorted(outcomes, key=_order)
+        outcomes.sort(key=_order)
         # Companions are read as the checks need them, so their damage shows only now.
         previous = [subject.previous.artifact] if subject.previous else []
         for other in (*subject.companions, *previous):
-            self._outcomes += damage_beside(subject, other)
+            outcomes += damage_beside(subject, other)
+        return Examined(summary, outcomes)
 
     def report(self) -> Report:
         outcomes = self._outcomes

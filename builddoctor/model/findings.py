@@ -89,6 +89,9 @@ class SmokeResult:
     coverage: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # How many of `passed` tried torch's own kernels, which prove nothing of the wheel's.
     passed_in_torch: int = 0
+    # Where it ran, unless that is the user's own environment; and "qemu" or "Wine", if emulated.
+    machine: str = ""
+    emulator: str = ""
 
     @property
     def is_proven(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from builddoctor.model.findings import Severity, severity_named
 
 PATH_LISTS = ("with_paths", "include_dirs", "examples")
+OF_FULL = ("fresh", "emulate", "deep")
 CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "baseline": Path,
     "fail_on": severity_named,
@@ -75,6 +76,10 @@ class Options:
     tests: tuple[str, ...] = ()
     # The fields that were given for this one run, and not by a configuration for every command.
     asked: frozenset[str] = frozenset()
+    emulate: bool = False
+    cpu: tuple[str, ...] = ()
+    # Stands for `fresh`, `emulate` and `deep`, with the newest and the lowest requirements.
+    full: bool = False
 
     def __post_init__(self) -> None:
         """A program may give a string for a path, a severity or a list of one."""
@@ -88,3 +93,5 @@ class Options:
             elif item.name in CONVERSIONS and value is not None:
                 value = CONVERSIONS[item.name](value)
             object.__setattr__(self, item.name, value)
+        for name in OF_FULL if self.full else ():
+            object.__setattr__(self, name, True)

@@ -52,7 +52,10 @@ class _Suite:
             case[0].set("message", escape_controls(item.reason))
         for result in section.smoke:
             if not result.failed:  # otherwise its findings stand for it
-                self._case(f"smoke on {result.device}", "system-out", sections.smoke_line(result))
+                name = f"smoke on {result.device}" + f" with {result.machine}" * bool(
+                    result.machine
+                )
+                self._case(name, "system-out", sections.smoke_line(result))
         if not any(map(report.fails, section.findings)):
             self._case("rules", "system-out", sections.tally(section.findings))
 

@@ -76,10 +76,12 @@ def _extent(report: Report) -> str:
     kinds = {artifact.kind for artifact in report.artifacts}
     whole = count(len(report.artifacts), "wheel" if kinds == {"wheel"} else "artifact")
     ran = len({result.artifact for result in report.smoke})
+    emulated = ran - len({result.artifact for result in report.smoke if not result.emulator})
+    how = f" ({emulated:,} only under emulation)" if emulated else ""
     families = {family for rule in report.rules for family in rule.families}
     if "smoke" in families and families <= {"smoke", "wheel", "configuration"}:
-        return f"{ran:,} of {whole} run" if ran else f"{whole} not run"
-    return f"{whole} inspected, {f'{ran:,}' if ran else 'not'} run"
+        return f"{ran:,} of {whole} run{how}" if ran else f"{whole} not run"
+    return f"{whole} inspected, {f'{ran:,}' if ran else 'not'} run{how}"
 
 
 def _ops_proven(report: Report) -> Iterator[str]:
@@ -87,7 +89,7 @@ def _ops_proven(report: Report) -> Iterator[str]:
     for result in (item for item in report.smoke if item.device != "meta"):
         for op in (op for op, state in result.ops.items() if state != "no kernel"):
             on_device, key = (
-                states.setdefault(result.device.partition(":")[0], {}),
+                states.setdefault(_column(result, result.device.partition(":")[0]), {}),
                 (result.artifact, op),
             )
             on_device[key] = on_device.get(key) or result.ops[op] == "passed"
@@ -107,6 +109,17 @@ def facts(summary: ArtifactSummary) -> Iterator[tuple[str, str]]:
         yield "symbols", escape_controls(f"resolved {listing(parts, 6)}")
     if summary.supplied_by_run:
         yield "the run's environment supplied", escape_controls(listing(summary.supplied_by_run, 8))
+
+
+def _column(result: SmokeResult, device: str) -> str:
+    is_named = not result.emulator or device.startswith(result.emulator)
+    return device if is_named else f"{device} under {result.emulator}"
+
+
+def smoke_place(result: SmokeResult) -> str:
+    """The device, with its hardware and the machine around it."""
+    known = "; ".join(filter(None, (result.hardware, result.machine)))
+    return f"{result.device} ({known})" if known else result.device
 
 
 def smoke_line(result: SmokeResult) -> str:
@@ -137,7 +150,7 @@ def op_table(results: Sequence[SmokeResult], most: int = MOST_OPS) -> list[list[
         rows = [row for row in rows if any(cell.state == "failed" for cell in row)][:most]
         rest = f"{count(len(ops) - len(rows), 'other op')}, which --verbose lists"
         rows += [[Cell(rest), *(Cell("") for _ in columns)]] if rows else []
-    return _table(["op", *(result.device for result in columns)], rows)
+    return _table(["op", *(_column(each, each.device) for each in columns)], rows)
 
 
 def _op_cell(result: SmokeResult, op: str) -> Cell:
@@ -207,15 +220,18 @@ def source_path(finding: Finding, location: Location, kind: str | None) -> str:
 def device_table(report: Report) -> list[list[Cell]]:
     """A heading, then a row for each wheel, with a column for each device. Empty without any."""
     unproven = [item for item in report.unchecked if item.kind in UNPROVEN]
-    devices = [*(result.device for result in report.smoke), *sorted(x.subject for x in unproven)]
+    devices = [*(_column(x, x.device) for x in report.smoke), *sorted(x.subject for x in unproven)]
     columns, rows = list(dict.fromkeys(devices)), []
     for section in by_artifact(report):
         cells = dict.fromkeys(columns, Cell("not run"))
         for item in section.unchecked:
             if item.kind in UNPROVEN:
                 cells[item.subject] = Cell("not proven", "incomplete")
-        for result in section.smoke:
-            cells[result.device] = Cell(smoke_line(result), "failed" if result.failed else "passed")
+        # Of several runs on one device, a failed one shows; otherwise the one that did most.
+        for result in sorted(section.smoke, key=lambda each: (each.failed, each.passed)):
+            cells[_column(result, result.device)] = Cell(
+                smoke_line(result), "failed" if result.failed else "passed"
+            )
         if section.summary and section.summary.kind == "wheel":
             rows.append([Cell(leaf(section.label)), *cells.values()])
     return _table(["wheel", *columns], rows)

@@ -99,7 +99,7 @@ def _status(section: sections.Section, width: int, most: int) -> Iterator[Line]:
     for topic, text in sections.facts(section.summary) if section.summary else ():
         yield from _paragraph(f"{topic}: ", text, width, "  ", "dim")
     for result in section.smoke:
-        device = f"{result.device} ({result.hardware})" if result.hardware else result.device
+        device = sections.smoke_place(result)
         style = STYLES["failed" if result.failed else "passed"]
         yield [
             (escape_controls(f"  smoke on {device}: "), style),

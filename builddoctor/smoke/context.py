@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from os.path import basename, normpath
 from typing import Any
 
 from builddoctor.artifacts.model import Kind
@@ -72,8 +73,15 @@ class SmokeContext:
             return replace(report, errors=tuple(map(self.environment.tidy, report.errors)))
         if reply.death is None:
             raise CannotCheckError(reply.trouble)
-        self.died_in = reply.loading
-        return reply.death
+        self.died_in, file = reply.loading, reply.death.file
+        if not file:
+            return reply.death
+        holders = (x for x, path in self.environment.places.items() if str(path) == normpath(file))
+        member = next(holders, None)
+        self.died_in = member or self.died_in
+        words = f"{reply.death.last_words} in {basename(file)}"
+        # It keeps a `file` only if that is not the wheel's.
+        return reply.death._replace(last_words=words, file="" if member else basename(file))
 
     def keep(self, request: Request[Any], line: str = "") -> None:
         """Have later workers, and reproducers, repeat a request that has succeeded."""

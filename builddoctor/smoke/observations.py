@@ -26,9 +26,15 @@ class SmokePlan(NamedTuple):
     tests: Sequence[str]
     tests_directory: Path
     fresh: bool
+    emulate: bool
+    cpus: Sequence[str]
+    # Which ends of the requirements' ranges to install.
+    newest: bool
+    lowest: bool
     deep: bool
     case_timeout: float
     jobs: int | None
+    modules: bool
     programs: bool
     # Whether test programs outside a wheel are run, and not just asked for their tests.
     runs_suites: bool
@@ -141,6 +147,11 @@ class Registrations(NamedTuple):
 class Observations:
     """All that one run saw. A fault's `code` is a whole reproducer."""
 
+    # Where it ran, unless that is the user's own environment; and the emulator there.
+    machine: str = ""
+    emulator: str = ""
+    # An earlier run has tried more than loading.
+    is_repeat: bool = False
     failures: list[LoadFailure] = field(default_factory=list)
     # The members that did load or start.
     loaded: set[str] = field(default_factory=set)
@@ -161,6 +172,10 @@ class Observations:
     # Why no kernel could be tried.
     blocked: str | None = None
     omissions: list[Omission] = field(default_factory=list)
+
+    @property
+    def whole_run(self) -> str:
+        return f"smoke tests with {self.machine}" if self.machine else "smoke tests"
 
     def omit(
         self, kind: Omitted, subject: str, reason: str, what: str = "", detail: str = ""

@@ -5,18 +5,21 @@ import queue
 import re
 import threading
 import time
+from dataclasses import replace
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from builddoctor.model import limits
 from builddoctor.model.errors import CannotCheckError, internal_fault
 from builddoctor.smoke.environment.installation import Environment
 from builddoctor.smoke.environment.interpreter import WORKER
+from builddoctor.smoke.load_failures import UNNAMED_LIBRARY
 from builddoctor.smoke.worker.messages import (
     Answer,
     Exit,
     Fork,
     Journal,
     Loading,
+    LoadReport,
     Request,
     decode,
     encode,
@@ -72,11 +75,12 @@ class Worker:
         self._log = processes.output_file(environment.scratch)
         self._messages: queue.SimpleQueue[Answer | Journal | Loading | None] = queue.SimpleQueue()
         bytecode = str(environment.scratch / "bytecode")
+        self._relay = processes.Relay(self._log) if environment.runner.needs_pipes else None
         self._child = processes.Contained(
-            [environment.python, "-B", WORKER, "server", bytecode],
+            [*environment.runner.launcher(), environment.python, "-B", WORKER, "server", bytecode],
             environment.workplace,
             environment.variables,
-            self._log,
+            self._relay.inlet if self._relay else self._log,
         )
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
@@ -104,7 +108,7 @@ class Worker:
         journal, loading, logged = Journal(), None, self._log.seek(0, 2)
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            processes.trim_output(self._log)
+            self._keep_log()
             try:
                 message = self._messages.get(timeout=min(left, limits.POLL_SECONDS))
             except queue.Empty:
@@ -123,11 +127,17 @@ class Worker:
             elif isinstance(message, Loading):
                 loading = message.member
             else:
-                return Reply(self._result(message, seconds, logged), journal, loading)
+                result = self._result(message, seconds, logged)
+                if isinstance(result, LoadReport) and result.errors:
+                    result = self._with_complaint(result, logged)
+                return Reply(result, journal, loading)
         status = self._child.wait(deadline - time.monotonic())
         self._child.end()
         self.is_stopped = True
-        return Reply(Death(status, seconds, self._last_words(logged)), journal, loading)
+        death = Death(status, seconds, self._last_words(logged))
+        return Reply(
+            self.environment.runner.explain(death, self.log_since(logged)), journal, loading
+        )
 
     def _result(self, answer: Answer, seconds: float, logged: int) -> Any:
         self.is_stopped = answer.must_restart
@@ -141,8 +151,27 @@ class Worker:
             return NotExercised(self._bugs[-1])
         return answer.result
 
+    def _with_complaint(self, report: LoadReport, since: int) -> LoadReport:
+        """Windows does not say which library it missed, but Wine does."""
+        said = self.environment.runner.complaint(self.log_since(since))
+
+        def named(text: str) -> str:
+            return f"{text} {said}" if said and UNNAMED_LIBRARY.search(text) else text
+
+        loads = {member: text and named(text) for member, text in report.loads.items()}
+        return replace(report, errors=tuple(map(named, report.errors)), loads=loads)
+
+    def _keep_log(self) -> None:
+        if self._relay:
+            self._relay.drain()
+        processes.trim_output(self._log)
+
+    def log_since(self, start: int) -> str:
+        self._keep_log()
+        return processes.read_output(self._log, start)
+
     def _last_words(self, since: int) -> str:
-        lines = [line.strip() for line in processes.read_output(self._log, since).splitlines()]
+        lines = [line.strip() for line in self.log_since(since).splitlines()]
         lines = [line for line in lines if not BACKTRACE.match(line)]
         # An uncaught C++ exception is followed by a backtrace.
         telling = [line.removeprefix("what():") for line in lines if line.startswith("what():")]
@@ -150,7 +179,7 @@ class Worker:
 
     @property
     def log(self) -> str:
-        return processes.read_output(self._log)
+        return self.log_since(0)
 
     def stop(self) -> None:
         self._child.end()
@@ -158,6 +187,8 @@ class Worker:
         with contextlib.suppress(OSError):
             self._child.process.stdin.close()
         self._log.close()
+        if self._relay:
+            self._relay.close()
 
 
 class Supervisor:

@@ -41,17 +41,15 @@ def _is_for_import(dotted: str) -> bool:
 
 
 class WheelIndex:
-    """A wheel's packages and its binaries for this host, over the loader model's view of them."""
+    """A wheel's packages, and its binaries of the format that `runs`, as the model sees them."""
 
-    def __init__(self, model: Simulation) -> None:
+    def __init__(self, model: Simulation, runs: Format = HOST_FORMAT) -> None:
         self.model, self.wheel = model, model.artifact
         # A directory that is an installed package, whose members lie below its name.
         self.is_package = self.wheel.kind is Kind.DIRECTORY and "__init__.py" in self.wheel.members
         places = ((self.place_of(item), item) for item in self.wheel.members.values())
         self.site = {path: member for (kind, path), member in places if kind == "site"}
-        self.binaries = {
-            m: b for m, b in model.binaries if b.format is HOST_FORMAT and not b.managed
-        }
+        self.binaries = {m: b for m, b in model.binaries if b.format is runs and not b.managed}
         self._entry_points = {entry.member for entry in model.entries}
 
     def place_of(self, member: Member) -> tuple[str, str]:

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
 import time
@@ -186,6 +187,12 @@ def threads(jobs: int | None) -> Iterator[ThreadPoolExecutor]:
         executor.shutdown(cancel_futures=True)
 
 
+def search_path() -> str:
+    """Where to look for a tool. Our own scripts come first: the environment may not be active."""
+    ours = sysconfig.get_path("scripts"), os.path.dirname(sys.executable)
+    return os.pathsep.join([*ours, os.environ.get("PATH", "")])
+
+
 def require_running() -> None:
     """In one of those threads, raise KeyboardInterrupt once they are being stopped."""
     if getattr(_thread, "stopping", threading.Event()).is_set():
@@ -207,6 +214,24 @@ def output_file(directory: Path | None = None) -> IO[bytes]:
 
         fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)  # tempfile opens it without
     return file
+
+
+class Relay:
+    """A pipe in front of an output file, for a program that cannot write to the file itself."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        outlet, inlet = os.pipe()
+        if sys.platform != "win32":
+            os.set_blocking(outlet, False)
+        self._file, self._outlet = file, os.fdopen(outlet, "rb", buffering=0)
+        self.inlet = os.fdopen(inlet, "wb")
+
+    def drain(self) -> None:
+        self._file.write(self._outlet.read(limits.OUTPUT_BYTES) or b"")
+
+    def close(self) -> None:
+        self._outlet.close()
+        self.inlet.close()
 
 
 def trim_output(file: IO[bytes]) -> None:
@@ -234,6 +259,8 @@ class Death(NamedTuple):
     status: int | None
     seconds: float = 0
     last_words: str = ""
+    # The file that holds the instruction at fault, where an emulator shows it.
+    file: str = ""
 
     def __str__(self) -> str:
         if self.status is None:

@@ -11,7 +11,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import platformdirs
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -22,14 +21,16 @@ from builddoctor.model.errors import CannotCheckError
 from builddoctor.platforms import architectures
 from builddoctor.platforms.tags import LEGACY_MANYLINUX, Platform, Tags
 from builddoctor.system import processes
+from builddoctor.system.cache import cache_directory
 
 # A user's system may be any that is at least as new as the wheel's tag.
 NEWEST_GLIBC_MINOR, NEWEST_MACOS = 50, 30
 
 
-def cache_directory() -> Path:
-    default = platformdirs.user_cache_path("builddoctor", appauthor=False, opinion=False)
-    return Path(os.environ.get("BUILDDOCTOR_CACHE_DIR") or default)
+def pip_command() -> list[str]:
+    if importlib.util.find_spec("pip"):
+        return [sys.executable, "-m", "pip"]
+    return list(filter(None, [shutil.which("pip")]))
 
 
 class Index:
@@ -91,8 +92,7 @@ class Index:
         return min(allowed)
 
     def _pip(self, *arguments: str) -> str:
-        program = [sys.executable, "-m", "pip"] if importlib.util.find_spec("pip") else []
-        if not program and not (program := list(filter(None, [shutil.which("pip")]))):
+        if not (program := pip_command()):
             raise CannotCheckError("pip is not installed")
         command = [*program, *arguments, *self._target, "--disable-pip-version-check", "--no-input"]
         variables = os.environ | {"PIP_QUIET": "0", "PIP_NO_COLOR": "1"}

@@ -57,6 +57,10 @@ def judge(loaded: Simulation, failure: LoadFailure, failing: Collection[Member] 
         return Judgement(Severity.NOTE, "only a spare copy of a library is affected")
     if run and use is Use.PLUG_IN and _host_has_it(loaded, failure, run):
         return Judgement(None, "a plug-in, in need of what its host will have loaded")
+    if run and use is not Use.DIRECT and failure.cause.name == "SIGILL" and not is_used:
+        return Judgement(
+            None, f"it is for a newer processor, and {LESSER_USES[use]}", Omitted.MODULE
+        )
     doubts = [_doubts_of_run(loaded, failure, run)] if run else []
     doubts += [_doubts_of_search(loaded, failure, entry)] if entry and not is_used else []
     reason = next((reason for source in doubts for reason in source), LESSER_USES.get(use))
@@ -104,6 +108,9 @@ def _this_machine(failure: LoadFailure, run: RunEvidence) -> Judgement | None:
     if any(module == item.install_directory for item in providers.FRAMEWORKS):
         reason = f"it imports {module}, which is not installed here; install that, or see --python"
         return Judgement(None, reason)
+    if run.death and run.death.file:
+        reason = f"a file that is not the wheel's {run.death}"
+        return Judgement(None, reason, Omitted.DEPENDENCY_FAULT)
     if run.emulated and cause.obstacle is Obstacle.VERSION:
         return Judgement(None, f"the sysroot is too old for it: {cause.text}")
     if run.emulated and failure.status in (Status.MISSING, Status.UNCHECKED):

@@ -6,11 +6,12 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from posixpath import basename
 
+from builddoctor.artifacts.download.resolver import Resolver, find_uv, requirements_of
 from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.model import limits
 from builddoctor.model.english import listing
@@ -18,6 +19,7 @@ from builddoctor.model.errors import CannotCheckError
 from builddoctor.smoke.environment import interpreter, overlay, unpacking, variables
 from builddoctor.smoke.environment.interpreter import Interpreter
 from builddoctor.smoke.observations import CannotRunError
+from builddoctor.smoke.runners.native import Runner
 from builddoctor.system import processes
 
 
@@ -39,6 +41,11 @@ class Environment:
     is_fresh: bool = False
     # The commands that the interpreter and the wheels bring.
     own_scripts: frozenset[str] = frozenset()
+    runner: Runner = field(default_factory=Runner)
+    # The kind of launcher for console scripts, if not this machine's.
+    script_kind: str | None = None
+    # The version of each requirement, where uv has chosen them.
+    pins: dict[str, str] = field(default_factory=dict)
 
     @property
     def workplace(self) -> Path:
@@ -49,7 +56,8 @@ class Environment:
     def tidy(self, text: str) -> str:
         """Without the paths that differ from run to run."""
         for directory in (self.scheme.get("platlib"), self.scheme.get("data"), str(self.scratch)):
-            text = text.replace(f"{directory}{os.sep}", "")
+            for spelling in self.runner.spellings(directory) if directory else ():
+                text = text.replace(spelling, "")
         return text
 
 
@@ -96,20 +104,29 @@ def link_package(package: Artifact, base: Interpreter, bare: Environment) -> Env
     return Environment(bare.scratch, empty.executable, bare.variables, *found, installed)
 
 
+def wheels_with(
+    wheel: Artifact, companions: Sequence[Artifact], fits: Callable[[Artifact], bool]
+) -> list[Artifact]:
+    """The wheel, and one of each project among the companions that can be installed beside it."""
+    wheels = [wheel]
+    for other in companions:
+        usable = other.kind is Kind.WHEEL and not other.damaged and fits(other)
+        if usable and all(other.project != chosen.project for chosen in wheels):
+            wheels.append(other)
+    return wheels
+
+
 def install(
     wheel: Artifact,
     companions: Sequence[Artifact],
     base: Interpreter,
-    bare: Environment,
+    place: Environment,
+    *,
     fresh: bool,
-) -> Environment:
-    """A new environment in the scratch directory of `bare`, and with its variables."""
-    scratch, child_variables = bare.scratch, bare.variables
-    wheels = [wheel]
-    for other in companions:
-        usable = other.kind is Kind.WHEEL and not other.damaged and not base.why_incompatible(other)
-        if usable and all(other.project != chosen.project for chosen in wheels):
-            wheels.append(other)
+    lowest: bool,
+) -> None:
+    """Make `place` a new environment on the user's interpreter."""
+    wheels = wheels_with(wheel, companions, lambda other: not base.why_incompatible(other))
     directories = [other.path for other in companions if other.kind is Kind.DIRECTORY]
     installed = {**base.installed, **interpreter.metadata_directories(directories)}
     if not fresh and (unmet := base.unmet(wheels, installed)):
@@ -117,28 +134,58 @@ def install(
             f"{base.executable} lacks {listing(unmet)}; install that, name another "
             "interpreter with --python, or pass --fresh"
         )
-    empty = _create(base, scratch, child_variables, with_pip=fresh and not _has_pip())
-    places = unpacking.destinations(wheel, empty.scheme)
-    if fresh:
-        _pip_install(wheels, empty, scratch)
+    by_pip = fresh and not (lowest or find_uv())
+    empty = _create(base, place.scratch, place.variables, with_pip=by_pip and not _has_pip())
+    place.python, place.scheme = empty.executable, empty.scheme
+    place.extension_suffixes = empty.extension_suffixes
+    if by_pip:
+        _pip_install(wheels, empty, place.scratch)
+        complete(wheels, place, {})
         others = interpreter.metadata_directories([Path(empty.scheme["platlib"])])
-        others.pop(wheel.project, None)
-        scripts = frozenset(os.listdir(empty.scheme["scripts"]))
-        neighbours = {basename(x) for path in others.values() for x in overlay.recorded_files(path)}
+        files = (overlay.recorded_files(x) for name, x in others.items() if name != wheel.project)
+        place.neighbours = {basename(name) for names in files for name in names}
     else:
-        for each in reversed(wheels):
-            unpacking.unpack(each, empty.scheme, empty.executable)
-        scripts = frozenset(os.listdir(empty.scheme["scripts"]))
-        neighbours = overlay.borrow(installed, [each.project for each in wheels], empty.scheme)
-        for package in (path for path in directories if (path / "__init__.py").exists()):
-            overlay.link(package, Path(empty.scheme["platlib"], package.name))
-    neighbours |= {member.basename for other in companions for member in other.members.values()}
-    search = os.pathsep.join([empty.scheme["scripts"], child_variables.get("PATH", os.defpath)])
-    settings = {**child_variables, "PATH": search, "VIRTUAL_ENV": empty.prefix}
-    found = empty.scheme, places, neighbours, empty.extension_suffixes
+        unpack_all(wheels, place)
+        complete(wheels, place, _resolved(wheels, base, place, lowest) if fresh else installed)
+    for package in (x for x in directories if (x / "__init__.py").exists() and not fresh):
+        overlay.link(package, Path(empty.scheme["platlib"], package.name))
+    place.neighbours |= {member.basename for each in companions for member in each.members.values()}
+    offer_tools(wheels, place, installed, is_fresh=fresh)
+
+
+def _resolved(
+    wheels: Sequence[Artifact], base: Interpreter, place: Environment, lowest: bool
+) -> dict[str, Path]:
+    resolver, given = Resolver(base.executable), {wheel.project for wheel in wheels}
+    pins = [
+        x for x in resolver.resolve(requirements_of(wheels), lowest=lowest) if x.name not in given
+    ]
+    place.pins = {pin.name: pin.version for pin in pins}
+    return interpreter.metadata_directories([resolver.install(pins, base.tags[0])])
+
+
+def unpack_all(wheels: Sequence[Artifact], place: Environment) -> None:
+    for each in reversed(wheels):
+        unpacking.unpack(each, place.scheme, place.python, place.script_kind)
+
+
+def complete(wheels: Sequence[Artifact], place: Environment, others: Mapping[str, Path]) -> None:
+    """Link other distributions in beside the unpacked wheels, and activate the environment."""
+    scripts = place.scheme["scripts"]
+    place.places = unpacking.destinations(wheels[0], place.scheme)
+    place.own_scripts = frozenset(os.listdir(scripts))
+    place.neighbours = overlay.borrow(others, [each.project for each in wheels], place.scheme)
+    search = os.pathsep.join([scripts, place.variables.get("PATH", os.defpath)])
+    place.variables |= {"PATH": search, "VIRTUAL_ENV": place.scheme["data"]}
+
+
+def offer_tools(
+    wheels: Sequence[Artifact], place: Environment, installed: Mapping[str, Path], *, is_fresh: bool
+) -> None:
+    """Note the user's distributions, which a test command may borrow."""
     names = {each.project for each in wheels}
-    rest = {name: path for name, path in installed.items() if name not in names}
-    return Environment(scratch, empty.executable, settings, *found, rest, fresh, scripts)
+    place.others = {name: path for name, path in installed.items() if name not in names}
+    place.is_fresh = is_fresh
 
 
 def lend_tools(environment: Environment) -> None:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 import installer
 from installer.destinations import SchemeDictionaryDestination
@@ -16,6 +16,9 @@ from installer.utils import Scheme, get_launcher_kind
 
 from builddoctor.artifacts.model import Artifact
 from builddoctor.model.errors import CannotCheckError
+
+if TYPE_CHECKING:
+    from installer.scripts import LauncherKind
 
 # It asserts what it expects of entry points.
 REFUSALS = (InstallerError, InvalidRecordEntry, ValueError, AssertionError, configparser.Error)
@@ -50,8 +53,12 @@ def destinations(wheel: Artifact, scheme: Mapping[str, str]) -> dict[str, Path]:
     return {name: Path(roots[kind], path) for name, (kind, path) in places.items()}
 
 
-def unpack(wheel: Artifact, scheme: Mapping[str, str], python: str) -> None:
-    destination = _Destination(_roots(wheel, scheme), python, get_launcher_kind())
+def unpack(
+    wheel: Artifact, scheme: Mapping[str, str], python: str, kind: str | None = None
+) -> None:
+    destination = _Destination(
+        _roots(wheel, scheme), python, cast("LauncherKind", kind or get_launcher_kind())
+    )
     try:
         # It warns of each file in a __pycache__, which it leaves out.
         with _WheelSource.open(wheel.path) as source, warnings.catch_warnings(action="ignore"):

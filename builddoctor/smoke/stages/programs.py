@@ -10,9 +10,11 @@ from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary, Format
 from builddoctor.model.unchecked import Omitted
 from builddoctor.platforms.systems import DYNAMIC_LINKER
-from builddoctor.smoke import load_failures, runners
+from builddoctor.smoke import load_failures
 from builddoctor.smoke.context import SmokeContext
 from builddoctor.smoke.observations import CannotRunError
+from builddoctor.smoke.runners import qemu
+from builddoctor.smoke.runners.native import Runner, is_foreign
 from builddoctor.smoke.stages import suites
 from builddoctor.smoke.stages.suites import Framework
 from builddoctor.system import processes
@@ -31,14 +33,14 @@ class Attempt(NamedTuple):
     variables: tuple[tuple[str, str], ...] = ()
 
 
-def _attempt(binary: Binary, path: Path, framework: Framework | None) -> Attempt:
+def _attempt(runner: Runner, binary: Binary, path: Path, framework: Framework | None) -> Attempt:
     if binary.format is Format.ELF and not (binary.interpreter or framework):
         raise CannotRunError("static, so there is nothing to load")
-    launcher = runners.launcher_for(binary)
+    launcher = runner.launcher_for(binary) or qemu.launcher_for(binary)
     loader = binary.interpreter or ""
     if loader.startswith(("/lib", "/system/")) and not launcher and not os.path.exists(loader):
         raise CannotRunError(f"this machine has no {loader}")
-    if launcher:
+    if launcher and loader:
         loader = launcher[2] + loader
     # A package may set a program's mode before it starts it. Started by its loader, it needs none.
     by_loader = (loader,) if binary.interpreter and not os.access(path, os.X_OK) else ()
@@ -91,7 +93,7 @@ def _start(
     environment = context.environment
     path = environment.places[member.name]
     context.progress(f"Starting {member.basename}")
-    attempt = _attempt(context.index.binaries[member], path, framework)
+    attempt = _attempt(environment.runner, context.index.binaries[member], path, framework)
     variables = environment.variables | dict(attempt.variables)
     if os.name == "nt":  # PATH is Windows' library path
         variables["PATH"] = os.path.join(os.environ.get("SYSTEMROOT", ""), "System32")
@@ -119,7 +121,7 @@ def _record(context: SmokeContext, member: Member, attempt: Attempt, done: Finis
     code = context.reproducer(
         _code(context.path_code(member.name), attempt), torch=False, wheel=False
     )
-    run = RunEvidence(code, (), context.environment.neighbours, runners.is_foreign(binary))
+    run = RunEvidence(code, (), context.environment.neighbours, is_foreign(binary))
     context.seen.failures.append(load_failures.observed(member.name, cause, run, context.index))
 
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from builddoctor.artifacts.model import Kind
 from builddoctor.model.english import listing
-from builddoctor.model.errors import CannotCheckError
 from builddoctor.model.findings import FORMERLY, SmokeResult
-from builddoctor.model.unchecked import Omitted
+from builddoctor.model.unchecked import Omission, Omitted
 from builddoctor.platforms.devices import kind_of
 from builddoctor.rules import Finding, Rule, Severity, Subject
 from builddoctor.rules.catalogue import Outcome
@@ -21,21 +20,42 @@ from builddoctor.rules.smoke.judging.tests import judge_program, judge_tests
 from builddoctor.smoke.observations import (
     NO_KERNEL,
     PASSED,
-    CannotRunError,
     Observations,
     OpFault,
     SmokePlan,
     Tally,
 )
-from builddoctor.smoke.run import run
+from builddoctor.smoke.run import run_everywhere
 
-WHOLE_RUN = "smoke tests"
 OP_RULES = {rules.SMOKE_MISSING_KERNEL, *rules.BY_ASPECT.values()} - {rules.SMOKE_DEVICE}
 
 
 def run_and_judge(subject: Subject) -> Iterator[Outcome]:
-    seen = _observe(subject)
-    subject.loaded_in_run = seen.loaded
+    """One cause is one finding, however many machines show it."""
+    findings: dict[str, Finding] = {}
+    omissions: list[Omission] = []
+    for seen in run_everywhere(subject.loading, _plan(subject), subject.progress):
+        subject.loaded_in_run |= seen.loaded
+        for item in _judge_run(subject, seen):
+            if not isinstance(item, Finding):
+                yield item
+            elif (
+                known := findings.get(item.fingerprint)
+            ) is None or known.severity.rank < item.severity.rank:
+                findings[item.fingerprint] = _placed(item, seen.machine)
+        omissions += seen.omissions
+    yield from findings.values()
+    yield from subject.unchecked_lines(omissions)
+
+
+def _placed(finding: Finding, machine: str) -> Finding:
+    if not machine:
+        return finding
+    details = {**finding.details, "machine": machine}
+    return replace(finding, message=f"{finding.message}; with {machine}", details=details)
+
+
+def _judge_run(subject: Subject, seen: Observations) -> Iterator[Finding | SmokeResult]:
     faults = [(item, judge_fault(subject, item)) for item in seen.faults]
     judged = [*judge_loading(subject, seen), *(finding for _, finding in faults)]
     judged += (*judge_lost_modules(subject, seen), *judge_registrations(subject, seen))
@@ -45,7 +65,7 @@ def run_and_judge(subject: Subject) -> Iterator[Outcome]:
         seen.omit(Omitted.LOAD, "", seen.blocked, "the later stages")
     elif seen.blocked:
         seen.devices.clear()
-        seen.omit(Omitted.SMOKE_UNFIT, "", seen.blocked, WHOLE_RUN)
+        seen.omit(Omitted.SMOKE_UNFIT, "", seen.blocked, seen.whole_run)
     alike = defaultdict(list)
     for item in judged:
         alike[item.fingerprint].append(item)
@@ -54,14 +74,13 @@ def run_and_judge(subject: Subject) -> Iterator[Outcome]:
         if isinstance(fault, OpFault) and finding.rule in subject.selected:
             _mark(seen.devices.get(fault.device, Tally()), fault, finding.severity)
     results = list(_results(subject, seen, judged))
-    for result in results if subject.options.devices else ():
+    for result in results if subject.options.devices and not seen.is_repeat else ():
         if not (result.is_proven or result.failed):
             ops = [op for op, state in result.ops.items() if state != NO_KERNEL]
             reason = "no case ran far enough there for its result to be compared"
             if ops:
                 reason = f"none of the wheel's ops ({listing(ops)}) gave a result there to compare"
             seen.omit(Omitted.DEVICE, result.device, reason, f"device {result.device}")
-    yield from subject.unchecked_lines(seen.omissions)
     yield from results
 
 
@@ -74,15 +93,24 @@ def _of_tests(subject: Subject, seen: Observations) -> list[Finding]:
     return [judge_tests(subject, item) for item in seen.failed_tests]
 
 
-def _observe(subject: Subject) -> Observations:
+def _plan(subject: Subject) -> SmokePlan:
     def wants(*any_of: Rule) -> bool:
         return any(rule.name in subject.selected for rule in any_of)
 
-    options, seen = subject.options, Observations()
+    options = subject.options
     home = Path() if "tests" in options.asked else Path(options.config_label).parent
-    plan = SmokePlan(
+    return SmokePlan(
         *(options.python, options.devices, options.examples, options.tests, home),
-        *(options.fresh, options.deep, options.case_timeout, options.jobs),
+        fresh=options.fresh,
+        emulate=options.emulate,
+        # A configured level is for the static rules and for `--emulate`.
+        cpus=options.cpu if options.emulate or "cpu" in options.asked else (),
+        newest=options.full or options.with_deps != "lowest",
+        lowest=options.full or options.with_deps == "lowest",
+        deep=options.deep,
+        case_timeout=options.case_timeout,
+        jobs=options.jobs,
+        modules=wants(rules.SMOKE_IMPORT, rules.SMOKE_EXIT),
         programs=wants(rules.SMOKE_TEST_BINARY),
         runs_suites=options.deep
         or (options.family == "smoke" and subject.artifact.kind is not Kind.WHEEL),
@@ -90,13 +118,6 @@ def _observe(subject: Subject) -> Observations:
         ops=wants(*OP_RULES),
         sharding=wants(rules.SMOKE_SHARDING_RULE),
     )
-    try:
-        run(subject.loading, plan, seen, subject.progress)
-    except CannotRunError as reason:
-        seen.omit(Omitted.SMOKE_UNFIT, "", str(reason), WHOLE_RUN)
-    except (CannotCheckError, OSError) as error:
-        seen.omit(Omitted.SMOKE_FAILED, "", str(error), WHOLE_RUN)
-    return seen
 
 
 def _device(finding: Finding) -> str | None:
@@ -140,6 +161,8 @@ def _results(subject: Subject, seen: Observations, judged: list[Finding]) -> Ite
             tally.refused,
             dict(sorted(tally.coverage.items())),
             tally.passed_in_torch,
+            seen.machine,
+            seen.emulator,
         )
 
 

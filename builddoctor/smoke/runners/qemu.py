@@ -1,0 +1,74 @@
+"""qemu-user: another processor, or an old model of this one."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+from builddoctor.binaries.facts import Binary
+from builddoctor.model.errors import CannotCheckError
+from builddoctor.platforms import architectures
+from builddoctor.platforms.cpus import CpuLevel
+from builddoctor.smoke.observations import CannotRunError
+from builddoctor.smoke.runners.instructions import faulting_instruction
+from builddoctor.smoke.runners.native import Runner, is_foreign
+from builddoctor.system.processes import Death
+
+INSTALLING = "install it with `apt install qemu-user` or `dnf install qemu-user`"
+
+
+def _program(arch: str) -> str | None:
+    name = f"qemu-{architectures.named(arch).qemu}"
+    return shutil.which(name) or shutil.which(f"{name}-static")
+
+
+def launcher_for(binary: Binary) -> tuple[str, ...]:
+    """What goes before its path in a command: nothing, or qemu with `-L` and a sysroot."""
+    if not is_foreign(binary):
+        return ()
+    row = architectures.named(binary.arch)
+    name, qemu = row.qemu, _program(binary.arch)
+    if qemu is None:
+        raise CannotRunError(f"starting {binary.arch} programs needs qemu-{name}, from qemu-user")
+    for root in filter(None, (os.environ.get("QEMU_LD_PREFIX"), f"/usr/{row.triple}", "/")):
+        if os.path.exists(f"{root}{binary.interpreter}"):
+            return qemu, "-L", root
+    raise CannotRunError(f"qemu-{name} needs {binary.interpreter}; set QEMU_LD_PREFIX to a sysroot")
+
+
+class Qemu(Runner):
+    """With a `sysroot`, its `libraries` are all that a program can find by name."""
+
+    name, slowness = "qemu", 10
+
+    def __init__(self, cpu: CpuLevel, scratch: Path) -> None:
+        if not (program := _program(cpu.arch)):
+            raise CannotCheckError(f"qemu-{cpu.arch} is not installed; {INSTALLING}")
+        self._program, self._cpu, self._trace = program, cpu, scratch / "system-calls"
+        self.sysroot: Path | None = None
+        self.libraries: Path | None = None
+
+    def _options(self) -> tuple[str, ...]:
+        # Not as a variable of qemu's own, which must not meet the old glibc.
+        search = ("-E", f"LD_LIBRARY_PATH={self.libraries}") if self.libraries else ()
+        return "-cpu", self._cpu.model, *search
+
+    def launcher(self) -> tuple[str, ...]:
+        return self._program, *self._options(), "-strace", "-D", str(self._trace)
+
+    def launcher_for(self, program: Binary) -> tuple[str, ...] | None:
+        if not (self.sysroot and os.path.exists(f"{self.sysroot}{program.interpreter}")):
+            return None
+        return self._program, "-L", str(self.sysroot), *self._options()
+
+    def explain(self, death: Death, log: str) -> Death:
+        if death.last_words.startswith("qemu: uncaught"):
+            death = death._replace(last_words="")
+        if death.status != -signal.SIGILL:
+            return death
+        file, instruction = faulting_instruction(self._trace, self._cpu.arch)
+        words = f"illegal instruction{f' `{instruction}`' * bool(instruction)} for {self._cpu.name}"
+        return death._replace(last_words=words, file=file)
+
+    def is_own_fault(self, text: str) -> bool:
+        return "QEMU internal SIG" in text or "qemu: Unsupported" in text
