@@ -12,7 +12,7 @@ from builddoctor.model.errors import CannotCheckError
 from builddoctor.smoke import reproducers
 from builddoctor.smoke.environment.installation import Environment
 from builddoctor.smoke.observations import Observations, SmokePlan
-from builddoctor.smoke.supervisor import Supervisor
+from builddoctor.smoke.supervisor import Reply, Supervisor
 from builddoctor.smoke.wheel_index import WheelIndex
 from builddoctor.smoke.worker.messages import Import, Load, LoadReport, Request, Watch
 from builddoctor.smoke.worker.outcomes import Fault
@@ -35,6 +35,8 @@ class SmokeContext:
     preamble: list[str] = field(default_factory=list)
     # The packages that have been imported.
     imported: list[str] = field(default_factory=list)
+    # Imports that work alone, and kill a process that holds the other packages.
+    clashing: set[Request[Any]] = field(default_factory=set)
     # As of the last import or load. `loads` holds why each library failed, or None.
     loads: dict[str, str | None] = field(default_factory=dict)
     torch_version: str | None = None
@@ -66,6 +68,8 @@ class SmokeContext:
         uses_torch = self.index.needs_torch or "torch" in self.index.wheel.declared
         is_slow = (uses_torch or request == Import("torch")) and not self.torch_version
         reply = self.supervisor.case(request, self.first_time_seconds if is_slow else None)
+        if reply.death and isinstance(request, Import):
+            reply = self._alone(request) or reply
         if isinstance(report := reply.result, LoadReport):
             self.loads |= report.loads
             self.seen.needs_gil = self.seen.needs_gil or report.needs_gil
@@ -83,8 +87,23 @@ class SmokeContext:
         # It keeps a `file` only if that is not the wheel's.
         return reply.death._replace(last_words=words, file="" if member else basename(file))
 
+    def _alone(self, request: Import) -> Reply[LoadReport] | None:
+        """Its import without the wheel's other packages, if that works: two builds may clash."""
+        if all(request.name.startswith(f"{name}.") for name in self.imported):
+            return None
+        setup = [self.watch, *([Import("torch")] if self.torch_version else [])]
+        with Supervisor(self.environment, self.supervisor.seconds) as bare:
+            bare.setup += setup
+            reply = bare.ask(request, self.first_time_seconds)
+        if not isinstance(reply.result, LoadReport) or reply.result.errors:
+            return None
+        self.clashing.add(request)
+        return reply
+
     def keep(self, request: Request[Any], line: str = "") -> None:
         """Have later workers, and reproducers, repeat a request that has succeeded."""
+        if request in self.clashing:
+            return
         if request not in self.supervisor.setup:
             self.supervisor.extend_setup(request)
         if line and line not in self.preamble:

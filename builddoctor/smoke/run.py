@@ -212,7 +212,7 @@ def _described(machine: Machine, lowest: Sequence[str] = ()) -> str:
     if machine.python:
         parts.append(f"Python {machine.python}" if machine.python.minor else "the newest Python")
     if machine.has_lowest:
-        parts.append("the lowest requirements" + f" ({listing(lowest, 6)})" * bool(lowest))
+        parts.append("the lowest requirements" + f": {listing(lowest, 6)}" * bool(lowest))
     return ", ".join(parts)
 
 

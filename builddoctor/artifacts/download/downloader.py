@@ -1,5 +1,6 @@
-"""Download, through pip, those of a wheel's dependencies that provide its native libraries."""
+"""Download those of a wheel's dependencies that provide its native libraries."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 
@@ -8,6 +9,13 @@ from packaging.utils import canonicalize_name
 
 from builddoctor.artifacts import requirements
 from builddoctor.artifacts.download.index import Index
+from builddoctor.artifacts.download.resolver import (
+    Pin,
+    Resolver,
+    find_uv,
+    requirements_of,
+    target_options,
+)
 from builddoctor.artifacts.model import Artifact
 from builddoctor.model.errors import CannotCheckError
 from builddoctor.model.unchecked import Omission, Omitted
@@ -32,7 +40,7 @@ class Downloader:
     ) -> None:
         self._artifact, self._open, self._progress = artifact, open_companion, progress
         self._index = Index(artifact.tags, lowest=lowest)
-        self._wanted = _wanted_libraries(artifact)
+        self._wanted, self._lowest = _wanted_libraries(artifact), lowest
         self.omissions: list[Omission] = []
 
     def fetch_all(self, given: Sequence[Artifact]) -> list[Artifact]:
@@ -40,6 +48,8 @@ class Downloader:
         have = {name: other for other in given for name in requirements.distributions_in(other)}
         for other in given:
             self._take_libraries(other)
+        if self._wanted and (pins := self._resolved(given)) is not None:
+            return self._fetch_pins([pin for pin in pins if pin.name not in have])
         fetched: list[Artifact] = []
         seen = {self._artifact.project}
         queue = deque((item, True) for item in self._requirements(self._artifact, set()))
@@ -60,6 +70,31 @@ class Downloader:
         if queue and self._wanted:
             reason = f"the search stopped at the limit of {MOST_DOWNLOADS} downloads"
             self.omissions.append(Omission(Omitted.DOWNLOAD, "", reason, "further requirements"))
+        return fetched
+
+    def _resolved(self, given: Sequence[Artifact]) -> list[Pin] | None:
+        """All that an installer would bring. None without uv, or where it finds no solution."""
+        tags, wheels = self._artifact.tags, [self._artifact, *given]
+        if not (find_uv() and (target := target_options(tags))):
+            return None
+        self._progress(f"Resolving the requirements of {self._artifact.path.name}")
+        try:
+            return Resolver(sys.executable, target).resolve(
+                requirements_of(wheels), lowest=self._lowest
+            )
+        except CannotCheckError:  # one requirement with no wheel need not keep us from the rest
+            return None
+
+    def _fetch_pins(self, pins: list[Pin]) -> list[Artifact]:
+        """The likeliest providers first, and then every other native wheel until none is missed."""
+        fetched: list[Artifact] = []
+        pending = [pin for pin in pins if pin.is_native and pin.name != self._artifact.project]
+        while pending and self._wanted:
+            pin = min(pending, key=lambda each: not self._may_provide(each.name, False))
+            pending.remove(pin)
+            if companion := self._download(Requirement(pin.requirement)):
+                fetched.append(companion)
+                self._take_libraries(companion)
         return fetched
 
     def _requirements(self, artifact: Artifact, extras: set[str]) -> list[Requirement]:

@@ -16,8 +16,10 @@ from packaging.utils import canonicalize_name
 
 from builddoctor.artifacts.download.index import pip_command
 from builddoctor.artifacts.model import Artifact
+from builddoctor.artifacts.requirements import python_version
 from builddoctor.model import limits
 from builddoctor.model.errors import CannotCheckError
+from builddoctor.platforms.tags import Tags
 from builddoctor.system import processes
 from builddoctor.system.cache import cached
 
@@ -29,6 +31,8 @@ PIP_SETTINGS = {
     "trusted-host": "--allow-insecure-host",
     "constraint": "--constraints",
 }
+SYSTEMS = {"linux": "manylinux_2_40", "musl": "unknown-linux-musl", "macos": "apple-darwin"}
+SYSTEMS["windows"] = "pc-windows-msvc"
 OWN_INDEX = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_CONFIG_FILE")
 
 
@@ -55,6 +59,18 @@ def requirements_of(wheels: Sequence[Artifact]) -> list[str]:
     declared = (x for wheel in wheels if wheel.metadata for x in wheel.metadata.requirements)
     wanted = (x for x in declared if canonicalize_name(x.name) not in given)
     return [str(each) for each in wanted if not re.search(r"\bextra\b", str(each.marker))]
+
+
+def target_options(tags: Tags | None) -> list[str]:
+    """uv's options for the newest system that a wheel's tags admit; none if uv does not know it."""
+    platform = tags.platforms[-1] if tags and tags.platforms else None
+    if not (tags and platform) or platform.archs[-1] not in ("x86_64", "aarch64"):
+        return []
+    system = SYSTEMS.get("musl" if platform.libc == "musl" else platform.os)
+    if not system or any(abi.endswith("t") for abi in tags.abis):
+        return []
+    version = "--python-version={}.{}".format(*python_version(tags))
+    return [version, f"--python-platform={platform.archs[-1]}-{system}", "--only-binary=:all:"]
 
 
 class Resolver:

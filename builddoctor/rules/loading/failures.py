@@ -57,14 +57,20 @@ def judge(loaded: Simulation, failure: LoadFailure, failing: Collection[Member] 
         return Judgement(Severity.NOTE, "only a spare copy of a library is affected")
     if run and use is Use.PLUG_IN and _host_has_it(loaded, failure, run):
         return Judgement(None, "a plug-in, in need of what its host will have loaded")
-    if run and use is not Use.DIRECT and failure.cause.name == "SIGILL" and not is_used:
-        return Judgement(
-            None, f"it is for a newer processor, and {LESSER_USES[use]}", Omitted.MODULE
-        )
+    if entry and failure.cause.name == "SIGILL" and not is_used and _is_chosen(loaded, entry, use):
+        reason = "for a newer processor; the package does without it on this one"
+        return Judgement(None, reason, Omitted.MODULE)
     doubts = [_doubts_of_run(loaded, failure, run)] if run else []
     doubts += [_doubts_of_search(loaded, failure, entry)] if entry and not is_used else []
     reason = next((reason for source in doubts for reason in source), LESSER_USES.get(use))
     return Judgement(Severity.WARNING, reason) if reason else Judgement(Severity.ERROR)
+
+
+def _is_chosen(loaded: Simulation, entry: Entry, use: Use) -> bool:
+    """Whether it is one of several builds, or only native code loads it: that can ask the CPU."""
+    is_module = entry.role is Role.EXTENSION and len(loaded.entries) > 1
+    is_unnamed = is_module and not loaded.usage.is_named(entry.member, entry.loader.system)
+    return use is not Use.DIRECT or is_unnamed
 
 
 def expectation(edge: Edge) -> Judgement:

@@ -83,7 +83,9 @@ def _failed(error: BaseException) -> LoadReport:
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
-    is_raised = last and last.tb_frame.f_code.co_code[last.tb_lasti] == opmap["RAISE_VARARGS"]
+    # The frames that Cython makes up have no code.
+    rest = last.tb_frame.f_code.co_code[last.tb_lasti :] if last else b""
+    is_raised = rest.startswith(bytes([opmap["RAISE_VARARGS"]]))
     return _report(
         errors=tuple(map(summary, causes)),
         absent_module=absent[0] if absent else None,
