@@ -91,9 +91,9 @@ class SmokeContext:
         """Its import without the wheel's other packages, if that works: two builds may clash."""
         if all(request.name.startswith(f"{name}.") for name in self.imported):
             return None
-        setup = [self.watch, *([Import("torch")] if self.torch_version else [])]
         with Supervisor(self.environment, self.supervisor.seconds) as bare:
-            bare.setup += setup
+            bare.setup.append(self.watch)
+            bare.setup += [Import("torch")] if self.torch_version else []
             reply = bare.ask(request, self.first_time_seconds)
         if not isinstance(reply.result, LoadReport) or reply.result.errors:
             return None

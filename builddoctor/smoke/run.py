@@ -226,11 +226,14 @@ def _leave_out_tests(seen: Observations, plan: SmokePlan, reason: str) -> None:
 def _excuse(seen: Observations, runner: Runner) -> None:
     """What the emulator does not implement is no fault of the wheel."""
     reason = f"{runner.name} cannot run it"
-    for failure in list(seen.failures):
+    failures, seen.failures = seen.failures, []
+    for failure in failures:
         if text := next(filter(runner.is_own_fault, _words_of(failure)), None):
-            seen.failures.remove(failure)
             seen.loading.not_exercised += 1
             seen.omit(Omitted.LOAD, failure.path, reason, detail=text)
+        else:
+            run = failure.run and failure.run._replace(emulator=runner.name)
+            seen.failures.append(failure._replace(run=run))
     for fault in [each for each in seen.faults if runner.is_own_fault(each.fault.text)]:
         seen.faults.remove(fault)
         seen.omit(Omitted.CASE, "", reason, "a kernel", fault.fault.text)

@@ -115,13 +115,19 @@ class WheelIndex:
                 return dotted
         return None
 
+    def importers_of(self, extension: Member) -> list[str]:
+        """The modules that import it when they are imported, the nearest first."""
+        uses = self.model.usage.steps_to(extension, self.entry(extension).loader.system)
+        paths = (self.place_of(step.source)[1] for step, _ in uses if not step.is_latent)
+        return list(filter(_is_for_import, map(_dotted, dict.fromkeys(paths))))
+
     def packages(self, suffixes: Sequence[str]) -> list[str]:
         """The outermost packages and modules, those named after the project first."""
         extensions = (self.module_name(member, suffixes) for member in self.binaries)
         names = {name for name in extensions if name and "." not in name}
         for path in self.site:
             if path.endswith("/__init__.py") or (path.endswith(".py") and "/" not in path):
-                names.add(path.removesuffix(".py").removesuffix("/__init__").replace("/", "."))
+                names.add(_dotted(path))
         # A namespace that holds only modules.
         tops = {name.partition(".")[0] for name in names}
         names |= {
@@ -142,7 +148,7 @@ class WheelIndex:
         """The modules below some packages, without private ones, tests and scripts."""
         found = []
         for path, source in self._sources.items():
-            name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+            name = _dotted(path)
             above = list(itertools.takewhile(lambda x: x not in packages, _parents(name)))
             is_below = len(above) < name.count(".")
             is_packaged = all(f"{x.replace('.', '/')}/__init__.py" in self.site for x in above)
@@ -184,7 +190,7 @@ class WheelIndex:
     def registering_modules(self) -> Iterator[str]:
         """Those that define ops, kernels or sharding rules, and that the package may not import."""
         for path, source in self._sources.items():
-            name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+            name = _dotted(path)
             if b"torch" in source and REGISTERS.search(source) and _is_for_import(name):
                 yield name
 
@@ -194,6 +200,10 @@ class WheelIndex:
         schema = rb"""["'](?:%s::)?%s\(""" % (namespace, name)
         by_name = rb"""(?:define|_op)\(\s*["']%s::%s["']""" % (namespace, name)
         return any(re.search(schema + b"|" + by_name, text) for text in self._sources.values())
+
+
+def _dotted(path: str) -> str:
+    return path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
 def _parents(dotted: str) -> Iterator[str]:

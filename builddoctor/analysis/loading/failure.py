@@ -42,6 +42,7 @@ class RunEvidence(NamedTuple):
     # The wheel's libraries that did load, and the file names of other installed distributions.
     working: Collection[Member] = ()
     neighbours: Collection[str] = ()
+    # It is a program that was started in whatever sysroot this machine has.
     emulated: bool = False
     death: Death | None = None
     # The package tried to load the file, and went on without it.
@@ -59,6 +60,8 @@ class RunEvidence(NamedTuple):
     # It is a module below a package that does import, and one of the wheel's own that is absent.
     is_submodule: bool = False
     lost_module: str | None = None
+    # What the whole run was under.
+    emulator: str = ""
     # The import succeeds once this framework has been imported.
     works_after: str | None = None
 

@@ -113,10 +113,14 @@ class Usage:
         """The files that the same call may load instead, or the other way from the same test."""
         graph = self.graph(system)
         # The first module that uses it is the nearest to the top, where packages choose.
-        by_module = itertools.groupby(self.steps_to(member, system), lambda use: id(use[1]))
-        uses = next(by_module, (0, ()))[1]
-        rivals = (x for step, steps in uses for x in steps if x is step or x.excludes(step))
-        return list(dict.fromkeys(file.member for step in rivals for file in graph.named_by(step)))
+        for _, group in itertools.groupby(self.steps_to(member, system), lambda use: id(use[1])):
+            uses = list(group)
+            rivals = (x for step, steps in uses for x in steps if x is step or x.excludes(step))
+            found = list(dict.fromkeys(file.member for x in rivals for file in graph.named_by(x)))
+            # A function that only it names, such as a report of what is there, decides nothing.
+            if len(found) > 1 or not all(step.is_latent for step, _ in uses):
+                return found
+        return []
 
 
 def offer_the_same(first: Member, second: Member) -> bool:

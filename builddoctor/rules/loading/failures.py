@@ -58,8 +58,8 @@ def judge(loaded: Simulation, failure: LoadFailure, failing: Collection[Member] 
     if run and use is Use.PLUG_IN and _host_has_it(loaded, failure, run):
         return Judgement(None, "a plug-in, in need of what its host will have loaded")
     if entry and failure.cause.name == "SIGILL" and not is_used and _is_chosen(loaded, entry, use):
-        reason = "for a newer processor; the package does without it on this one"
-        return Judgement(None, reason, Omitted.MODULE)
+        why = "for a newer processor; the package does without it on this one"
+        return Judgement(None, why, Omitted.MODULE)
     doubts = [_doubts_of_run(loaded, failure, run)] if run else []
     doubts += [_doubts_of_search(loaded, failure, entry)] if entry and not is_used else []
     reason = next((reason for source in doubts for reason in source), LESSER_USES.get(use))
@@ -117,6 +117,8 @@ def _this_machine(failure: LoadFailure, run: RunEvidence) -> Judgement | None:
     if run.death and run.death.file:
         reason = f"a file that is not the wheel's {run.death}"
         return Judgement(None, reason, Omitted.DEPENDENCY_FAULT)
+    if run.emulator and run.death and run.death.status is None:
+        return Judgement(None, f"too slow under {run.emulator}; --case-timeout gives it more")
     if run.emulated and cause.obstacle is Obstacle.VERSION:
         return Judgement(None, f"the sysroot is too old for it: {cause.text}")
     if run.emulated and failure.status in (Status.MISSING, Status.UNCHECKED):
@@ -174,6 +176,8 @@ def _doubts_of_run(loaded: Simulation, failure: LoadFailure, run: RunEvidence) -
         and (cause.name == "SIGILL" or run.emulated)
     ):
         yield "this processor may lack instructions that it needs"
+    if run.emulator and run.death and cause.name != "SIGILL":
+        yield f"{run.emulator} may be at fault, so try it on the real thing"
     if entry and entry.role is Role.EXECUTABLE and cause.obstacle is Obstacle.SYMBOL:
         imports = entry.loader.root.binary.imports
         if not any(cause.name in group.names.all for group in imports):

@@ -27,7 +27,7 @@ SMOKE_EXIT = Rule(
     summary="Python crashes as it exits, once the package has been imported",
     explanation=(
         "Every program that imports the package then fails, however well it ran. It is a warning "
-        "if the crash needs further modules to have been imported."
+        "if the crash needs further modules to have been imported, or an emulator."
     ),
     example="A library's destructor frees an object that the interpreter has freed already.",
     cure="Run the reproducer under a debugger, and look at the destructors of static objects",

@@ -36,6 +36,21 @@ def launcher_for(binary: Binary) -> tuple[str, ...]:
     raise CannotRunError(f"qemu-{name} needs {binary.interpreter}; set QEMU_LD_PREFIX to a sysroot")
 
 
+def _description(cpu: CpuLevel) -> dict[str, str]:
+    """The kernel's files about a processor. qemu shows the real one's, unless `-L` has others."""
+    cores = range(os.cpu_count() or 1)
+    facts = {"flags": cpu.features}
+    files: dict[str, str] = {}
+    if cpu.identity:
+        facts = {"Features": cpu.features, "CPU implementer": hex(cpu.identity >> 24)}
+        facts |= {"CPU architecture": "8", "CPU part": hex(cpu.identity >> 4 & 0xFFF)}
+        files = {f"cpu{n}/regs/identification/midr_el1": f"{cpu.identity:#018x}" for n in cores}
+        files |= dict.fromkeys(("online", "possible", "present"), f"0-{cores[-1]}")
+    entry = "".join(f"{key}\t: {value}\n" for key, value in facts.items())
+    listed = "\n".join(f"processor\t: {n}\n{entry}" for n in cores)
+    return {"proc/cpuinfo": listed} | {f"sys/devices/system/cpu/{x}": y for x, y in files.items()}
+
+
 class Qemu(Runner):
     """With a `sysroot`, its `libraries` are all that a program can find by name."""
 
@@ -45,6 +60,10 @@ class Qemu(Runner):
         if not (program := _program(cpu.arch)):
             raise CannotCheckError(f"qemu-{cpu.arch} is not installed; {INSTALLING}")
         self._program, self._cpu, self._trace = program, cpu, scratch / "system-calls"
+        self._root = scratch / "root"
+        for name, text in _description(cpu).items():
+            (self._root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._root / name).write_text(f"{text}\n")
         self.sysroot: Path | None = None
         self.libraries: Path | None = None
 
@@ -54,7 +73,8 @@ class Qemu(Runner):
         return "-cpu", self._cpu.model, *search
 
     def launcher(self) -> tuple[str, ...]:
-        return self._program, *self._options(), "-strace", "-D", str(self._trace)
+        trace = "-strace", "-D", str(self._trace)
+        return self._program, "-L", str(self._root), *self._options(), *trace
 
     def launcher_for(self, program: Binary) -> tuple[str, ...] | None:
         if not (self.sysroot and os.path.exists(f"{self.sysroot}{program.interpreter}")):

@@ -39,6 +39,7 @@ class Libraries:
                 self.modules[member] = self.index.module_name(member, suffixes)
         self.swallowed = {member for member in self.modules if context.loads.get(member.name)}
         self.loaded = {m for m in self.modules if context.loads.get(m.name, "") is None}
+        self.untried: set[Member] = set()
         self.failures: dict[Member, tuple[Cause, Death | None]] = {}
 
     def _is_entry(self, member: Member) -> bool:
@@ -62,7 +63,11 @@ class Libraries:
             if member in reached or member in self.failures:
                 tally.passed += member not in self.failures
             # Whatever needs it has been tried already, so only a success tells anything.
-            elif member in lost or trouble(self.context.load(self._by_path(member))):
+            elif (
+                member in lost
+                or member in self.untried
+                or trouble(self.context.load(self._by_path(member)))
+            ):
                 tally.not_exercised += 1
             else:
                 tally.passed += 1
@@ -103,7 +108,10 @@ class Libraries:
             self.failures[member] = Cause(Obstacle.DEATH, describe_status(result.status)), result
         elif result.errors:
             text = context.environment.tidy(context.loads.get(member.name) or result.errors[0])
-            self.failures[member] = load_failures.read_cause(text, member.name, self.index), None
+            cause = load_failures.read_cause(text, member.name, self.index)
+            if module and cause.obstacle is Obstacle.OTHER and self._is_prepared_for(member):
+                return
+            self.failures[member] = cause, None
             if "TLS" in text and context.supervisor.worker.cases > 1:
                 context.supervisor.restart()  # the libraries before it have used that up
                 self._try(member)
@@ -113,6 +121,23 @@ class Libraries:
             if context.registrations > registrations or may_add_kernels:
                 request = Import(module) if module else self._by_path(member)
                 context.keep(request, self._line(member, module))
+
+    def _is_prepared_for(self, member: Member) -> bool:
+        """Whether it needs what the module that imports it does first, such as `import tkinter`."""
+        context = self.context
+        for importer in () if member in self.swallowed else self.index.importers_of(member)[:1]:
+            context.loads.pop(member.name, None)
+            context.supervisor.restart()
+            cause = trouble(context.load(Import(importer)))
+            if context.loads.get(member.name, "") is None:
+                self.loaded.add(member)
+                return True
+            if cause and member.name not in context.loads:
+                reason = "only for a module that is not importable here"
+                context.seen.omit(Omitted.MODULE, member.basename, reason, detail=cause[:120])
+                self.untried.add(member)
+                return True
+        return False
 
     def _is_its_own(self, member: Member, result: LoadReport | Death) -> bool:
         if isinstance(result, Death):

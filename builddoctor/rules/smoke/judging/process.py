@@ -18,7 +18,7 @@ def judge_process(subject: Subject, seen: Observations) -> Iterator[Finding]:
             f"after importing {listing(modules)}, Python's exit {death}",
             [member],
             key="usual" if is_usual else "modules",
-            severity=error_if(is_usual),
+            severity=error_if(is_usual and not seen.emulator),
             details={"reproducer": "\n".join(f"import {name}" for name in modules)},
         )
     if seen.needs_gil:
