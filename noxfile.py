@@ -52,10 +52,14 @@ def standin(session):
 def wine(session):
     """The Windows loader's model against a real CPython. Needs Wine, and downloads the Python."""
     session.install("-e", ".[test]")
-    home = session.cache_dir.absolute() / "windows-python"
-    session.run("python", "tools/windows_python.py", str(home))
-    variables = {"WINDOWS_PYTHON": str(home / "python.exe")}
-    session.run("pytest", "tests/loaders", "-m", "wine", *session.posargs, env=variables)
+    session.run("pytest", "tests/loaders", "-m", "wine", *session.posargs)
+
+
+@nox.session
+def emulate(session):
+    """`--emulate` for real. Needs qemu-user and Wine, and downloads interpreters and sysroots."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "tests/smoke", "-m", "emulate", *session.posargs)
 
 
 @nox.session

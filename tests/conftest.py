@@ -21,6 +21,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def own_cache(request, tmp_path_factory, monkeypatch):
+    """Only the tests that download interpreters keep anything in the user's cache."""
+    if not any(map(request.node.get_closest_marker, ("emulate", "wine"))):
+        monkeypatch.setenv("BUILDDOCTOR_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
 @pytest.fixture(scope="session")
 def cc(tmp_path_factory):
     return Toolchain(tmp_path_factory.mktemp("built"))

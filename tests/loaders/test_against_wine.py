@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from builddoctor.smoke.environment.fetched import fetch_python
+from builddoctor.smoke.machines import Python
 from fixtures.projects import extension_path
 from fixtures.reading import unpack
 from fixtures.toolchain import WINDOWS
@@ -58,7 +60,8 @@ def user_of(cc, inner, stem):
 
 def imports(wine, built):
     site = unpack(built, built.parent / "site")
-    return wine(os.environ["WINDOWS_PYTHON"], "-c", "import pkg", cwd=site)
+    python = fetch_python("windows", "x86_64", Python(11))[0] / "python.exe"
+    return wine(python, "-c", "import pkg", cwd=site)
 
 
 def is_failed(report):

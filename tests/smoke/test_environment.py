@@ -148,7 +148,7 @@ def test_fresh_shows_a_dependency_that_was_never_declared(smoke, package, user, 
     assert (declared.findings, declared.smoke[0].passed) == ((), 1)
     (gap,) = smoke(package(files, requires=["dep>9"]), python=python, fresh=True).unchecked
     assert gap.required
-    assert "pip cannot install it" in gap.reason
+    assert "dep>9" in gap.reason
 
 
 @pytest.mark.parametrize(

@@ -165,8 +165,10 @@ def _doubts_of_run(loaded: Simulation, failure: LoadFailure, run: RunEvidence) -
         yield from _doubts_of_submodule(loaded, run)
     elif run.package and not run.is_main:
         yield "it is not the wheel's main package"
-    if run.deliberate and entry is None and _is_for_a_device(loaded):
+    if run.deliberate and not (entry and run.package) and _is_for_a_device(loaded):
         yield "its code is for a device that this machine may lack"
+    if run.deliberate and run.swallowed:
+        yield "it may refuse on purpose"
     older = re.search(r"(?:^|\s)/\S*/([^/\s]+): version `", cause.text)
     if older and loaded.shipped(older[1]):
         yield "this machine's older copy of that library had been loaded first"

@@ -26,7 +26,7 @@ SETTINGS = {
 }
 UNIMPLEMENTED = re.compile(
     r"(?i).*(?:unimplemented function|Call not implemented|WinError 120|DLL initiali[sz]ation"
-    r"|WinError 1114).*"
+    r"|WinError 1114|0x80000100).*"  # the last is the status of Wine's stubs
 )
 UNHANDLED = re.compile(r"wine: Unhandled (page fault|illegal instruction|stack overflow|\w+)")
 STATUSES = {

@@ -1,5 +1,6 @@
 """Stage 1b: load each native library directly, since packages swallow load errors."""
 
+import re
 from collections.abc import Iterable
 
 from builddoctor.analysis.loading.failure import Cause, Obstacle, RunEvidence
@@ -10,6 +11,9 @@ from builddoctor.smoke import load_failures
 from builddoctor.smoke.context import SmokeContext, trouble
 from builddoctor.smoke.worker.messages import Import, Load, LoadReport
 from builddoctor.system.processes import Death, describe_status
+
+# The file was loaded, and then its initialiser raised.
+RAISED = re.compile(r"\w+(?:Error|Exception): ")
 
 
 class Libraries:
@@ -143,6 +147,8 @@ class Libraries:
         if isinstance(result, Death):
             return self.context.died_in == member.name
         text = self.context.loads.get(member.name) or ""
+        if result.raised_in and RAISED.match(text):
+            return False
         # A module that is imported out of turn may find its package half made.
         return bool(text) and not result.absent_module and "partially init" not in text
 
@@ -158,6 +164,7 @@ class Libraries:
             line, swallowed = self._line(member, self.modules[member]), member in self.swallowed
             code = context.reproducer(line, torch=self.index.links_torch(member))
             run = RunEvidence(code, working, neighbours, death=death, swallowed=swallowed)
+            run = run._replace(deliberate=bool(RAISED.match(cause.text)))
             context.seen.failures.append(
                 load_failures.observed(member.name, cause, run, self.index)
             )

@@ -98,6 +98,9 @@ class ImportTracker:
         except (OSError, ImportError) as error:
             self.loads[member] = str(error)
             raise
+        except Exception as error:
+            self.loads[member] = f"{type(error).__name__}: {error}"
+            raise
         else:
             self.loads[member] = None
             self.needs_gil = self.needs_gil or (member if _has_gil() and not had_gil else None)
