@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from builddoctor.engine import run
+from builddoctor.engine import comparison, run
 from builddoctor.engine.run import StrPath
 from builddoctor.model.findings import Report
 from builddoctor.model.options import Options
@@ -22,9 +22,11 @@ def check(
     return run.run(several, _changed(options, changes))
 
 
-def diff(old: StrPath, new: StrPath, options: Options | None = None, **changes: Any) -> Report:
-    """The report of `builddoctor diff`."""
-    return run.compare(old, new, _changed(options, changes))
+def diff(
+    old: StrPath | None, new: StrPath, options: Options | None = None, **changes: Any
+) -> Report:
+    """The report of `builddoctor diff`. Without `old`, the last published release is fetched."""
+    return comparison.compare(old, new, _changed(options, changes))
 
 
 def _changed(options: Options | None, changes: dict[str, Any]) -> Options:

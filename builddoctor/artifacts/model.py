@@ -19,6 +19,7 @@ from builddoctor.artifacts.storage import Storage, read_whole
 from builddoctor.binaries.facts import Binary
 from builddoctor.model.errors import CannotCheckError, DamagedError
 from builddoctor.model.unchecked import Omission
+from builddoctor.platforms.interpreter import admitted_pythons
 from builddoctor.platforms.tags import Tags
 
 if TYPE_CHECKING:
@@ -132,6 +133,11 @@ class Artifact:
         requirements = self.metadata.requirements if self.metadata else ()
         return {canonicalize_name(item.name) for item in requirements}
 
+    @cached_property
+    def pythons(self) -> list[tuple[int, int]]:
+        """The versions of Python on which it installs."""
+        return admitted_pythons(self.tags, self.metadata and self.metadata.requires_python)
+
     @property
     def is_pure(self) -> bool:
         return bool(self.tags and self.tags.pure)
@@ -144,6 +150,12 @@ class Artifact:
         with contextlib.suppress(configparser.Error):
             groups.read_string(member.read_or_empty().decode(errors="replace") if member else "")
         return groups
+
+    @property
+    def scripts(self) -> dict[str, str]:
+        """The console and GUI scripts, each with its entry point."""
+        groups = filter(self.entry_points.has_section, ("console_scripts", "gui_scripts"))
+        return dict(item for group in groups for item in self.entry_points.items(group))
 
     def scheme_path(self, member: Member) -> tuple[str, str]:
         """Where a member installs: `site`, `scripts`, `data` or `headers`, and its path there."""

@@ -13,8 +13,10 @@ from typing import BinaryIO, NamedTuple, cast
 
 from builddoctor.artifacts import storage as stored
 from builddoctor.artifacts.defects import Defect, DefectError
+from builddoctor.artifacts.import_lines import import_lines
 from builddoctor.binaries import magic, parsing
 from builddoctor.binaries.facts import Binary
+from builddoctor.binaries.gpu import metal
 from builddoctor.cxx.facts import SourceFacts
 from builddoctor.cxx.scan_source import source_facts
 from builddoctor.model import limits
@@ -57,6 +59,9 @@ class Contents(NamedTuple):
     corrupt: str | None = None
     skipped: str | None = None
     source: SourceFacts | None = None
+    metal_library: metal.MetalLibrary | None = None
+    # Of a Python module: what look like the imports at its top level.
+    imports: tuple[str, ...] = ()
 
 
 def may_run_on_import(name: str) -> bool:
@@ -135,8 +140,11 @@ def _scan_binary(
 
 def _read_other(request: ScanRequest, first: bytes, source: Iterable[bytes]) -> Contents:
     if request.python and may_run_on_import(request.name):
-        found = any(word in chunk for chunk in source for word in LOADING_WORDS)
-        return Contents(may_load_libraries=found)
+        text = b"".join(itertools.islice(source, limits.TEXT_BYTES // limits.MIB))
+        found = any(word in text for word in LOADING_WORDS)
+        return Contents(may_load_libraries=found, imports=import_lines(text))
+    if first.startswith(metal.MAGIC) and request.name.endswith(".metallib"):
+        return Contents(metal_library=metal.read_header(first))
     if is_named_like_binary(request.name):
         return Contents(head=first[:HEAD_BYTES])
     if request.sources:

@@ -84,14 +84,14 @@ class Segment(NamedTuple):
 
 
 class GpuCode(NamedTuple):
-    """One architecture's code: `sass` or `ptx` for `sm_90a`, or `hip` for `gfx90a:xnack-`."""
+    """Code for one GPU: `sass` or `ptx` for `sm_90a`, `hip` for `gfx90a`, `sycl` for `pvc`."""
 
     kind: str
     arch: str
 
     @property
     def is_unreadable(self) -> bool:
-        return self in (UNREADABLE_CUDA, UNREADABLE_HIP)
+        return self.arch.endswith("unknown")
 
     def __str__(self) -> str:
         return self.arch.replace("sm_", "compute_") if self.kind == "ptx" else self.arch
@@ -99,6 +99,25 @@ class GpuCode(NamedTuple):
 
 # Code in a container of a kind that is not known.
 UNREADABLE_CUDA, UNREADABLE_HIP = GpuCode("sass", "sm_unknown"), GpuCode("hip", "gfx-unknown")
+
+
+class GpuUnit(NamedTuple):
+    """The code of one source file's kernels. `copies` of its kind are in the binary."""
+
+    codes: frozenset[GpuCode]
+    ptx_version: tuple[int, int] | None = None
+    copies: int = 1
+    # One kernel in it, where that can be read.
+    kernel: str = ""
+
+
+class NumPyUse(enum.Enum):
+    """How a binary that knows only NumPy 1 uses it."""
+
+    # It calls `import_array`, which NumPy 2 refuses.
+    C_API = enum.auto()
+    # Its binding library reads arrays with NumPy 1's layout.
+    BINDINGS = enum.auto()
 
 
 class SignatureFault(NamedTuple):
@@ -129,7 +148,8 @@ class Binary:
     forwarders: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     # The Python modules that it can initialise: `x` for PyInit_x.
     python_modules: tuple[str, ...] = ()
-    gpu_code: tuple[GpuCode, ...] = ()
+    gpu_units: tuple[GpuUnit, ...] = ()
+    old_numpy: NumPyUse | None = None
     fast_math: bool = False
 
     # ELF.
@@ -144,8 +164,11 @@ class Binary:
     executable_stack: bool = False
     no_default_libraries: bool = False
     no_dlopen: bool = False
-    # It has thread-local variables of its own, in the initial-exec model.
-    static_tls: bool = False
+    # The size of its thread-local variables, if it reaches any in the initial-exec model.
+    static_tls_bytes: int = 0
+    # x86-64 levels: the one that it demands, and the one that it uses and never asks the CPU for.
+    isa_needed: int = 0
+    isa_assumed: int = 0
 
     # Mach-O.
     os_name: str | None = None
@@ -160,6 +183,14 @@ class Binary:
     dependent_load_flags: int = 0
 
     @property
+    def gpu_code(self) -> set[GpuCode]:
+        return {code for unit in self.gpu_units for code in unit.codes}
+
+    @cached_property
+    def imported(self) -> frozenset[str]:
+        return frozenset[str]().union(*(group.names.all for group in self.imports))
+
+    @property
     def needed_names(self) -> list[str]:
         return [need.name for need in self.needs]
 
@@ -169,7 +200,7 @@ class Binary:
 
     @property
     def creates_module(self) -> bool:
-        return any(not CREATES_MODULE.isdisjoint(group.names.all) for group in self.imports)
+        return not CREATES_MODULE.isdisjoint(self.imported)
 
     @property
     def search_path(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from builddoctor.binaries.facts import Binary, Format, Imports, Names, Need, python_modules
 from builddoctor.binaries.gpu.formats import code_in
+from builddoctor.binaries.numpy_abi import old_numpy_use
 from builddoctor.binaries.reader import BoundedReader, StringTable, decode_name
 from builddoctor.model.errors import DamagedError
 
@@ -109,20 +110,22 @@ def parse(file: BoundedReader) -> tuple[Binary, ...]:
     libraries += [(library, True) for library in parsed.delay_imports]
     names, forwarders = _exports(layout)
     exports = Names(names)
+    imports = tuple(
+        Imports(decode_name(library.name), None, Names(map(_import_name, library.entries)))
+        for library, _ in libraries
+    )
     binary = Binary(
         format=Format.PE,
         arch=ARCHS.get(layout.machine, f"machine {layout.machine:#x}"),
         bits=layout.bits,
         executable=not layout.flags & IMAGE_FILE_DLL,
         needs=tuple(Need(decode_name(library.name), delayed) for library, delayed in libraries),
-        imports=tuple(
-            Imports(decode_name(library.name), None, Names(map(_import_name, library.entries)))
-            for library, _ in libraries
-        ),
+        imports=imports,
         exports=exports,
         forwarders=forwarders,
         python_modules=python_modules(exports),
-        gpu_code=code_in(layout.contents),
+        gpu_units=code_in(layout.contents),
+        old_numpy=old_numpy_use(layout.contents(".rdata"), imports),
         managed=CLR in layout.directories,
         dependent_load_flags=_dependent_load_flags(layout),
     )

@@ -5,24 +5,28 @@ from typing import Any
 import click
 
 from builddoctor.cli import output, parameters
+from builddoctor.model.errors import UsageError
 
 
 @click.command("diff")
-@click.argument("old")
-@click.argument("new")
+@click.argument("paths", nargs=-1, required=True, metavar="[OLD] NEW")
 @parameters.reporting
 @parameters.configuration
 @parameters.surroundings
 @click.option("--ignore", multiple=True, metavar="RULE", help="Do not report this kind of change.")
-def command(old: str, new: str, **flags: Any) -> None:
-    """Show what NEW changes for the users of OLD: two wheels, directories or binaries.
+def command(paths: tuple[str, ...], **flags: Any) -> None:
+    """Show what NEW changes for the users of OLD: two wheels, binaries or directories of them.
 
-    The exit status is 1 if a change breaks someone.
+    Without OLD, the last published release is downloaded. The exit status is 1 if a change breaks
+    someone.
     """
-    destinations = output.Destinations(flags, (old, new))
+    if len(paths) > 2:
+        raise UsageError(f"diff takes OLD and NEW, not {len(paths)} paths; name their directories")
+    *old, new = paths
+    destinations = output.Destinations(flags, paths)
     options = parameters.to_options(**flags)
-    from builddoctor.engine import run
+    from builddoctor.engine import comparison
 
     with output.progress() as progress:
-        report = run.compare(old, new, options, progress)
+        report = comparison.compare(old[0] if old else None, new, options, progress)
     destinations.finish(report)

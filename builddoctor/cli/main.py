@@ -20,6 +20,7 @@ COMMANDS = {
     "abi": ("check", "Check platform tags, ABIs and GPU architectures."),
     "headers": ("check", "Check C, C++, CUDA and HIP headers and sources."),
     "smoke": ("check", "Install the wheel and run its kernels on each device."),
+    "init": ("init", "Print a configuration that is drawn from a good release."),
     "tree": ("tree", "Show who loads what, and where it was found or sought."),
     "devices": ("devices", "List the accelerators that torch can see."),
     "diff": ("diff", "Show what a new release changes for its users."),

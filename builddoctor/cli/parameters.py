@@ -87,7 +87,10 @@ surroundings = _group(
     _many("--external", "GLOB", "A library that users supply."),
     _one("-j --jobs", "N", "Worker processes.", click.IntRange(1, 256)),
 )
-gpus = _many("--gpu-arch gpu_archs", "ARCH", "GPUs to support: sm_90, gfx942, '8.0;9.0+PTX'.")
+gpus = _group(
+    _many("--gpu-arch gpu_archs", "ARCH", "GPUs to support: sm_90, gfx942, pvc, '8.0;9.0+PTX'."),
+    _one("--cuda-driver", "VERSION", "The oldest NVIDIA driver to support: 535, or CUDA's 12.2."),
+)
 headers = _group(
     _many("--target targets", "NAME", "A platform for headers: armv7-linux."),
     _flag("--compile", "Compile headers, each alone, for each target."),

@@ -9,7 +9,7 @@ from typing import Any
 from builddoctor.model.english import listing, nearest
 from builddoctor.model.errors import UsageError
 from builddoctor.model.findings import Severity
-from builddoctor.model.options import Ignore, Options
+from builddoctor.model.options import Expectations, Ignore, Options
 from builddoctor.model.unchecked import Omitted
 
 MISSPELT_RATIO = 0.8
@@ -136,6 +136,12 @@ def _severities(value: Any, key: str, base: Path) -> dict[str, Severity]:
     return {rule: _severity(level, rule, base) for rule, level in _table(value, key).items()}
 
 
+def _expectations(value: Any, key: str, base: Path) -> Expectations:
+    names = {name.replace("_", "-"): name for name in vars(Expectations())}
+    _require_known(_table(value, key), names, f"key in {key}:")
+    return Expectations(**{names[x]: _strings(item, x, base) for x, item in value.items()})
+
+
 def _ignores(value: Any, key: str, _: Path) -> tuple[Ignore, ...]:
     shape = (
         'each ignore must be a table: { rule = "...", path = "...", reason = "..." }, or with check'
@@ -166,12 +172,14 @@ KEYS: dict[str, tuple[str, Reader]] = {
     "case-timeout": ("case_timeout", _seconds),
     "compile": ("compile", _flag),
     "cpu": ("cpu", _strings),
+    "cuda-driver": ("cuda_driver", lambda value, key, _: _string(str(value), key)),
     "deep": ("deep", _flag),
     "defines": ("defines", _strings),
     "devices": ("target_devices", _strings),
     "emulate": ("emulate", _flag),
     "enable": ("enable", _strings),
     "examples": ("examples", _paths),
+    "expect": ("expect", _expectations),
     "external": ("external", _strings),
     "fail-on": ("fail_on", _severity),
     "full": ("full", _flag),

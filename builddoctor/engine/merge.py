@@ -38,8 +38,8 @@ def merge(
     artifacts: dict[str, ArtifactSummary] = {}
     parts = [_relabelled(report, artifacts) for report in reports]
     findings = [finding for part in parts for finding in part.findings]
-    # One machine's ignore entry may be in use on another.
-    stale = Counter(f.fingerprint for f in findings if f.rule == "stale-ignore")
+    # One machine's ignore entry may be in use on another, which may also have an expected wheel.
+    stale = Counter(f.fingerprint for f in findings if f.rule in ("stale-ignore", "tag-missing"))
     findings = [f for f in findings if stale.get(f.fingerprint, len(parts)) >= len(parts)]
     strictest = min((part.fail_on for part in parts), key=lambda level: level.rank)
     suppressed = {_identity(s.finding): s for part in parts for s in part.suppressed}

@@ -10,7 +10,9 @@ from builddoctor.model.options import Options
 from builddoctor.model.unchecked import Omitted, Unchecked
 from builddoctor.platforms import devices
 from builddoctor.platforms.cpus import cpu_named
+from builddoctor.platforms.cuda_drivers import driver_named
 from builddoctor.platforms.gpus import arch_list, gpu_named
+from builddoctor.platforms.providers import CUDA, provider_of
 from builddoctor.platforms.targets import target_named
 from builddoctor.rules.catalogue import Rule, all_rules
 
@@ -20,8 +22,10 @@ OF_A_RUN = ("examples", "tests", "fresh", "emulate", "full", "deep", "case_timeo
 OF_HEADERS = ("targets", "compile", "compiler", "headers", "include_dirs", "defines")
 # For each option that only some rules read, whether a rule does.
 READ_BY: dict[str, Callable[[Rule], bool]] = {
-    "gpu_archs": lambda rule: rule.name == "gpu-arch-missing",
-    **dict.fromkeys((*OF_A_RUN, "devices", "smoke", "cpu"), lambda rule: rule.executes_code),
+    "gpu_archs": lambda rule: rule.name in ("gpu-arch-missing", "gpu-driver"),
+    "cuda_driver": lambda rule: rule.name == "gpu-driver",
+    "cpu": lambda rule: rule.executes_code or rule.name == "cpu-too-new",
+    **dict.fromkeys((*OF_A_RUN, "devices", "smoke"), lambda rule: rule.executes_code),
     **dict.fromkeys(OF_HEADERS, lambda rule: "headers" in rule.families),
 }
 FLAGS = {"gpu_archs": "--gpu-arch", "devices": "--device", "targets": "--target"}
@@ -38,6 +42,8 @@ def require_effect(options: Options, selected: frozenset[str]) -> None:
         gpu_named(name)
     for name in options.cpu:
         cpu_named(name)
+    if options.cuda_driver:
+        driver_named(options.cuda_driver)
     for name in options.targets:
         target_named(name)
     for name in (*options.devices, *options.target_devices):
@@ -71,6 +77,12 @@ def _may_hold(arch: str, artifact: ArtifactSummary) -> bool:
     return bool(artifact.binaries) and applies(gpu_named(arch).device, artifact)
 
 
+def _uses_cuda(artifact: ArtifactSummary) -> bool:
+    prefixes = devices.row_of("cuda").code_prefixes
+    has_code = any(x.startswith(prefixes) for archs in artifact.gpu_code.values() for x in archs)
+    return has_code or any(provider_of(link.library) is CUDA for link in artifact.links)
+
+
 def for_artifact(options: Options, artifact: ArtifactSummary) -> Options:
     """Without the requests for devices that an artifact cannot be meant for."""
     return dataclasses.replace(
@@ -93,6 +105,9 @@ def unmet(options: Options, report: Report) -> Iterator[Unchecked]:
     archs = arch_list(options.gpu_archs) if "gpu_archs" in options.asked else []
     if idle := [x for x in archs if not any(_may_hold(x, item) for item in inputs)]:
         yield line(idle, f"code for {listing(idle)}", "no input is built for such a GPU")
+    has_cuda = any(map(_uses_cuda, inputs))
+    if "cuda_driver" in options.asked and not has_cuda:
+        yield line([flag_of("cuda_driver")], flag_of("cuda_driver"), "no input is built for CUDA")
     wanted = [flag_of(field) for field in (*OF_A_RUN, "smoke") if field in options.asked]
     wanted += [
         x for x in options.select if all_rules()[x].executes_code and "select" in options.asked

@@ -48,13 +48,17 @@ class Session(contextlib.ExitStack):
         directory = tempfile.TemporaryDirectory(prefix="builddoctor-", ignore_cleanup_errors=True)
         return Path(self._files.enter_context(directory))
 
+    @functools.cached_property
+    def companions(self) -> Companions:
+        runs = self.options.smoke and any(all_rules()[x].executes_code for x in self._selected)
+        return Companions(
+            self.options, self._scanner, self.scratch, self.progress, is_static=not runs
+        )
+
     def subjects(self, labels: Iterable[str]) -> Iterator[Subject]:
         """Each artifact as its scan goes on. Later ones are scanned while the caller judges it."""
         sources = any("headers" in all_rules()[name].families for name in self._selected)
-        runs = self.options.smoke and any(all_rules()[x].executes_code for x in self._selected)
-        self.companions = Companions(
-            self.options, self._scanner, self.scratch, self.progress, is_static=not runs
-        )
+        companions = self.companions  # a bad --with is refused before any input is read
         queue: collections.deque[Artifact] = collections.deque()
         for artifact in inputs.open_all(self._hashing(labels), self.scratch):
             digest = (
@@ -65,9 +69,9 @@ class Session(contextlib.ExitStack):
             self._scanner.start(artifact, digest, sources=sources)
             queue.append(artifact)
             if len(queue) > 2 * self._pool.jobs:
-                yield self._subject(queue.popleft())
+                yield self._subject(queue.popleft(), companions)
         while queue:
-            yield self._subject(queue.popleft())
+            yield self._subject(queue.popleft(), companions)
 
     def _hashing(self, labels: Iterable[str]) -> Iterator[str]:
         """Hashing holds no lock, so it runs while the list of members is being read."""
@@ -76,9 +80,9 @@ class Session(contextlib.ExitStack):
                 self._digest(os.path.abspath(label))
             yield label
 
-    def _subject(self, artifact: Artifact) -> Subject:
+    def _subject(self, artifact: Artifact, given: Companions) -> Subject:
         self.progress(f"Reading {artifact.path.name}")
-        companions = self.companions.of(artifact)
+        companions = given.of(artifact)
         return Subject(
             artifact, companions, self.options, self._selected, self._scanner, self.progress
         )

@@ -37,6 +37,8 @@ def _is_of_a_run(finding: Finding) -> bool:
 
 def _explains(predicted: Finding, seen: Finding) -> bool:
     details = predicted.details
+    if absent := seen.details.get("absent_module"):
+        return any(f"{absent}.".startswith(f"{name}.") for name in details.get("modules", ()))
     names = {*map(basename, details.get("libraries", ())), *details.get("mangled", ())}
     is_about_loading = (
         "searched" in details or "mangled" in details or predicted.rule == "links-libpython"

@@ -16,6 +16,8 @@ WORST_LAST = tuple(map(Status, ("unchecked", "mismatched", "corrupt", "unreachab
 
 def summarise(artifact: Artifact) -> ArtifactSummary:
     codes = {member.name: tuple(map(str, code_of(member))) for member in artifact.native}
+    members = artifact.members.items()
+    codes |= {name: ("metal",) for name, x in members if x.contents and x.contents.metal_library}
     return ArtifactSummary(
         path=artifact.label,
         sha256=artifact.sha256,
@@ -33,8 +35,11 @@ def analysed(
 ) -> ArtifactSummary:
     """With its library graph and its resolved symbols, whichever rules have run."""
     supplied = sorted({name for line in settled for name in line.subject.split(", ")})
+    sound = subject.torch.sound if subject.torch.is_judged else []
     return replace(
         summary,
+        torch_releases=tuple(dict.fromkeys(build.version for build in sound)),
+        torch_range=subject.torch.span(sound) if sound else None,
         symbols_checked=subject.bindings.counts,
         links=_links(subject.loading),
         supplied_by_run=tuple(supplied),

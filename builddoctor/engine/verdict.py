@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from builddoctor.artifacts.defects import DefectError
+from builddoctor.artifacts.inventory import Inventory
 from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.cxx.filenames import is_source
 from builddoctor.engine import requests, settling
@@ -17,7 +18,16 @@ from builddoctor.model.errors import CannotCheckError, DamagedError, UsageError,
 from builddoctor.model.findings import ArtifactSummary, Finding, Report, RuleSummary, SmokeResult
 from builddoctor.model.options import Options
 from builddoctor.model.unchecked import Omitted, Unchecked
-from builddoctor.rules.catalogue import Check, Outcome, all_checks, all_rules, selected_rules
+from builddoctor.platforms.tags import Tags
+from builddoctor.rules.catalogue import (
+    Check,
+    Outcome,
+    Release,
+    all_checks,
+    all_rules,
+    release_checks,
+    selected_rules,
+)
 from builddoctor.rules.smoke.folding import folded
 from builddoctor.rules.subject import Subject
 from builddoctor.rules.wheel.container import describe
@@ -26,6 +36,7 @@ from builddoctor.rules.wheel.container import describe
 class Examined(NamedTuple):
     summary: ArtifactSummary
     outcomes: list[Outcome]
+    inventory: Inventory | None
 
 
 class Verdict:
@@ -37,6 +48,9 @@ class Verdict:
         self._suppressor = Suppressor(options, self.selected)
         self._summaries: list[ArtifactSummary] = []
         self._outcomes: list[Outcome] = []
+        self.wheels: list[Inventory] = []
+        # For `diff`: the tags of every wheel of the release before.
+        self.previous: list[Tags] = []
 
     def add(self, *outcomes: Outcome) -> None:
         self._outcomes += outcomes
@@ -48,6 +62,7 @@ class Verdict:
         if examined:
             self._summaries.append(examined.summary)
             self._outcomes += examined.outcomes
+            self.wheels += filter(None, [examined.inventory])
 
     @staticmethod
     def examine(subject: Subject) -> Examined | None:
@@ -79,11 +94,15 @@ class Verdict:
         previous = [subject.previous.artifact] if subject.previous else []
         for other in (*subject.companions, *previous):
             outcomes += damage_beside(subject, other)
-        return Examined(summary, outcomes)
+        is_sound = subject.artifact.kind is Kind.WHEEL and not subject.artifact.damaged
+        is_compared = is_sound and subject.artifact.members and release_checks(subject.selected)
+        return Examined(summary, outcomes, Inventory(subject.artifact) if is_compared else None)
 
     def report(self) -> Report:
-        outcomes = self._outcomes
-        smoke = tuple(x for x in outcomes if isinstance(x, SmokeResult))
+        smoke = tuple(x for x in self._outcomes if isinstance(x, SmokeResult))
+        release = Release(self.wheels, list(smoke), self.options, self.previous)
+        compared = (x for check in release_checks(self.selected) for x in check(release))
+        outcomes = [*self._outcomes, *(_as_configured(x, self.options) for x in compared)]
         found = [x for x in outcomes if isinstance(x, Finding)]
         findings, suppressed = self._suppressor.apply(found, has_run=bool(smoke))
         report = Report(
@@ -134,12 +153,15 @@ def _run_checks(subject: Subject, checks: list[Check]) -> list[Outcome]:
             continue
         with _guard(subject, names, outcomes):
             for outcome in check.run(subject):
-                if not isinstance(outcome, Finding):
-                    outcomes.append(outcome)
-                elif outcome.rule in subject.selected:
-                    severity = subject.options.severities.get(outcome.rule, outcome.severity)
-                    outcomes.append(dataclasses.replace(outcome, severity=severity))
+                if not isinstance(outcome, Finding) or outcome.rule in subject.selected:
+                    outcomes.append(_as_configured(outcome, subject.options))
     return outcomes
+
+
+def _as_configured(outcome: Outcome, options: Options) -> Outcome:
+    if isinstance(outcome, Finding) and outcome.rule in options.severities:
+        return dataclasses.replace(outcome, severity=options.severities[outcome.rule])
+    return outcome
 
 
 @contextlib.contextmanager

@@ -132,6 +132,9 @@ class ArtifactSummary:
     links: tuple[Link, ...] = ()
     # What inspection left open, and the environment of a run has supplied.
     supplied_by_run: tuple[str, ...] = ()
+    # The indexed torch releases that export all that it imports, and the same as ranges.
+    torch_releases: tuple[str, ...] = ()
+    torch_range: str | None = None
 
 
 @dataclass(frozen=True)

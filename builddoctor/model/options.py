@@ -14,6 +14,7 @@ CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "baseline": Path,
     "fail_on": severity_named,
     "python": os.fspath,
+    "cuda_driver": str,
 }
 
 
@@ -30,6 +31,17 @@ class Ignore:
     path: str | None = None
     check: str | None = None
     op: str | None = None
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """What a release must have, and must not. Each is a glob."""
+
+    tags: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    ops: tuple[str, ...] = ()
+    forbidden_libraries: tuple[str, ...] = ()
+    forbidden_symbols: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -80,6 +92,8 @@ class Options:
     cpu: tuple[str, ...] = ()
     # Stands for `fresh`, `emulate` and `deep`, with the newest and the lowest requirements.
     full: bool = False
+    cuda_driver: str | None = None
+    expect: Expectations = field(default_factory=Expectations)
 
     def __post_init__(self) -> None:
         """A program may give a string for a path, a severity or a list of one."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from builddoctor.binaries.gpu import sycl
 from builddoctor.model.errors import UsageError
 from builddoctor.platforms.tags import parse_platform
 
@@ -26,7 +27,7 @@ DEVICES = {
     "meta": DeviceKind("Meta"),
     "cuda": DeviceKind("CUDA", ("linux", "windows"), r"cu(?:da)?\d", ("sm_", "compute_")),
     "rocm": DeviceKind("CUDA", ("linux", "windows"), "rocm", ("gfx", "amdgcn")),
-    "xpu": DeviceKind("XPU", ("linux", "windows"), "xpu"),
+    "xpu": DeviceKind("XPU", ("linux", "windows"), "xpu", ("spir", *sycl.DEVICES.values())),
     "mps": DeviceKind("MPS", ("macos",)),
     "hpu": DeviceKind("HPU"),
     "xla": DeviceKind("XLA"),

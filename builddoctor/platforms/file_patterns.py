@@ -1,6 +1,7 @@
 """What file names say: a library's stem, an extension's tags, and the parts that vary."""
 
 import functools
+import keyword
 import re
 from typing import NamedTuple
 
@@ -21,6 +22,11 @@ VARIANT = lazy(
 )
 TEST_DATA_PATH = lazy(r"(?:^|/)(?:tests?|testdata|test_data|fixtures|samples)/")
 TEST_PROGRAM_PATH = lazy(r"(?i)(?:^|[/_.-])(?:unit)?tests?(?:$|[/_.-])|Test(?:s|\b)")
+# To import these would be to run a build, a test suite or a demonstration.
+NOT_FOR_IMPORT = lazy(
+    r"setup|conftest|noxfile|__\w+__|_?tests?|testing|test_\w+|\w+_tests?|docs?|examples?|samples"
+    r"|demos?|benchmarks?|bench|scripts|tools|build|third_party|\w+__mypyc"
+)
 
 # Stored fingerprints, baselines and SARIF alerts depend on the next three, so they never change.
 # The parts of a name that differ from one release or interpreter to the next.
@@ -63,6 +69,14 @@ def extension_name(path: str) -> ExtensionName | None:
     if name.endswith((".so", ".pyd")) and name.count(".") == 1:
         return ExtensionName(module, certain=name.endswith(".pyd"))
     return None
+
+
+def is_importable(dotted: str) -> bool:
+    return all(part.isidentifier() and not keyword.iskeyword(part) for part in dotted.split("."))
+
+
+def is_for_import(dotted: str) -> bool:
+    return is_importable(dotted) and not any(map(NOT_FOR_IMPORT.fullmatch, dotted.split(".")))
 
 
 def is_named_like_binary(name: str) -> bool:

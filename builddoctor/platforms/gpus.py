@@ -1,10 +1,11 @@
-"""Which GPU code runs on which GPU, by NVIDIA's and AMD's rules."""
+"""Which GPU code runs on which GPU, by NVIDIA's, AMD's and Intel's rules."""
 
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from builddoctor.binaries.facts import GpuCode
+from builddoctor.binaries.gpu import sycl
 from builddoctor.model.errors import UsageError
 from builddoctor.model.lazy_regex import lazy
 
@@ -13,7 +14,15 @@ AMD = lazy(r"gfx\d{1,2}[0-9a-f]{2}(?::(?:xnack|sramecc)[+-])*")
 # The GPUs of Jetson and DRIVE boards, whose machine code runs on no other.
 TEGRA = ((5, 3), (6, 2), (7, 2), (8, 7), (11, 0))
 RENAMED = {(10, 1): (11, 0)}
-VENDORS = {"sass": "NVIDIA", "ptx": "NVIDIA", "hip": "AMD"}
+VENDORS = {"sass": "NVIDIA", "ptx": "NVIDIA", "hip": "AMD", "sycl": "Intel"}
+DEVICE_KINDS = {"NVIDIA": "cuda", "AMD": "rocm", "Intel": "xpu"}
+# ocloc's names for code that several GPUs run. The first of each is the one that the name means.
+INTEL_FAMILIES = {
+    "dg2": ("dg2-g10", "dg2-g11", "dg2-g12"),
+    "mtl": ("mtl-u", "mtl-h"),
+    "bmg": ("bmg-g21", "bmg-g31", "lnl-m"),
+    "ptl": ("ptl-h", "ptl-u", "wcl"),
+}
 WITH_PTX = "+PTX"
 # As torch.utils.cpp_extension reads them.
 GENERATIONS = {
@@ -38,21 +47,25 @@ GENERIC = {
 
 
 class Gpu(NamedTuple):
-    """A device: `sm_90`, or `gfx90a` with any features that it is known to have."""
+    """A device: `sm_90`, `pvc`, or `gfx90a` with any features that it is known to have."""
 
     name: str
 
     @property
     def vendor(self) -> str:
+        if self.name in sycl.DEVICES.values():
+            return "Intel"
         return "AMD" if self.name.startswith("gfx") else "NVIDIA"
 
     @property
     def device(self) -> str:
-        return "rocm" if self.vendor == "AMD" else "cuda"
+        return DEVICE_KINDS[self.vendor]
 
     def runs(self, code: GpuCode) -> bool:
         if vendor_of(code) != self.vendor:
             return False
+        if self.vendor == "Intel":
+            return code == sycl.PORTABLE or self.name in INTEL_FAMILIES.get(code.arch, [code.arch])
         return (_amd_runs if self.vendor == "AMD" else _nvidia_runs)(self.name, code)
 
     def needs_recent_driver(self, code: GpuCode) -> bool:
@@ -81,7 +94,12 @@ def gpu_named(name: str) -> Gpu:
         return Gpu(text)
     if match := NVIDIA.fullmatch(text):
         return Gpu(f"sm_{match[1]}{match[2]}{match[3]}")
-    raise UsageError(f"'{name}' is not a GPU architecture; write sm_90, gfx942 or gfx90a:xnack-")
+    intel = text.removeprefix("intel_gpu_").replace("_", "-").replace("acm-", "dg2-")
+    if (intel := INTEL_FAMILIES.get(intel, [intel])[0]) in sycl.DEVICES.values():
+        return Gpu(intel)
+    raise UsageError(
+        f"'{name}' is not a GPU architecture; write sm_90, gfx942, gfx90a:xnack- or pvc"
+    )
 
 
 def code_named(name: str) -> GpuCode:
@@ -95,17 +113,30 @@ def vendor_of(code: GpuCode) -> str:
     return VENDORS[code.kind]
 
 
+def is_compiled_on_use(code: GpuCode) -> bool:
+    return code.kind == "ptx" or code.arch in ("amdgcnspirv", sycl.PORTABLE.arch)
+
+
+def is_for_older(code: GpuCode, gpu: Gpu) -> bool:
+    """Whether it is NVIDIA code for an earlier GPU, and uses nothing that only that one has."""
+    ours, theirs = NVIDIA.fullmatch(gpu.name), NVIDIA.fullmatch(code.arch)
+    return bool(ours and theirs and not theirs[3] and _capability(theirs) < _capability(ours))
+
+
 def gpus_served_by(code: GpuCode) -> list[Gpu]:
     """The devices that this code was built for, as opposed to those that can also run it."""
     if code.is_unreadable:
         return []
+    if code.kind == "sycl":
+        names = INTEL_FAMILIES.get(code.arch, [code.arch])
+        return [Gpu(x) for x in sycl.DEVICES.values() if x in names or code == sycl.PORTABLE]
     if code.kind != "hip":
         return [Gpu(code.arch)]
     processor, *features = code.arch.split(":")
     if processor not in GENERIC:
         return [Gpu(code.arch)]
-    names = (f"gfx{major}{rest:02x}" for major in range(9, 13) for rest in range(0x60))
-    return [Gpu(":".join([n, *features])) for n in names if re.fullmatch(GENERIC[processor], n)]
+    every = (f"gfx{major}{rest:02x}" for major in range(9, 13) for rest in range(0x60))
+    return [Gpu(":".join([n, *features])) for n in every if re.fullmatch(GENERIC[processor], n)]
 
 
 def _nvidia_runs(device: str, code: GpuCode) -> bool:

@@ -22,6 +22,8 @@ class Policy(NamedTuple):
     libraries: frozenset[str]
     # For each architecture and family, the numbers of the versions that may be required.
     symbol_versions: Mapping[str, Mapping[str, list[str]]]
+    # For some of the libraries, the symbols that not every system's copy exports.
+    private: Mapping[str, list[str]]
 
     def allowed(self, arch: str) -> set[str]:
         families = self.symbol_versions[arch].items()
@@ -42,6 +44,7 @@ def policies(libc: str) -> tuple[Policy, ...]:
             tuple(map(int, re.findall(r"\d+", entry["name"]))),
             frozenset(entry["lib_whitelist"]),
             entry["symbol_versions"],
+            entry.get("blacklist", {}),
         )
         for entry in entries
         if entry["lib_whitelist"]

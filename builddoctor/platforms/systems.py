@@ -56,7 +56,7 @@ class System(NamedTuple):
 
     @property
     def symbols(self) -> frozenset[str]:
-        """What its C library exports. glibc's list, which lacks reserved names, serves bionic."""
+        """What its C library exports. glibc's list serves bionic."""
         if self.format is Format.MACHO:
             return words("libsystem")
         return words("musl" if self.libc == "musl" else "libc")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -98,12 +97,12 @@ class Tags:
             for platform in self.platform_tags
         )
 
+    @cached_property
+    def pythons(self) -> list[tuple[int, int]]:
+        """The versions that its interpreter tags name."""
+        matches = (re.fullmatch(r"[a-z]+(\d)(\d{1,2})", name) for name in self.interpreters)
+        return [(int(match[1]), int(match[2])) for match in matches if match]
+
     @property
     def oldest_python(self) -> tuple[int, int] | None:
-        return min(_python_versions(self.interpreters), default=None)
-
-
-def _python_versions(interpreters: Iterable[str]) -> Iterable[tuple[int, int]]:
-    for interpreter in interpreters:
-        if match := re.fullmatch(r"[a-z]+(\d)(\d{1,2})", interpreter):
-            yield int(match[1]), int(match[2])
+        return min(self.pythons, default=None)

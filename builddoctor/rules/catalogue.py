@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from builddoctor.artifacts.inventory import Inventory
 from builddoctor.model.english import nearest
 from builddoctor.model.errors import UsageError
 from builddoctor.model.findings import Finding, Severity, SmokeResult
@@ -14,6 +15,7 @@ from builddoctor.model.location import Location
 from builddoctor.model.options import Options
 from builddoctor.model.unchecked import Unchecked
 from builddoctor.platforms.file_patterns import without_versions
+from builddoctor.platforms.tags import Tags
 from builddoctor.rules.fingerprints import fingerprint
 from builddoctor.rules.subject import Steps, Subject
 
@@ -49,7 +51,7 @@ class Rule:
 
     def finding(
         self,
-        subject: Subject,
+        subject: Subject | Inventory,
         message: str,
         places: Iterable[str | Location],
         *,
@@ -90,6 +92,17 @@ class Check(NamedTuple):
     steps: Steps = ()
 
 
+class Release(NamedTuple):
+    """The wheels of one call, once each has been judged, and the tags of the release before."""
+
+    wheels: list[Inventory]
+    runs: list[SmokeResult]
+    options: Options
+    previous: list[Tags]
+
+
+ReleaseCheck = Callable[[Release], Iterable[Outcome]]
+_RELEASE_CHECKS: list[tuple[Rule, ReleaseCheck]] = []
 _RULES: dict[str, Rule] = {}
 _CHECKS: list[Check] = []
 
@@ -107,6 +120,21 @@ def checks(*rules: Rule, steps: Steps = ()) -> Callable[[CheckFunction], CheckFu
         return function
 
     return register
+
+
+def checks_release(rule: Rule) -> Callable[[ReleaseCheck], ReleaseCheck]:
+    """Register a function that compares the wheels of one call."""
+
+    def register(function: ReleaseCheck) -> ReleaseCheck:
+        declare(rule)
+        _RELEASE_CHECKS.append((rule, function))
+        return function
+
+    return register
+
+
+def release_checks(selected: frozenset[str]) -> list[ReleaseCheck]:
+    return [function for rule, function in _RELEASE_CHECKS if rule.name in selected]
 
 
 @functools.cache

@@ -12,6 +12,7 @@ from builddoctor.analysis.exports.survey import Survey
 from builddoctor.analysis.headers.tree import SourceTree
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.analysis.symbols.binding import Bindings
+from builddoctor.analysis.symbols.torch_range import TorchRange
 from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.artifacts.scanner import Scanner
 from builddoctor.loaders.site import Site
@@ -48,6 +49,10 @@ class Subject:
     @cached_property
     def bindings(self) -> Bindings:
         return Bindings(self.loading)
+
+    @cached_property
+    def torch(self) -> TorchRange:
+        return TorchRange(self.loading, self.bindings)
 
     @cached_property
     def tree(self) -> SourceTree:

@@ -1,7 +1,6 @@
 """What a wheel holds that can be imported, loaded or started."""
 
 import itertools
-import keyword
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -15,14 +14,9 @@ from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.artifacts.model import Kind, Member
 from builddoctor.binaries.facts import Format
 from builddoctor.platforms import providers, systems
-from builddoctor.platforms.file_patterns import stem
+from builddoctor.platforms.file_patterns import is_for_import, is_importable, stem
 
 HOST_FORMAT = {"win32": Format.PE, "darwin": Format.MACHO}.get(sys.platform, Format.ELF)
-# To import these would be to run a build, a test suite or a demonstration.
-NOT_FOR_IMPORT = re.compile(
-    r"setup|conftest|noxfile|__\w+__|_?tests?|testing|test_\w+|\w+_tests?|docs?|examples?|samples"
-    r"|demos?|benchmarks?|bench|scripts|tools|build|third_party|\w+__mypyc"
-)
 REGISTERS = re.compile(
     rb"\bregister_(?:sharding|op_strategy|single_dim_(?:op_)?strategy|prop_rule|fake|kernel)\("
     rb"|\b(?:custom_op|triton_op|impl_abstract|library\.(?:Library|define|impl))\("
@@ -30,14 +24,6 @@ REGISTERS = re.compile(
 # No wheel can hold these, so users find them as the caller does.
 HOSTS_OWN = (providers.Origin.DRIVER, providers.Origin.TOOLKIT)
 LIBRARY_NAME = re.compile(rb"""["']lib([\w+-]+)""")
-
-
-def is_importable(dotted: str) -> bool:
-    return all(part.isidentifier() and not keyword.iskeyword(part) for part in dotted.split("."))
-
-
-def _is_for_import(dotted: str) -> bool:
-    return is_importable(dotted) and not any(map(NOT_FOR_IMPORT.fullmatch, dotted.split(".")))
 
 
 class WheelIndex:
@@ -119,7 +105,7 @@ class WheelIndex:
         """The modules that import it when they are imported, the nearest first."""
         uses = self.model.usage.steps_to(extension, self.entry(extension).loader.system)
         paths = (self.place_of(step.source)[1] for step, _ in uses if not step.is_latent)
-        return list(filter(_is_for_import, map(_dotted, dict.fromkeys(paths))))
+        return list(filter(is_for_import, map(_dotted, dict.fromkeys(paths))))
 
     def packages(self, suffixes: Sequence[str]) -> list[str]:
         """The outermost packages and modules, those named after the project first."""
@@ -140,7 +126,7 @@ class WheelIndex:
         wanted = [
             name
             for name in outermost
-            if _is_for_import(name) or (is_importable(name) and self.is_namesake(name))
+            if is_for_import(name) or (is_importable(name) and self.is_namesake(name))
         ]
         return sorted(wanted, key=lambda name: (not self.is_namesake(name), name))
 
@@ -154,7 +140,7 @@ class WheelIndex:
             is_packaged = all(f"{x.replace('.', '/')}/__init__.py" in self.site for x in above)
             is_script = source.startswith(b"#!") and b"__name__" not in source
             if is_below and is_packaged and not is_script and "._" not in name:
-                found += [name] if _is_for_import(name.partition(".")[2]) else []
+                found += [name] if is_for_import(name.partition(".")[2]) else []
         return sorted(found)
 
     def is_namesake(self, module: str) -> bool:
@@ -191,7 +177,7 @@ class WheelIndex:
         """Those that define ops, kernels or sharding rules, and that the package may not import."""
         for path, source in self._sources.items():
             name = _dotted(path)
-            if b"torch" in source and REGISTERS.search(source) and _is_for_import(name):
+            if b"torch" in source and REGISTERS.search(source) and is_for_import(name):
                 yield name
 
     def defines_op(self, op: str) -> bool:

@@ -5,6 +5,7 @@ import functools
 import itertools
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -126,6 +127,12 @@ class Sources:
             directory = directory.rpartition("/")[0]
         return self.modules.get(directory) if len(directory) > len(root) else None
 
+    def parents(self, path: str) -> Iterator[Module]:
+        """Every package around a module, the nearest first."""
+        while package := self.parent(path):
+            yield package
+            path = package.path
+
     def name_of(self, module: Module) -> str:
         return module.path.removeprefix(f"{self.root_of(module.path)}/").replace("/", ".")
 
@@ -161,6 +168,12 @@ class Sources:
             self._matches[expression] = list(itertools.islice(found, MOST_MODULES_EACH_NAME))
         return self._matches[expression]
 
+    def is_named_in_imports(self, name: str) -> bool:
+        """Whether a module's top level seems to import something of this name."""
+        members = self.artifact.members.values()
+        lines = (line for x in members if x.contents for line in x.contents.imports)
+        return any(name in re.split(r"\W", line) for line in lines if name in line)
+
     def quoting(self, file: File) -> list[Module]:
         """The modules that have a file's name in a string, whole or without `lib` and suffix."""
         name = file.name.partition(".")[0]
@@ -169,6 +182,9 @@ class Sources:
             rf"""['"/\\](?:lib)?{re.escape(bare)}(?:['"]|\.(?:so|dylib|dll|pyd|exe|[\d*{{%'"]))"""
         )
         return self._matching(bare, whole)
+
+    def texts_quoting(self, member: Member) -> list[bytes]:
+        return [self.text(x.file.member) for x in self.quoting(self.site.own[member]) if x.file]
 
     def importing(self, file: File) -> list[Module]:
         """The modules that import one of a file's name."""

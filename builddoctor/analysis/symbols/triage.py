@@ -1,6 +1,7 @@
 """Sort the imports that no examined library exports: supplied elsewhere, unchecked, or suspect."""
 
 from collections import defaultdict
+from collections.abc import Set
 from dataclasses import dataclass, field
 
 from builddoctor.analysis.loading.entries import Role
@@ -20,6 +21,12 @@ C_LIBRARY = lazy(
 RESERVED = lazy(
     r"_Unwind_|_ITM_|_Jv_|_ZGV[a-z]|dyld_|__(?!kmpc|cuda|hip|gxx_|dynamic_cast|\w+_MOD_|[atm]san_"
     r"|ubsan_|gcov|svml|intel_|cxa_(?!atexit|finalize|thread_atexit_impl|at_quick))"
+)
+# With glibc, whose own are listed, only these are left: libgcc's, and the linker's.
+OF_THE_COMPILER = lazy(
+    r"_Unwind_|_ITM_|_Jv_|_ZGV[a-z]|__(?:aeabi|aarch64|gnu|gcc|atomic|sync|emutls|cpu|bid|dpd|gmon"
+    r"|splitstack|morestack|generic|sfp|libc|stack_chk|start|stop|dso)_|__(?:de)?register_frame"
+    r"|__clear_cache|__enable_execute_stack|__[a-z]+[sdtxhqbk][ifc]\d?(?:_\w+)?$"
 )
 NOT_EXAMINED = (Status.UNCHECKED, Status.EXTERNAL)
 Unexamined = list[tuple[Edge, Provider | None]]
@@ -53,13 +60,14 @@ class Triage:
             self.links[name] = edge
 
 
-def triage(loaded: Simulation, bindings: Bindings) -> Triage:
+def triage(loaded: Simulation, bindings: Bindings, settled: Set[str]) -> Triage:
+    """The index of torch's releases has answered for the `settled` names."""
     result = Triage()
     for unbound in bindings.unbound:
         suspects = Suspects(unbound)
         names = unbound.names if unbound.library else _not_built_in(loaded, unbound, result)
         sources = _sources(unbound)
-        for name in names:
+        for name in names - settled:
             _sort(loaded, name, sources, suspects, result)
         if suspects.names:
             result.suspects.append(suspects)
@@ -74,16 +82,13 @@ def _not_built_in(loaded: Simulation, unbound: Unbound, result: Triage) -> set[s
     # On Android the interpreter is a library like any other, whose symbols are not global.
     has_python = system.libc != "bionic" or any(x.status is Status.INTERPRETER for x in edges)
     pythons = frozenset(x for x in names if has_python and interpreter.may_be_pythons(x, tags))
-    version = interpreter.exact_python(tags)
-    if version and tags and not any(abi.endswith(("t", "d")) for abi in tags.abis):
-        absent = interpreter.absent_from(pythons, version)
-        result.not_in_python += [(unbound, n) for n in absent - loaded.exporters(absent).keys()]
+    absent = interpreter.absent_from(pythons, tags)
+    result.not_in_python += [(unbound, n) for n in absent - loaded.exporters(absent).keys()]
     names -= pythons
     if names:
         names -= system.symbols
-    # Only glibc's list leaves the reserved names out.
-    is_listed = system.libc == "musl"
-    return {name for name in names if is_listed or not RESERVED.match(name)}
+    reserved = {"glibc": OF_THE_COMPILER, "musl": None}.get(system.libc or "", RESERVED)
+    return {name for name in names if not (reserved and reserved.match(name))}
 
 
 def _sources(unbound: Unbound) -> Unexamined:

@@ -9,10 +9,12 @@ import re
 import shutil
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
+from urllib.parse import unquote
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from builddoctor.artifacts.requirements import python_version
@@ -92,15 +94,40 @@ class Index:
         return min(allowed)
 
     def _pip(self, *arguments: str) -> str:
-        if not (program := pip_command()):
-            raise CannotCheckError("pip is not installed")
-        command = [*program, *arguments, *self._target, "--disable-pip-version-check", "--no-input"]
-        variables = os.environ | {"PIP_QUIET": "0", "PIP_NO_COLOR": "1"}
-        done = processes.run(command, limits.TOOL_SECONDS, variables)
+        done = _run_pip(*arguments, *self._target)
         if done.status != 0:
-            lines = re.findall(r"(?m)^(?:ERROR|.*Retrying).*", done.stderr) or [done.last_line]
-            raise CannotCheckError(f"pip says: {' '.join(lines[:1] + lines[1:][-1:])}")
+            raise CannotCheckError(_complaint(done))
         return done.stdout
+
+
+def last_release(name: str, version: str) -> tuple[Requirement, list[Tags]]:
+    """The newest final release before a version, and the tags of all its wheels."""
+    # Only at this level does pip name the files for other platforms.
+    said = _run_pip("index", "versions", "-vv", name)
+    releases = defaultdict(list)
+    for filename in set(re.findall(r"[\w.!+-]+\.whl", unquote(said.stdout))):
+        with contextlib.suppress(ValueError):
+            project, found, *_ = parse_wheel_filename(filename)
+            is_earlier = Version(found.public) < Version(Version(version).public)
+            if project == name and is_earlier and not found.is_prerelease:
+                releases[found].append(Tags.from_filename(filename))
+    if not releases:
+        cause = f"; {_complaint(said)}" if said.status else ""
+        raise CannotCheckError(f"the index has no wheel of {name} from before {version}{cause}")
+    return Requirement(f"{name}=={max(releases)}"), list(filter(None, releases[max(releases)]))
+
+
+def _run_pip(*arguments: str) -> processes.Finished:
+    if not (program := pip_command()):
+        raise CannotCheckError("pip is not installed")
+    command = [*program, *arguments, "--disable-pip-version-check", "--no-input"]
+    variables = os.environ | {"PIP_QUIET": "0", "PIP_NO_COLOR": "1"}
+    return processes.run(command, limits.TOOL_SECONDS, variables)
+
+
+def _complaint(done: processes.Finished) -> str:
+    lines = re.findall(r"(?m)^(?:ERROR|.*Retrying).*", done.stderr) or [done.last_line]
+    return f"pip says: {' '.join(lines[:1] + lines[1:][-1:])}"
 
 
 def _installable(platform: Platform) -> list[str]:

@@ -3,17 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from builddoctor.binaries.elf import symbol_tables
+from builddoctor.binaries.elf import processor_needs, symbol_tables
 from builddoctor.binaries.elf.fast_math import has_fast_math
 from builddoctor.binaries.elf.image import SHT_NOBITS, ElfImage
 from builddoctor.binaries.facts import Binary, Format, Need, python_modules
 from builddoctor.binaries.gpu.formats import code_in
+from builddoctor.binaries.numpy_abi import old_numpy_use
 from builddoctor.binaries.reader import BoundedReader, decode_name
 from builddoctor.model.errors import DamagedError
 
 DT_NEEDED, DT_SONAME, DT_RPATH, DT_DEBUG, DT_RUNPATH = 1, 14, 15, 21, 29
 DT_FLAGS_1, DF_1_NODEFLIB, DF_1_PIE = 0x6FFFFFFB, 0x800, 0x8000000
-DT_FLAGS, DF_STATIC_TLS, DF_1_NOOPEN = 30, 0x10, 0x40
+DF_1_NOOPEN = 0x40
 PF_X = 1
 # NVIDIA, Intel and AMD GPUs, and BPF.
 DEVICE_MACHINES = {190, 205, 224, 247}
@@ -56,6 +57,7 @@ def parse(file: BoundedReader) -> tuple[Binary, ...]:
 
     interpreter = _interpreter(image)
     executable = _is_executable(image, interpreter)
+    isa_needed, isa_assumed = processor_needs.isa_levels(image)
     binary = Binary(
         format=Format.ELF,
         arch=_arch(image),
@@ -68,7 +70,8 @@ def parse(file: BoundedReader) -> tuple[Binary, ...]:
         imports=symbols.imports,
         exports=symbols.exports,
         python_modules=() if executable else python_modules(symbols.exports),
-        gpu_code=code_in(image.contents),
+        gpu_units=code_in(image.contents),
+        old_numpy=old_numpy_use(image.contents(".rodata"), symbols.imports),
         fast_math=has_fast_math(image),
         interpreter=interpreter,
         versions_needed={library: tuple(names) for library, names in versions.items()},
@@ -78,9 +81,9 @@ def parse(file: BoundedReader) -> tuple[Binary, ...]:
         segments=image.segments,
         executable_stack=_wants_executable_stack(image),
         no_dlopen=bool(image.dynamic.get(DT_FLAGS_1, 0) & DF_1_NOOPEN),
-        static_tls=bool(
-            image.dynamic.get(DT_FLAGS, 0) & DF_STATIC_TLS and image.program_header("PT_TLS")
-        ),
+        static_tls_bytes=0 if executable else processor_needs.static_tls_bytes(image),
+        isa_needed=isa_needed,
+        isa_assumed=isa_assumed,
         no_default_libraries=bool(image.dynamic.get(DT_FLAGS_1, 0) & DF_1_NODEFLIB),
     )
     return (binary,)

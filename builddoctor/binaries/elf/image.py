@@ -21,6 +21,7 @@ class ProgramHeader(NamedTuple):
     p_offset: int
     p_vaddr: int
     p_filesz: int
+    p_memsz: int
     p_align: int
 
 
@@ -66,10 +67,10 @@ class ElfImage:
         if count > limits.HEADER_ENTRIES:
             raise DamagedError(f"it claims {count:,} program headers")
         if self.bits == 64:
-            rows = self.file.table(self.order + "IIQQ8xQ8xQ", start, count, "its program headers")
+            rows = self.file.table(self.order + "IIQQ8xQQQ", start, count, "its program headers")
             return list(map(ProgramHeader._make, rows))
-        rows = self.file.table(self.order + "III4xI4xII", start, count, "its program headers")
-        return [ProgramHeader._make((row[0], row[4], *row[1:4], row[5])) for row in rows]
+        rows = self.file.table(self.order + "III4xIIII", start, count, "its program headers")
+        return [ProgramHeader._make((row[0], row[5], *row[1:5], row[6])) for row in rows]
 
     def program_header(self, kind: str) -> ProgramHeader | None:
         number = ENUM_P_TYPE_BASE[kind]

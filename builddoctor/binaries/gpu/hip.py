@@ -1,16 +1,16 @@
 """The gfx targets in clang offload bundles, plain or compressed."""
 
 import io
-import zlib
+from collections import Counter
 
-from builddoctor.binaries.facts import UNREADABLE_HIP, GpuCode
+from builddoctor.binaries.facts import UNREADABLE_HIP, GpuCode, GpuUnit
+from builddoctor.binaries.gpu.compression import ZLIB, ZSTD, decompress_start
 from builddoctor.binaries.reader import BoundedReader, decode_name
 from builddoctor.model import limits
 from builddoctor.model.errors import DamagedError
 from builddoctor.model.lazy_regex import lazy
 
 PLAIN_MAGIC, COMPRESSED_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
-ZLIB, ZSTD = 0, 1
 # After the magic, version and method: the total size (absent in 1), the plain size and a hash.
 SIZE_FIELDS = {1: (None, 20), 2: ("<I", 24), 3: ("<Q", 32)}
 # The entry list comes first in a bundle; a zstd block must be whole to be read.
@@ -19,9 +19,9 @@ WHAT = "a HIP offload bundle"
 TARGET = lazy(r"hip\w*-(?:amdgcn|spirv64)-amd-amdhsa-\w*-+((?:gfx|amdgcnspirv)[\w:+-]*)")
 
 
-def list_code(section: BoundedReader) -> list[GpuCode]:
-    identifiers: set[str] = set()
-    offset: int | None = 0
+def list_code(section: BoundedReader) -> list[GpuUnit]:
+    found: Counter[frozenset[GpuCode]] = Counter()
+    offset = section.skip_zeros(0)
     while offset is not None:
         head = section.peek(offset, len(PLAIN_MAGIC))
         rest = section.part(offset, section.size - offset, WHAT)
@@ -30,15 +30,15 @@ def list_code(section: BoundedReader) -> list[GpuCode]:
         elif head.startswith(COMPRESSED_MAGIC):
             magic, (names, size) = COMPRESSED_MAGIC, _read_compressed(rest)
         else:
+            found[frozenset([UNREADABLE_HIP])] += not found  # after a bundle, it is a linker's data
             break
-        identifiers.update(names)
-        limits.require_within(len(identifiers), limits.HEADER_ENTRIES, f"targets in {WHAT}")
+        found[frozenset(GpuCode("hip", x[1]) for x in map(TARGET.fullmatch, names) if x)] += 1
+        limits.require_within(len(found), limits.HEADER_ENTRIES, f"sets of targets in {WHAT}")
         if size is None:  # version 1 does not say where it ends
             offset = section.find(magic + head[4:8], offset + 1)
         else:
             offset = section.skip_zeros(offset + size)
-    matches = filter(None, map(TARGET.fullmatch, identifiers))
-    return sorted({GpuCode("hip", match[1]) for match in matches})
+    return [GpuUnit(codes, copies=n) for codes, n in found.items() if codes and n]
 
 
 def _read_list(bundle: BoundedReader) -> tuple[list[str], int | None]:
@@ -65,20 +65,7 @@ def _read_compressed(bundle: BoundedReader) -> tuple[list[str], int | None]:
     if size is not None and size <= header_bytes:
         raise DamagedError(f"{WHAT} has an impossible size")
     data = bundle.peek(header_bytes, min(COMPRESSED_PREFIX_BYTES, size or bundle.size))
-    plain = _decompress_start(method, data)
+    plain = decompress_start(method, data, LIST_BYTES)
     if not plain.startswith(PLAIN_MAGIC):
         raise DamagedError(f"{WHAT} does not decompress")
     return _read_list(BoundedReader.over(io.BytesIO(plain)))[0], size
-
-
-def _decompress_start(method: int, data: bytes) -> bytes:
-    import zstandard
-
-    try:
-        if method == ZLIB:
-            return zlib.decompressobj().decompress(data, LIST_BYTES)
-        # clang turns on long-distance matching, whose window can pass zstd's default bound.
-        decompressor = zstandard.ZstdDecompressor(max_window_size=2 * limits.GIB)
-        return decompressor.stream_reader(data).read(LIST_BYTES)
-    except (zlib.error, zstandard.ZstdError):
-        return b""

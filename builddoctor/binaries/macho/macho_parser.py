@@ -12,6 +12,7 @@ import lief
 from builddoctor.binaries.facts import Binary, Format, Names, Need, SignatureFault, python_modules
 from builddoctor.binaries.macho import signature, symbol_tables
 from builddoctor.binaries.magic import FAT_MACHO_MAGICS, THIN_MACHO_MAGICS
+from builddoctor.binaries.numpy_abi import old_numpy_use
 from builddoctor.binaries.reader import BoundedReader, decode_name
 from builddoctor.model import limits
 from builddoctor.model.errors import DamagedError
@@ -104,6 +105,7 @@ def _facts(piece: Slice) -> Binary:
     exports = Names(exported)
     two_level = bool(piece.flags & MH_TWOLEVEL)
     os_name, minimum_os, sdk = _target(parsed, piece.arch)
+    imports = symbol_tables.imports(piece.table, needs, two_level)
     return Binary(
         format=Format.MACHO,
         arch=piece.arch,
@@ -112,7 +114,8 @@ def _facts(piece: Slice) -> Binary:
         own_name=decode_name(names[0]) if names else None,
         needs=needs,
         rpath=tuple(decode_name(entry.path) for entry in parsed.rpaths),
-        imports=symbol_tables.imports(piece.table, needs, two_level),
+        imports=imports,
+        old_numpy=old_numpy_use(_constants(piece), imports),
         exports=exports,
         forwarders=forwarders,
         python_modules=python_modules(exports),
@@ -122,6 +125,15 @@ def _facts(piece: Slice) -> Binary:
         flat_namespace=not two_level,
         signature_fault=_signature_fault(piece) if piece.arch == "aarch64" else None,
     )
+
+
+def _constants(piece: Slice) -> BoundedReader | None:
+    """All of the first segment that follows the code: C's strings, and Rust's."""
+    segment = piece.parsed.get_segment("__TEXT")
+    code = segment and segment.get_section("__text")
+    start = code.offset + code.size if code else 0
+    size = segment.file_offset + segment.file_size - start if code else 0
+    return piece.image.part(start, size, "a segment") if size > 0 else None
 
 
 def _exports(piece: Slice, needs: tuple[Need, ...]) -> tuple[list[str], dict[str, tuple[str, str]]]:

@@ -74,7 +74,8 @@ def architectures(subject: Subject) -> Iterator[Finding]:
     loaded, artifact = subject.loading, subject.artifact
     faults: dict[tuple[Member, str], Severity] = {}
     platforms = artifact.tags.platforms if artifact.tags else ()
-    for arch, platform in {arch: item for item in platforms for arch in item.archs}.items():
+    machines = {(item.os_name, arch): item for item in platforms for arch in item.archs}
+    for (_, arch), platform in machines.items():
         suited = {m for m in artifact.native if any(_suits(b, platform, arch) for b in m.binaries)}
         for member in artifact.native:
             if member not in suited:

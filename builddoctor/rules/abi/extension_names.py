@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from builddoctor.analysis.loading.entries import Role, role_of
-from builddoctor.artifacts.model import Member
+from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.binaries.facts import Binary, Format
+from builddoctor.model.english import listing
 from builddoctor.platforms import architectures, interpreter
 from builddoctor.platforms.file_patterns import ExtensionName, extension_name
 from builddoctor.platforms.systems import promises_for
@@ -21,7 +23,8 @@ EXTENSION_NAME = Rule(
     severity=Severity.ERROR,
     summary="An extension's file name does not suit the interpreters in the wheel's tag",
     explanation=(
-        "Python imports only files with its own suffixes, so the module is simply not found. It "
+        "Python imports only files with its own suffixes, so the module is simply not found. An "
+        "abi3 wheel needs a file that every later version imports. It "
         "is a warning for a library that is opened by path, for a module with a Python fallback, "
         "and for a stale file beside a rightly named one."
     ),
@@ -30,6 +33,10 @@ EXTENSION_NAME = Rule(
 )
 # Before it, Python on musl named its extensions as on glibc.
 FIRST_MUSL_SUFFIX = (3, 11)
+FIRST_PLATFORM_SUFFIX = (3, 5)
+# It added `.abi3t.so` and `.abi3-PLATFORM.so`, and its free-threaded build dropped `.abi3.so`.
+FIRST_ABI3T = (3, 15)
+OTHER_IMPLEMENTATIONS = {"pypy": "PyPy", "graalpy": "GraalPy"}
 
 
 @checks(EXTENSION_NAME)
@@ -46,34 +53,90 @@ def extension_names(subject: Subject) -> Iterator[Finding]:
             modules[module][member] = _fault(member, binary, name, tags)
     found = Sightings[str, None](subject, EXTENSION_NAME)
     for builds in modules.values():
-        versions = {extension_name(member.name) for member in builds}
         # One wheel for several Pythons, with a build of the module for each.
-        if interpreter.exact_python(tags) is None and len(versions) > 1:
-            continue
+        if interpreter.exact_python(tags) is None and len(set(map(_tag_of, builds))) > 1:
+            builds = dict.fromkeys(builds, _gap(subject.artifact, builds))
         for member, fault in builds.items():
             is_module = member.binaries[0].python_modules and None not in builds.values()
             certain = is_module and not has_python_fallback(subject.artifact, member)
             if fault:
                 found.add(fault, member.name, severity=error_if(certain))
+    for member, binary in _named_as_libraries(subject.loading, modules):
+        is_wanted = subject.loading.sources.is_named_in_imports(member.basename.partition(".")[0])
+        certain = is_wanted or len(subject.loading.binaries) == 1
+        found.add(_without_suffix(binary), member.name, severity=error_if(certain))
     for group in found:
         yield group.finding(f"{group.who('is', 'are')} {group.cause}", key=group.severity)
 
 
+def _tag_of(member: Member) -> ExtensionName:
+    return extension_name(member.name) or ExtensionName("")
+
+
+def _gap(artifact: Artifact, builds: Iterable[Member]) -> str | None:
+    """Which Pythons a stable-ABI wheel promises, and has no build of a module for."""
+    versions = {_tag_of(member).version for member in builds}
+    if None in versions or not interpreter.is_stable_abi(artifact.tags):
+        return None
+    lacking = listing("{}.{}".format(*x) for x in artifact.pythons if x not in versions)
+    return lacking and f"named for one Python each, and the abi3 tag also admits {lacking}"
+
+
+def _named_as_libraries(
+    loaded: Simulation, modules: Container[str]
+) -> Iterator[tuple[Member, Binary]]:
+    """Modules with a library's suffix, which nothing links, opens by path or stands in for."""
+    for member, binary in loaded.binaries:
+        name = member.basename.partition(".")[0]
+        if name not in binary.python_modules or extension_name(member.name):
+            continue
+        is_spare = member.name.removesuffix(member.basename) + name in modules
+        is_spare = is_spare or has_python_fallback(loaded.artifact, member)
+        is_used = member in loaded.usage.linked or loaded.sources.quoting(loaded.site.own[member])
+        if not (is_spare or is_used):
+            yield member, binary
+
+
+def _suffix(binary: Binary) -> str:
+    return ".pyd" if binary.format is Format.PE else ".so"
+
+
+def _without_suffix(binary: Binary) -> str:
+    return f"named without the {_suffix(binary)} that Python looks for on this platform"
+
+
 def _fault(member: Member, binary: Binary, name: ExtensionName, tags: Tags) -> str | None:
-    suffix = ".pyd" if binary.format is Format.PE else ".so"
-    if not member.name.endswith(suffix):
-        return f"named without the {suffix} that Python looks for on this platform"
-    if binary.format is Format.PE and ".abi3." in member.basename:
-        return "named .abi3.pyd, which Python on Windows does not look for"
+    if not member.name.endswith(_suffix(binary)):
+        return _without_suffix(binary)
+    wheel = f"{'.'.join(tags.interpreters)}-{'.'.join(tags.abis)}"
+    if name.tag.startswith("abi3"):
+        return _stable_suffix_fault(binary, name, tags)
+    for prefix, other in OTHER_IMPLEMENTATIONS.items():
+        if name.tag.startswith(prefix) and any(x[:2] in ("cp", "py") for x in tags.interpreters):
+            return f"named for {other} alone, but the wheel is tagged {wheel}"
     if name.version is None:
         return None
     label = "cpython-{}{}".format(*name.version) + name.flags
-    wheel = f"{'.'.join(tags.interpreters)}-{'.'.join(tags.abis)}"
-    threads_agree = ("t" in name.flags) == any(abi.endswith("t") for abi in tags.abis)
-    if interpreter.exact_python(tags) != name.version or not (threads_agree or "none" in tags.abis):
+    builds = {frozenset(abi.removeprefix("cp")) & {"t", "d"} for abi in tags.abis}
+    agrees = set(name.flags) & {"t", "d"} in builds or "none" in tags.abis
+    if interpreter.exact_python(tags) != name.version or not agrees:
         return f"named for {label} alone, but the wheel is tagged {wheel}"
     if name.platform and not _suits_platform(name, binary, tags):
         return f"named for {name.platform}, but the wheel is tagged {tags.platform_tags[0]}"
+    if not name.platform and name.version >= FIRST_PLATFORM_SUFFIX:
+        return f"named for {label} without the platform, which Python's suffix has"
+    return None
+
+
+def _stable_suffix_fault(binary: Binary, name: ExtensionName, tags: Tags) -> str | None:
+    suffix, oldest = f".{name.tag}{_suffix(binary)}", tags.oldest_python or (3, 0)
+    if binary.format is Format.PE:
+        return f"named {suffix}, which Python on Windows does not look for"
+    if name.tag != "abi3" and oldest < FIRST_ABI3T:
+        return f"named {suffix}, which Python does not look for before 3.15"
+    is_free_threaded = any(abi.endswith("t") for abi in tags.abis)
+    if is_free_threaded and oldest >= FIRST_ABI3T and not name.tag.startswith("abi3t"):
+        return f"named {suffix}, which a free-threaded Python no longer looks for"
     return None
 
 

@@ -75,8 +75,7 @@ DLOPEN_REFUSED = Rule(
     explanation=(
         "An extension is linked as an executable, or it or one of its libraries with -z nodlopen. "
         "dyld refuses a file that names one library twice, if it was built with SDK 26 or later. "
-        "Thread-local variables in the initial-exec model are a warning under musl, which refuses "
-        "them in a library that is opened late."
+        "musl refuses a library with thread-local variables in the initial-exec model."
     ),
     example="An extension linked with -pie in place of -shared.",
     cure="Link with -shared and each library once, without -z nodlopen or initial-exec TLS",
@@ -134,8 +133,8 @@ def late_loading(subject: Subject) -> Iterator[Finding]:
                 found.add("linked_twice", member.name, *twice)
             elif image.binary.no_dlopen:
                 found.add("nodlopen", member.name)
-            elif image.binary.static_tls and entry.loader.system.libc == "musl":
-                found.add("static_tls", member.name, severity=Severity.WARNING)
+            elif image.binary.static_tls_bytes and entry.loader.system.libc == "musl":
+                found.add("static_tls", member.name)
     for group in found:
         how = REFUSALS[group.cause].format(listing(sorted(set(group.evidence))))
         what = f"{group.who('is', 'are')} {how}"

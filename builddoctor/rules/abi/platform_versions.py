@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.analysis.loading.usage import Use
 from builddoctor.binaries.facts import Binary, Format
+from builddoctor.loaders.loader import Status
 from builddoctor.model.english import listing
 from builddoctor.platforms import policy
 from builddoctor.platforms.systems import libc_of, promises_for, system_of
@@ -33,7 +36,7 @@ PLATFORM_TOO_NEW = Rule(
         "It requires a GLIBC, GLIBCXX, CXXABI or other symbol version that the oldest system of "
         "its manylinux tag lacks, by auditwheel's policies. A macOS deployment target above the "
         "tag is a warning, because dyld often loads the file anyway, and a note within one major "
-        "version, which a tag cannot divide."
+        "version, which a tag cannot divide. Metal libraries have a deployment target too."
     ),
     example="GLIBC_2.34 under a manylinux_2_24 tag.",
     cure="Build on the system that the tag names, or raise the tag",
@@ -66,9 +69,29 @@ def system_versions(loaded: Simulation, binary: Binary) -> frozenset[str]:
     return frozenset(
         version
         for library, versions in binary.versions_needed.items()
-        if system.libc == "glibc" and system.supplies(library) and not loaded.site.named(library)
+        if system.libc == "glibc" and system.supplies(library)
+        if not loaded.site.named(library) or _is_passed_over(loaded, binary, library)
         for version in versions
     )
+
+
+def _is_passed_over(loaded: Simulation, binary: Binary, library: str) -> bool:
+    """Whether it gets the system's copy of a library that is shipped too."""
+    return any(
+        loaded.use_of(entry) is Use.DIRECT
+        and not any(
+            loaded.preloading.how(entry.loader, edge.source, file, library)
+            for file in loaded.site.named(library)
+        )
+        for entry, edge in loaded.links
+        if edge.source.binary is binary and edge.need.name == library
+        if edge.status is Status.SYSTEM and entry.role is not Role.EXECUTABLE
+    )
+
+
+def oldest_macos(platform: Platform, binary: Binary) -> tuple[int, int]:
+    floor = platform.version or (0, 0)
+    return max(floor, FIRST_ARM_MACOS) if binary.arch == "aarch64" else floor
 
 
 @checks(PLATFORM_TOO_NEW)
@@ -102,12 +125,17 @@ def deployment_targets(subject: Subject) -> Iterator[Finding]:
     found = Sightings[Platform, tuple[int, int]](subject, PLATFORM_TOO_NEW)
     for member, binary in subject.loading.binaries:
         for platform in promises_for(binary, subject.artifact.tags)[:1]:
-            floor = platform.version or (0, 0)
-            floor = max(floor, FIRST_ARM_MACOS) if binary.arch == "aarch64" else floor
+            floor = oldest_macos(platform, binary)
             if binary.minimum_os and binary.minimum_os > floor:
                 is_minor = platform.os == "macos" and binary.minimum_os[0] == floor[0] > 10
                 severity = Severity.NOTE if is_minor else Severity.WARNING
                 found.add(platform, member.name, binary.minimum_os, severity=severity)
+    tags = subject.artifact.tags
+    for name, member in subject.artifact.members.items():
+        if (metal := member.contents and member.contents.metal_library) and tags:
+            for platform in (x for x in tags.platforms if x.os_name == metal.os_name):
+                if metal.minimum_os[0] > max(platform.version or (0, 0), FIRST_ARM_MACOS)[0]:
+                    found.add(platform, name, metal.minimum_os, severity=Severity.WARNING)
     for group in found:
         versions = ["{}.{}".format(*version) for version in sorted(set(group.evidence))]
         system, tag = "iOS" if group.cause.os == "ios" else "macOS", group.cause.tag

@@ -9,7 +9,7 @@ from builddoctor.artifacts.model import Artifact, Kind, Member
 from builddoctor.binaries.demangling import readable
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Edge, Status
-from builddoctor.model.english import count, listing
+from builddoctor.model.english import count, files, listing
 from builddoctor.platforms import gpus, policy, providers
 from builddoctor.platforms.file_patterns import has_repair_hash, without_versions
 from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
@@ -17,7 +17,7 @@ from builddoctor.rules.abi.gpu_code import code_of
 from builddoctor.rules.abi.platform_versions import FIRST_ARM_MACOS, system_versions
 
 
-def _change(name: str, severity: Severity, *texts: str) -> Rule:
+def change(name: str, severity: Severity, *texts: str) -> Rule:
     summary, explanation, example, cure = texts
     return Rule(
         name=name,
@@ -30,7 +30,7 @@ def _change(name: str, severity: Severity, *texts: str) -> Rule:
     )
 
 
-EXPORTS_REMOVED = _change(
+EXPORTS_REMOVED = change(
     "exports-removed",
     Severity.ERROR,
     "A library no longer exports a symbol",
@@ -40,17 +40,17 @@ EXPORTS_REMOVED = _change(
     "libcore.so loses core::Tensor::resize.",
     "Keep the symbol, or announce that dependants must be built again",
 )
-BINARY_REMOVED = _change(
+BINARY_REMOVED = change(
     "binary-removed",
     Severity.ERROR,
     "An extension, library or executable is gone",
-    "Files are matched without their version numbers and Python tags, but a library whose SONAME "
-    "changes is gone. It is a note for a bundled "
-    "library with a unique name, or a module that is now Python.",
+    "Files are matched without their version numbers and Python tags, but a library must keep the "
+    "name that others link to. It is a note for a bundled library with a unique name, or a "
+    "module that is now Python.",
     "The CUDA extension was left out because the build machine had no nvcc.",
     "Restore it, or announce its removal",
 )
-LIBRARY_ADDED = _change(
+LIBRARY_ADDED = change(
     "library-added",
     Severity.ERROR,
     "A library that the wheel does not ship is newly needed",
@@ -59,7 +59,7 @@ LIBRARY_ADDED = _change(
     "The new release needs libgomp.so.1.",
     "Bundle the library, or tell users to install it",
 )
-FLOOR_RAISED = _change(
+FLOOR_RAISED = change(
     "floor-raised",
     Severity.ERROR,
     "The oldest glibc, musl or macOS that works is newer, or an architecture is gone",
@@ -67,7 +67,7 @@ FLOOR_RAISED = _change(
     "manylinux_2_17 becomes manylinux_2_28.",
     "Build on the old system again, or announce the new minimum",
 )
-GPU_ARCH_DROPPED = _change(
+GPU_ARCH_DROPPED = change(
     "gpu-arch-dropped",
     Severity.ERROR,
     "A GPU that the old release had code for can no longer run it",
@@ -75,7 +75,7 @@ GPU_ARCH_DROPPED = _change(
     "sm_50 is dropped on moving to CUDA 12.",
     "Build for the architecture again, or announce the new minimum",
 )
-SIZE_CHANGED = _change(
+SIZE_CHANGED = change(
     "size-changed",
     Severity.NOTE,
     "The download or the installation has another size",
@@ -117,7 +117,8 @@ def _is_private(member: Member) -> bool:
 
 @checks(EXPORTS_REMOVED)
 def exports(subject: Subject) -> Iterator[Finding]:
-    for old, new in _successors(subject).items():
+    # Copies that stood for symlinks may have one successor.
+    for new, old in {new: old for old, new in _successors(subject).items()}.items():
         if new is None or old.binaries[0].executable:
             continue
         before, after = (set[str]().union(*(b.exports.all for b in m.binaries)) for m in (old, new))
@@ -140,15 +141,21 @@ def exports(subject: Subject) -> Iterator[Finding]:
 
 @checks(BINARY_REMOVED)
 def binaries(subject: Subject) -> Iterator[Finding]:
-    found = Sightings[None, None](subject, BINARY_REMOVED)
+    found = Sightings[None, bool](subject, BINARY_REMOVED)
     for old, new in _successors(subject).items():
         in_python = f"{old.name.removesuffix(old.basename)}{old.basename.partition('.')[0]}.py"
         harmless = _is_private(old) or in_python in subject.artifact.members
+        if new is None:
+            found.add(None, old.name, True, severity=Severity.NOTE if harmless else Severity.ERROR)
         # Whatever was linked to a library asks for it by its old SONAME or install name.
-        if new is None or (_linked_as(old) and _linked_as(old) != _linked_as(new) and not harmless):
-            found.add(None, old.name, severity=Severity.NOTE if harmless else Severity.ERROR)
+        elif _linked_as(old) not in ("", _linked_as(new)) and old.name != new.name and not harmless:
+            found.add(None, old.name, False)
     for group in found:
-        yield group.finding(f"{group.who('is', 'are')} gone", key=group.severity)
+        gone = [str(x) for x, is_gone in zip(group.places, group.evidence, strict=True) if is_gone]
+        renamed = [str(x) for x in group.places if x not in gone]
+        parts = [f"{files(gone, 'is', 'are')} gone"] * bool(gone)
+        parts += [f"{files(renamed, 'has', 'have')} a new name to link to"] * bool(renamed)
+        yield group.finding(listing(parts), key=group.severity)
 
 
 def _outside_needs(subject: Subject) -> list[Edge]:

@@ -80,7 +80,8 @@ def libraries(subject: Subject) -> Iterator[Finding | Unchecked]:
             continue
         link = edge.source.file.member.name, edge.need.name
         if judgement.severity is None:
-            expected[judgement].add(basename(edge.need.name))
+            if not subject.torch.settles_library(edge.need.name):
+                expected[judgement].add(basename(edge.need.name))
         elif link not in worst or judgement.severity.rank > worst[link][0].rank:
             worst[link] = judgement.severity, (edge, judgement.reason)
     # A library that is missing for certain is one cause, whoever else needs it.

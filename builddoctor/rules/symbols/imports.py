@@ -96,7 +96,7 @@ SETTLED_BY = {
 
 @checks(EXPORT_MISSING, INT64_SYMBOL_MISMATCH, CXX11_ABI_MISMATCH, SYMBOL_MISSING)
 def imports(subject: Subject) -> Iterator[Finding | Unchecked]:
-    sorted_out = triage(subject.loading, subject.bindings)
+    sorted_out = triage(subject.loading, subject.bindings, subject.torch.settled_symbols)
     diagnoses = list(Diagnostician(subject.loading, sorted_out).run())
     diagnoses += [Diagnosis(*pair, SymbolCause.INTEGER) for pair in sorted_out.wrong_accessors]
     found = Sightings[tuple[SymbolCause, str], Diagnosis](subject, SYMBOL_MISSING)
@@ -292,10 +292,12 @@ def _not_in_python(subject: Subject, sorted_out: Triage) -> Iterator[Finding]:
             found.add(version, unbound.image.file.member.name, name)
     for group in found:
         names, python = sorted(set(group.evidence)), "CPython {}.{}".format(*group.cause)
+        tags = subject.artifact.tags
+        python += "t" if tags and interpreter.is_free_threaded(tags) else ""
         yield group.finding(
             f"{group.who('needs', 'need')} {listing(names)}, which {python} does not export",
             key="python",
             fix="Use the API of that version, and build with -Werror=implicit-function-declaration",
-            details={"library": "python", "symbols": names},
+            details={"library": "python", "symbols": names, "mangled": names},
             items=names,
         )

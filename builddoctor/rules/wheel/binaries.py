@@ -38,6 +38,10 @@ def whole_binaries(subject: Subject) -> Iterator[Finding]:
         for need in binary.needs
     }
     for member in artifact.members.values():
+        metal = member.contents and member.contents.metal_library
+        if metal and metal.size > member.storage.size:
+            message = f"{member.basename} cannot be loaded: it is shorter than its header says"
+            yield BINARY_CORRUPT.finding(subject, message, [member.name], key=member.name)
         if member.contents is None or member.contents.head is None or member.binaries:
             continue
         name = extension_name(member.name)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from builddoctor.analysis.loading.failure import Cause, LoadFailure, Obstacle, RunEvidence
 from builddoctor.model.unchecked import Omitted
+from builddoctor.platforms.file_patterns import is_importable
 from builddoctor.smoke import load_failures
 from builddoctor.smoke.context import SmokeContext, trouble
-from builddoctor.smoke.wheel_index import is_importable
 from builddoctor.smoke.worker.messages import Import, LoadReport
 from builddoctor.system.processes import Death, describe_status
 

@@ -63,7 +63,11 @@ def judge_lost_modules(subject: Subject, seen: Observations) -> Iterator[Finding
             [],
             key=names[0],
             fix="Make the build fail when an extension does not compile, and pack the extension",
-            details={"module": names[0], "reproducer": f"import {names[0]}"},
+            details={
+                "module": names[0],
+                "absent_module": names[0],
+                "reproducer": f"import {names[0]}",
+            },
             items=names,
         )
 
@@ -131,6 +135,8 @@ def _particulars(cause: Cause, run: RunEvidence) -> tuple[dict[str, str], str | 
     if cause.obstacle is Obstacle.SYMBOL:
         fix = "Export or link what defines it; `builddoctor exports --with-deps newest` shows why"
         return details | {"symbol": cause.name}, fix
+    if absent := run.lost_module or run.absent_module:
+        details["absent_module"] = absent
     if run.lost_module:
         return details, f"Pack {run.lost_module}, or leave out the modules that import it"
     if run.absent_module:

@@ -1,0 +1,138 @@
+"""What a package imports and does not hold: its own lost modules, and other distributions'."""
+
+import functools
+from collections import deque
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from builddoctor.analysis.python.certainty import Certainty, imports_run
+from builddoctor.analysis.python.provenance import Provenance
+from builddoctor.analysis.python.sources import Module, Sources
+from builddoctor.analysis.python.standard_library import Machine
+from builddoctor.artifacts.import_lines import IN_BLOCK
+from builddoctor.platforms.file_patterns import is_for_import
+from builddoctor.platforms.providers import resembles
+
+
+class Import(NamedTuple):
+    """What looks like an import: `line` is its module, and perhaps one name from there."""
+
+    importer: Module
+    line: str
+    # The path of a module of the package's own, or the name of another's.
+    target: str
+    is_in_block: bool
+
+
+class LostModule(NamedTuple):
+    name: str
+    path: str
+    importer: Module
+    certainty: Certainty
+
+
+class PackageImports:
+    """Follows the lines that the scan found, and parses a module only to confirm a fault."""
+
+    def __init__(self, sources: Sources, machine: Machine) -> None:
+        self._sources, self._modules = sources, sources.modules
+        self._run_in = functools.cache(functools.partial(imports_run, sources, machine))
+        self._own: dict[Module, list[Import]] = {}
+        self._foreign: dict[Module, list[Import]] = {}
+        for module in self._modules.values():
+            if module.file and (contents := module.file.member.contents) and contents.imports:
+                self._resolve(module, contents.imports)
+
+    def _resolve(self, module: Module, lines: tuple[str, ...]) -> None:
+        own, foreign = self._own.setdefault(module, []), self._foreign.setdefault(module, [])
+        root = self._sources.root_of(module.path)
+        for line in lines:
+            is_in_block = line.startswith(IN_BLOCK)
+            source, *names = line.removeprefix(IN_BLOCK).split(" ")
+            dotted = source.lstrip(".")
+            if level := len(source) - len(dotted):
+                home = module.directory.rsplit("/", level - 1)[0]
+            elif f"{root}/{dotted.partition('.')[0]}" in self._modules:
+                home = root
+            else:
+                foreign.append(Import(module, source, source.partition(".")[0], is_in_block))
+                continue
+            path = f"{home}/{dotted.replace('.', '/')}".rstrip("/")
+            own.append(Import(module, source, path, is_in_block))
+            if (found := self._modules.get(path)) and found.is_package:
+                own += (Import(module, f"{source} {x}", f"{path}/{x}", is_in_block) for x in names)
+
+    @cached_property
+    def _packages(self) -> list[Module]:
+        """Those that users start with: the ones named like the project, if any is."""
+        sources = self._sources
+        tops = [
+            module
+            for module in self._own
+            if sources.root_of(module.path) == sources.site.packages
+            if not any(package.file for package in sources.parents(module.path))
+            if self._is_public(module)
+        ]
+        named = [x for x in tops if resembles(x.path, sources.artifact.project)]
+        return named or (tops if len(tops) == 1 else [])
+
+    def _is_public(self, module: Module) -> bool:
+        name = self._sources.name_of(module)
+        is_on_path = self._sources.root_of(module.path) == self._sources.site.packages
+        return is_on_path and is_for_import(name) and "._" not in f".{name}"
+
+    @cached_property
+    def _reached(self) -> dict[Module, Import | None]:
+        """What importing the packages seems to import, each with the first line to it."""
+        reached: dict[Module, Import | None] = dict.fromkeys(self._packages)
+        pending = deque(reached)
+        while pending:
+            for item in self._own.get(pending.popleft(), ()):
+                target = None if item.is_in_block else self._modules.get(item.target)
+                if target and target not in reached:
+                    chain = [
+                        x for x in (target, *self._sources.parents(target.path)) if x not in reached
+                    ]
+                    reached |= dict.fromkeys(chain, item)
+                    pending += chain
+        return reached
+
+    def _certainty(self, item: Import) -> Certainty | None:
+        return self._run_in(item.importer).get(item.line)
+
+    def _is_always_imported(self, module: Module) -> bool:
+        if module not in self._reached:
+            return False
+        while item := self._reached[module]:
+            if self._certainty(item) is not Certainty.ALWAYS:
+                return False
+            module = item.importer
+        return True
+
+    @property
+    def foreign_names(self) -> set[str]:
+        return {item.target for items in self._foreign.values() for item in items}
+
+    def always_importing(self, name: str) -> Module | None:
+        """A module that imports another distribution's `name` whenever the package is imported."""
+        items = (x for module in self._reached for x in self._foreign.get(module, ()))
+        sure = (x for x in items if x.target == name and self._certainty(x) is Certainty.ALWAYS)
+        return next((x.importer for x in sure if self._is_always_imported(x.importer)), None)
+
+    def lost(self) -> Iterator[LostModule]:
+        """The modules that public or always imported ones ask for in vain."""
+        provenance = Provenance(self._sources, self._reached)
+        for module, items in self._own.items():
+            absent = [item for item in items if item.target not in self._modules]
+            if not absent or not (module in self._reached or self._is_public(module)):
+                continue
+            for item in absent:
+                is_attribute = " " in item.line
+                path = provenance.lost_part(item.target, module, may_be_attribute=is_attribute)
+                if not (path and (certainty := self._certainty(item))):
+                    continue
+                is_used = self._is_public(module) or self._is_always_imported(module)
+                if is_used and not provenance.may_be_made(path):
+                    name = self._sources.name_of(Module(path, None, False))
+                    yield LostModule(name, path, module, certainty)

@@ -1,0 +1,1 @@
+"""What a package's Python imports."""
