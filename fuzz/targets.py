@@ -9,13 +9,14 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from builddoctor.analysis.loading.simulation import Simulation
+from builddoctor.analysis.python.package_imports import PackageImports
 from builddoctor.artifacts import record, scan
 from builddoctor.artifacts.directory import open_directory
 from builddoctor.artifacts.scanner import Scanner
 from builddoctor.artifacts.wheel import open_wheel
 from builddoctor.binaries import demangling, magic, parsing
 from builddoctor.binaries.facts import Format, Need
-from builddoctor.binaries.gpu import cuda, hip
+from builddoctor.binaries.gpu import cuda, hip, metal, sycl
 from builddoctor.binaries.macho import signature, symbol_tables
 from builddoctor.binaries.reader import BoundedReader
 from builddoctor.cxx import scan_source
@@ -99,6 +100,17 @@ def python(data):
         return [*graph.route(module), *graph.route(module).latent]
 
 
+def imports(data):
+    with tempfile.TemporaryDirectory() as directory:
+        files = dict.fromkeys(("pkg/__init__.py", "pkg/a.py"), data)
+        wheel = open_wheel(make_wheel(directory, files), "pkg")
+        scanner = Scanner(InProcess())
+        scanner.start(wheel, None, sources=False)
+        graph = Simulation(Site(wheel, [], scanner), ()).usage.graph(System(Format.ELF, "x86_64"))
+        found = PackageImports(graph.sources, graph.machine)
+        return [*found.lost(), *map(found.always_importing, found.foreign_names)]
+
+
 TARGETS = {
     "elf": binary,
     "macho": binary,
@@ -107,6 +119,9 @@ TARGETS = {
     "signature": lambda data: signature.find_fault(window(data), 0, len(data)),
     "fatbin": lambda data: cuda.list_code(window(data)),
     "offload-bundle": lambda data: hip.list_code(window(data)),
+    "sycl": lambda data: sycl.list_code(window(data)),
+    "metal": metal.read_header,
+    "imports": imports,
     "symbol-name": lambda data: demangling.qualified_name(data.decode(errors="replace")),
     "source": source,
     "project": project,
@@ -140,6 +155,9 @@ def seeds(cc):
         "signature": [signed[signed.index(b"\xfa\xde\x0c\xc0") :] + bytes(1 << 16)],
         "fatbin": [gpu.fatbin("sm_90a", "compute_80")],
         "offload-bundle": [gpu.bundle("gfx942", compressed_as=form) for form in (None, 2, 3)],
+        "sycl": [gpu.sycl_archive("12.60.7", "20.1.0")],
+        "metal": [gpu.metal_library(14)],
+        "imports": [b"import os, x\nfrom . import (a, b)\ntry:\n  import pkg.c\nexcept: pass\n"],
         "symbol-name": [b"_ZNK2at10TensorBase8data_ptrIlEEPT_v", b"?add@core@@YAHH@Z"],
         "source": [str(text).encode() for group in snippets for text in _texts(group)],
         "project": [

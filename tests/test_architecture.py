@@ -28,7 +28,7 @@ def test_torch_is_a_row_of_a_table_outside_its_own_rules_and_the_smoke_tests():
     assert {path for path in naming if "smoke/" not in path} == {
         "cli/devices.py",
         "platforms/providers.py",
-        "rules/loading/torch_dependency.py",
+        "rules/symbols/torch_dependency.py",
     }
 
 

@@ -4,10 +4,10 @@ import subprocess
 import pytest
 
 from builddoctor import UsageError
-from fixtures.gpu import bundle, embedding, fatbin
+from fixtures.gpu import bundle, embedding, fatbin, metal_library, sycl_archive
 from fixtures.projects import needing, torch_files, torch_library
 from fixtures.reading import only, paths, verdicts
-from fixtures.toolchain import LINUX, WINDOWS
+from fixtures.toolchain import LINUX, MACOS, WINDOWS
 
 
 def library(cc, code, target=LINUX):
@@ -39,8 +39,9 @@ def test_the_vendors_compatibility_rules(cc, wheel, check, built, runs_on, fails
     archs = (*runs_on.split(), *fails_on.split())
     report = check(wheel({"pkg/libkernels.so": library(cc, code)}), gpu_archs=archs)
     assert report.artifacts[0].gpu_code == {"pkg/libkernels.so": (built,)}
-    assert {finding.details["target"] for finding in report.findings} == set(fails_on.split())
-    assert verdicts(report) == {"gpu-arch-missing": "error"}
+    failures = [finding for finding in report.findings if finding.severity != "note"]
+    assert {finding.details["target"] for finding in failures} == set(fails_on.split())
+    assert {(x.rule, x.severity) for x in failures} == {("gpu-arch-missing", "error")}
 
 
 @pytest.mark.parametrize("target", [LINUX, WINDOWS])
@@ -95,3 +96,63 @@ def test_the_runtime_must_be_torchs(cc, wheel, check, runtime, line, matches):
 def test_a_jetson_takes_other_sass_only_with_a_recent_driver(cc, wheel, check, built, expected):
     report = check(wheel({"pkg/libkernels.so": library(cc, fatbin(built))}), gpu_archs=["sm_87"])
     assert verdicts(report).get("gpu-arch-missing") == expected
+
+
+def test_a_kernel_that_lacks_a_gpu_of_its_neighbours(cc, check):
+    def verdict(*kernels):
+        path = library(cc, b"".join(fatbin(*archs.split()) for archs in kernels))
+        return verdicts(check(path, gpu_archs=("sm_80", "sm_90")))
+
+    assert verdict("sm_80 sm_90", "sm_80") == {"gpu-arch-missing": "warning"}
+    assert verdict("sm_80 sm_90", "sm_80 sm_90") == {}
+    # These are meant for one GPU, or for the newer ones.
+    assert verdict("sm_80 sm_90", "sm_90a", "sm_90") == {}
+
+
+def test_nvcc_s_kernel_with_a_gap_is_named(check, tmp_path):
+    nvcc = shutil.which("nvcc") or pytest.skip("needs nvcc")
+    for name, archs in (("scale", (80, 90)), ("shift", (80,))):
+        (tmp_path / f"{name}.cu").write_text(f"__global__ void {name}(int *x) {{ *x = 1; }}")
+        codes = (f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in archs)
+        command = [nvcc, "-c", "-Xcompiler=-fPIC", f"{name}.cu", *codes]
+        subprocess.run(command, cwd=tmp_path, check=True)
+    subprocess.run(["cc", "-shared", "scale.o", "shift.o", "-olibk.so"], cwd=tmp_path, check=True)
+    finding = only(check(tmp_path / "libk.so", gpu_archs=("sm_90",)), "gpu-arch-missing")
+    assert "shift" in finding.message
+    assert "scale" not in finding.message
+
+
+def test_ptx_needs_a_driver_as_new_as_its_toolkit(cc, check):
+    path = library(cc, fatbin("sm_75", "compute_75", ptx=(8, 7)))
+    note = only(check(path, gpu_archs=("sm_89",)), "gpu-driver")
+    assert (note.severity, "12.8" in note.message) == ("note", True)
+    assert verdicts(check(path, gpu_archs=("sm_89",), cuda_driver="535")) == {"gpu-driver": "error"}
+    assert verdicts(check(path, gpu_archs=("sm_89",), cuda_driver="570")) == {}
+    assert verdicts(check(path, gpu_archs=("sm_75",), cuda_driver="535")) == {}
+    with pytest.raises(UsageError, match="newest"):
+        check(path, cuda_driver="newest")
+
+
+def test_a_runtime_needs_a_driver_of_its_major_version(cc, wheel, check):
+    path = wheel(needing(cc, LINUX, "libcudart.so.13"))
+    assert verdicts(check(path, cuda_driver="12.4")) == {"gpu-driver": "error"}
+    assert verdicts(check(path, cuda_driver="13.0")) == {}
+
+
+def test_sycl_images(cc, check):
+    path = library(cc, sycl_archive("12.60.7", "20.1.0"))
+    assert verdicts(check(path, gpu_archs=("pvc", "bmg"))) == {}
+    assert verdicts(check(path, gpu_archs=("dg2",))) == {"gpu-arch-missing": "error"}
+    portable = library(cc, b"\x03\x02\x23\x07" + bytes(16))
+    assert verdicts(check(portable, gpu_archs=("dg2",))) == {"gpu-driver": "note"}
+    unknown = check(library(cc, b"a format of the future"), gpu_archs=("pvc",))
+    assert (verdicts(unknown), unknown.exit_status) == ({}, 3)
+
+
+def test_metal_libraries(wheel, check):
+    def verdict(data):
+        return verdicts(check(wheel({"pkg/ops.metallib": data}, platform=MACOS.tag)))
+
+    assert verdict(metal_library(11)) == {}
+    assert verdict(metal_library(15)) == {"platform-too-new": "warning"}
+    assert verdict(metal_library(11, size=4096)) == {"binary-corrupt": "error"}

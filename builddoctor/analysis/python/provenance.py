@@ -78,7 +78,7 @@ class Provenance:
     @cached_property
     def _other_files(self) -> set[str]:
         """What is imported without being Python source, or is some other rule's concern."""
-        files = self._sources.site.files
+        files = list(self._sources.site.files)
         native = (x for x in files if x.member.binaries or x.name.endswith((".pyc", ".so", ".pyd")))
         paths = {f"{x.directory}/{x.name.partition('.')[0]}" for x in native}
         paths |= {

@@ -14,7 +14,7 @@ from builddoctor.artifacts.model import Kind
 from builddoctor.model.english import listing
 from builddoctor.platforms import interpreter, providers
 from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks
-from builddoctor.rules.loading.torch_dependency import torch_links
+from builddoctor.rules.symbols.torch_dependency import torch_links
 
 MODULE_MISSING = Rule(
     name="module-missing",
