@@ -61,6 +61,13 @@ class System(NamedTuple):
             return words("libsystem")
         return words("musl" if self.libc == "musl" else "libc")
 
+    def private_symbols(self, library: str) -> list[str]:
+        """What only some systems' copies of one of the policy's libraries export."""
+        is_known = self.libc in ("glibc", "musl")
+        return (
+            policy_for(self.libc or "", self.version).private.get(library, []) if is_known else []
+        )
+
     @property
     def largest_page(self) -> int:
         return ANDROID_PAGE if self.libc == "bionic" else named(self.arch).largest_page

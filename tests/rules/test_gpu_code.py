@@ -5,7 +5,7 @@ import pytest
 
 from builddoctor import UsageError
 from fixtures.gpu import bundle, embedding, fatbin, metal_library, sycl_archive
-from fixtures.projects import needing, torch_files, torch_library
+from fixtures.projects import calling_cuda, needing, torch_files, torch_library
 from fixtures.reading import only, paths, verdicts
 from fixtures.toolchain import LINUX, MACOS, WINDOWS
 
@@ -134,7 +134,7 @@ def test_ptx_needs_a_driver_as_new_as_its_toolkit(cc, check):
 
 
 def test_a_runtime_needs_a_driver_of_its_major_version(cc, wheel, check):
-    path = wheel(needing(cc, LINUX, "libcudart.so.13"))
+    path = wheel(calling_cuda(cc, 13))
     assert verdicts(check(path, cuda_driver="12.4")) == {"gpu-driver": "error"}
     assert verdicts(check(path, cuda_driver="13.0")) == {}
 

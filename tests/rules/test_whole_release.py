@@ -7,7 +7,7 @@ import pytest
 import builddoctor
 from builddoctor.model.options import Expectations
 from fixtures.gpu import embedding, fatbin
-from fixtures.projects import extension_path, needing, with_library
+from fixtures.projects import calling_cuda, extension_path, with_library
 from fixtures.reading import only, verdicts
 from fixtures.toolchain import LINUX, LINUX_ARM, MACOS, WINDOWS
 from fixtures.wheels import make_wheel
@@ -67,7 +67,7 @@ def test_forbidden_libraries_and_symbols(cc, wheel, check):
     def verdict(files, **expected):
         return verdicts(check(wheel(files), expect=Expectations(**expected)))
 
-    linking = needing(cc, LINUX, "libcudart.so.12")
+    linking = calling_cuda(cc, 12)
     assert verdict(linking, forbidden_libraries=("libcudart*",)) == {"forbidden": "error"}
     assert verdict(linking, forbidden_libraries=("libcublas*",)) == {}
     source = "namespace detail { EXPORT int leak(int) { return 1; } }"

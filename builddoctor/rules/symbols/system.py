@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.usage import Use
 from builddoctor.binaries.demangling import qualified_name
-from builddoctor.binaries.facts import Format
 from builddoctor.model.english import listing
-from builddoctor.platforms import policy, system_symbols
+from builddoctor.platforms import system_symbols
 from builddoctor.platforms.systems import promises_for, system_of
 from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
 from builddoctor.rules.abi.platform_versions import oldest_macos
@@ -76,11 +75,9 @@ def private_symbols(subject: Subject) -> Iterator[Finding]:
     found = Sightings[str, str](subject, SYSTEM_SYMBOL)
     for member, binary in subject.loading.binaries:
         system = system_of(binary, subject.artifact.tags)
-        if binary.format is not Format.ELF or not (system.libc and system.version):
-            continue
-        for library, private in policy.policy_for(system.libc, system.version).private.items():
-            if library in binary.needed_names and not subject.loading.shipped(library):
-                for name in binary.imported.intersection(private):
+        for library in binary.needed_names if system.version else ():
+            for name in binary.imported.intersection(system.private_symbols(library)):
+                if not subject.loading.shipped(library):
                     found.add(library, member.name, name, severity=Severity.WARNING)
     for group in found:
         names = sorted(set(group.evidence))
