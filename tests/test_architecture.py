@@ -26,6 +26,7 @@ def test_torch_is_a_row_of_a_table_outside_its_own_rules_and_the_smoke_tests():
 
     naming = {path for path, tree in TREES.items() if any(map(names_torch, ast.walk(tree)))}
     assert {path for path in naming if "smoke/" not in path} == {
+        "analysis/symbols/torch_range.py",
         "cli/devices.py",
         "platforms/providers.py",
         "rules/symbols/torch_dependency.py",

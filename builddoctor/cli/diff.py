@@ -9,20 +9,21 @@ from builddoctor.model.errors import UsageError
 
 
 @click.command("diff")
-@click.argument("paths", nargs=-1, required=True, metavar="[OLD] NEW")
+@click.argument("old", nargs=-1, metavar="[OLD]")
+@click.argument("new")
 @parameters.reporting
 @parameters.configuration
 @parameters.surroundings
 @click.option("--ignore", multiple=True, metavar="RULE", help="Do not report this kind of change.")
-def command(paths: tuple[str, ...], **flags: Any) -> None:
+def command(old: tuple[str, ...], new: str, **flags: Any) -> None:
     """Show what NEW changes for the users of OLD: two wheels, binaries or directories of them.
 
     Without OLD, the last published release is downloaded. The exit status is 1 if a change breaks
     someone.
     """
+    paths = (*old, new)
     if len(paths) > 2:
         raise UsageError(f"diff takes OLD and NEW, not {len(paths)} paths; name their directories")
-    *old, new = paths
     destinations = output.Destinations(flags, paths)
     options = parameters.to_options(**flags)
     from builddoctor.engine import comparison

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
-from builddoctor.artifacts.inventory import Inventory
+from builddoctor.artifacts.contents import WheelContents
 from builddoctor.engine.requests import applies
 from builddoctor.model.findings import Report
 from builddoctor.platforms.gpus import code_named, gpus_served_by
@@ -14,7 +14,7 @@ WIDTH = 100
 SO_OR_PYD = "[sy][od]"
 
 
-def draft(wheels: list[Inventory], report: Report) -> Iterator[str]:
+def draft(wheels: list[WheelContents], report: Report) -> Iterator[str]:
     """Its lines. The release that it is drawn from meets all of it."""
     yield "[tool.builddoctor]"
     yield from _array("gpu-archs", _gpus(report))
@@ -31,7 +31,7 @@ def draft(wheels: list[Inventory], report: Report) -> Iterator[str]:
     yield '# forbidden-symbols = ["__asan_*"]'
 
 
-def _files(wheel: Inventory, suffix: str) -> set[str]:
+def _files(wheel: WheelContents, suffix: str) -> set[str]:
     """Its native files, its top-level packages, and each folder and kind of data."""
     found = {f"{name.replace('.', '/')}.*{suffix}" for name in wheel.extensions}
     tops = (name for name in wheel.modules.keys() - wheel.extensions if "." not in name)

@@ -5,8 +5,8 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from builddoctor.artifacts.contents import WheelContents
 from builddoctor.artifacts.defects import DefectError
-from builddoctor.artifacts.inventory import Inventory
 from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.cxx.filenames import is_source
 from builddoctor.engine import requests, settling
@@ -36,7 +36,7 @@ from builddoctor.rules.wheel.container import describe
 class Examined(NamedTuple):
     summary: ArtifactSummary
     outcomes: list[Outcome]
-    inventory: Inventory | None
+    contents: WheelContents | None
 
 
 class Verdict:
@@ -48,7 +48,7 @@ class Verdict:
         self._suppressor = Suppressor(options, self.selected)
         self._summaries: list[ArtifactSummary] = []
         self._outcomes: list[Outcome] = []
-        self.wheels: list[Inventory] = []
+        self.wheels: list[WheelContents] = []
         # For `diff`: the tags of every wheel of the release before.
         self.previous: list[Tags] = []
 
@@ -62,7 +62,7 @@ class Verdict:
         if examined:
             self._summaries.append(examined.summary)
             self._outcomes += examined.outcomes
-            self.wheels += filter(None, [examined.inventory])
+            self.wheels += filter(None, [examined.contents])
 
     @staticmethod
     def examine(subject: Subject) -> Examined | None:
@@ -96,7 +96,7 @@ class Verdict:
             outcomes += damage_beside(subject, other)
         is_sound = subject.artifact.kind is Kind.WHEEL and not subject.artifact.damaged
         is_compared = is_sound and subject.artifact.members and release_checks(subject.selected)
-        return Examined(summary, outcomes, Inventory(subject.artifact) if is_compared else None)
+        return Examined(summary, outcomes, WheelContents(subject.artifact) if is_compared else None)
 
     def report(self) -> Report:
         smoke = tuple(x for x in self._outcomes if isinstance(x, SmokeResult))

@@ -108,7 +108,7 @@ def facts(summary: ArtifactSummary) -> Iterator[tuple[str, str]]:
         parts = (f"{number:,} in {name}" for name, number in summary.symbols_checked.items())
         yield "symbols", escape_controls(f"resolved {listing(parts, 6)}")
     if summary.torch_range:
-        yield "torch", escape_controls(f"its symbols resolve in {summary.torch_range}")
+        yield "resolves", escape_controls(f"with the symbols of torch {summary.torch_range}")
     if summary.supplied_by_run:
         yield "the run's environment supplied", escape_controls(listing(summary.supplied_by_run, 8))
 

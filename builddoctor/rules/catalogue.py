@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from builddoctor.artifacts.inventory import Inventory
+from builddoctor.artifacts.contents import WheelContents
 from builddoctor.model.english import nearest
 from builddoctor.model.errors import UsageError
 from builddoctor.model.findings import Finding, Severity, SmokeResult
@@ -51,7 +51,7 @@ class Rule:
 
     def finding(
         self,
-        subject: Subject | Inventory,
+        subject: Subject | WheelContents,
         message: str,
         places: Iterable[str | Location],
         *,
@@ -95,7 +95,7 @@ class Check(NamedTuple):
 class Release(NamedTuple):
     """The wheels of one call, once each has been judged, and the tags of the release before."""
 
-    wheels: list[Inventory]
+    wheels: list[WheelContents]
     runs: list[SmokeResult]
     options: Options
     previous: list[Tags]

@@ -66,7 +66,7 @@ def test_a_source_too_large_to_read_is_listed_in_an_sdist(check, tmp_path):
 def test_a_fault_in_the_loader_model_loses_no_other_finding(cc, wheel, check, monkeypatch):
     monkeypatch.delenv("BUILDDOCTOR_DEBUG")
     monkeypatch.setattr(Simulation, "__init__", lambda *_: 1 / 0)
-    incomplete = wheel({"pkg/a.py": ""}, tamper=lambda members: members.pop("pkg/a.py"))
+    incomplete = wheel({"a.py": ""}, name="other", tamper=lambda members: members.pop("a.py"))
     report = check(wheel(with_library(cc)), incomplete)
     assert [finding.rule for finding in report.findings] == ["record-mismatch"]
     assert any(item.kind is Omitted.RULE and item.required for item in report.unchecked)

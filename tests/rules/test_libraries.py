@@ -186,7 +186,11 @@ def test_a_plug_in_finds_what_the_wheel_ships_and_the_only_native_code_does_not(
     [
         ("solver", "import solver\nfrom . import ext", {}),
         ("solver", "from . import ext\nimport solver", {"library-missing": "error"}),
-        ("solver; extra == 'x'", "import solver\nfrom . import ext", {"library-missing": "error"}),
+        (
+            "solver; extra == 'x'",
+            "import solver\nfrom . import ext",
+            {"library-missing": "error", "import-undeclared": "warning"},
+        ),
         ("numpy", "import numpy\nfrom . import ext", {"library-missing": "error"}),
     ],
 )

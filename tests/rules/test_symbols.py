@@ -267,7 +267,7 @@ def test_an_extension_must_export_its_own_initialiser(cc, wheel, check, target, 
 def test_a_library_of_ops_needs_no_initialiser(cc, wheel, check):
     init = "import torch\ntorch.ops.load_library(__file__.replace('__init__.py', '_C.abi3.so'))"
     files = {"pkg/_C.abi3.so": cc.library(LINUX, "ops"), "pkg/__init__.py": init}
-    assert verdicts(check(wheel(files))) == {}
+    assert verdicts(check(wheel(files, requires=["torch"]))) == {}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from functools import cached_property
 from builddoctor.analysis.loading.entries import Role, role_of
 from builddoctor.analysis.python.graph import ImportGraph
 from builddoctor.analysis.python.sources import Sources
-from builddoctor.analysis.python.standard_library import Machine
+from builddoctor.analysis.python.standard_library import UserMachine
 from builddoctor.analysis.python.steps import Action, Step
 from builddoctor.artifacts import requirements
 from builddoctor.artifacts.model import Artifact, Member
@@ -49,7 +49,7 @@ class Usage:
         tags = self._site.artifact.tags
         named = (item.os for item in (tags.platforms if tags else ()) if item.format is format_)
         markers = requirements.marker_environment(tags, (next(named, SYSTEMS[format_]), arch))
-        machine = Machine(markers, interpreter.exact_python(tags))
+        machine = UserMachine(markers, interpreter.exact_python(tags))
         return ImportGraph(self.sources_of(artifact), machine)
 
     def steps_to(self, member: Member, system: System) -> Iterator[tuple[Step, list[Step]]]:

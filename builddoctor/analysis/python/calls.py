@@ -7,7 +7,7 @@ from typing import Any
 from builddoctor.analysis.python import paths, standard_library
 from builddoctor.analysis.python.expressions import ENVIRONMENT, Expressions
 from builddoctor.analysis.python.sources import Module, Sources
-from builddoctor.analysis.python.standard_library import PATH_MODULES, Machine
+from builddoctor.analysis.python.standard_library import PATH_MODULES, UserMachine
 from builddoctor.analysis.python.steps import Action, DllSearch
 from builddoctor.analysis.python.values import (
     ANY,
@@ -48,7 +48,7 @@ Named = dict[str, Values]
 class LibraryCalls(Expressions):
     """The part of an evaluator that knows the standard library, and the calls that load."""
 
-    def __init__(self, sources: Sources, machine: Machine) -> None:
+    def __init__(self, sources: Sources, machine: UserMachine) -> None:
         self.sources, self.machine, self.variables = sources, machine, {}
         self.constants = standard_library.constants(machine, sources.site)
         self._of_paths = standard_library.path_functions(paths.Tree(sources.site))

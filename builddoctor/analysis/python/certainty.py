@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from builddoctor.analysis.python.process import Process
 from builddoctor.analysis.python.relevance import Relevance
 from builddoctor.analysis.python.sources import Module, Sources
-from builddoctor.analysis.python.standard_library import Machine
+from builddoctor.analysis.python.standard_library import UserMachine
 from builddoctor.analysis.python.values import Namespace, Values
 
 
@@ -21,7 +21,7 @@ class Certainty(enum.Enum):
 class _Tests(Process):
     """Runs a module to learn which way each `if` goes on a machine."""
 
-    def __init__(self, sources: Sources, machine: Machine) -> None:
+    def __init__(self, sources: Sources, machine: UserMachine) -> None:
         super().__init__(sources, machine, Relevance(sources), is_eager=False)
         self.ways: dict[ast.expr, Values] = {}
 
@@ -30,7 +30,7 @@ class _Tests(Process):
         return self.ways[node]
 
 
-def imports_run(sources: Sources, machine: Machine, module: Module) -> dict[str, Certainty]:
+def imports_run(sources: Sources, machine: UserMachine, module: Module) -> dict[str, Certainty]:
     """The imports that are sure to be run, each as its module, and with a name: `..core Tensor`."""
     tree = sources.tree(module.file.member) if module.file else None
     tests = _Tests(sources, machine)

@@ -10,7 +10,7 @@ from builddoctor.analysis.python import paths
 from builddoctor.analysis.python.process import Process
 from builddoctor.analysis.python.relevance import Relevance
 from builddoctor.analysis.python.sources import Module, Sources
-from builddoctor.analysis.python.standard_library import Machine
+from builddoctor.analysis.python.standard_library import UserMachine
 from builddoctor.analysis.python.steps import Action, Step
 from builddoctor.analysis.python.values import ANY, is_exact, pattern
 from builddoctor.loaders.site import File
@@ -60,7 +60,7 @@ class Route:
 class ImportGraph:
     """A distribution's Python as it would run on one kind of machine."""
 
-    def __init__(self, sources: Sources, machine: Machine) -> None:
+    def __init__(self, sources: Sources, machine: UserMachine) -> None:
         self.sources, self.machine = sources, machine
         self._routes: dict[Module | None, Route] = {}
         self._relevance = Relevance(sources)

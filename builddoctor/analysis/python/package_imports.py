@@ -9,13 +9,13 @@ from typing import NamedTuple
 from builddoctor.analysis.python.certainty import Certainty, imports_run
 from builddoctor.analysis.python.provenance import Provenance
 from builddoctor.analysis.python.sources import Module, Sources
-from builddoctor.analysis.python.standard_library import Machine
+from builddoctor.analysis.python.standard_library import UserMachine
 from builddoctor.artifacts.import_lines import IN_BLOCK
 from builddoctor.platforms.file_patterns import is_for_import
 from builddoctor.platforms.providers import resembles
 
 
-class Import(NamedTuple):
+class ImportStatement(NamedTuple):
     """What looks like an import: `line` is its module, and perhaps one name from there."""
 
     importer: Module
@@ -35,11 +35,11 @@ class LostModule(NamedTuple):
 class PackageImports:
     """Follows the lines that the scan found, and parses a module only to confirm a fault."""
 
-    def __init__(self, sources: Sources, machine: Machine) -> None:
+    def __init__(self, sources: Sources, machine: UserMachine) -> None:
         self._sources, self._modules = sources, sources.modules
         self._run_in = functools.cache(functools.partial(imports_run, sources, machine))
-        self._own: dict[Module, list[Import]] = {}
-        self._foreign: dict[Module, list[Import]] = {}
+        self._own: dict[Module, list[ImportStatement]] = {}
+        self._foreign: dict[Module, list[ImportStatement]] = {}
         for module in self._modules.values():
             if module.file and (contents := module.file.member.contents) and contents.imports:
                 self._resolve(module, contents.imports)
@@ -56,12 +56,17 @@ class PackageImports:
             elif f"{root}/{dotted.partition('.')[0]}" in self._modules:
                 home = root
             else:
-                foreign.append(Import(module, source, source.partition(".")[0], is_in_block))
+                foreign.append(
+                    ImportStatement(module, source, source.partition(".")[0], is_in_block)
+                )
                 continue
             path = f"{home}/{dotted.replace('.', '/')}".rstrip("/")
-            own.append(Import(module, source, path, is_in_block))
+            own.append(ImportStatement(module, source, path, is_in_block))
             if (found := self._modules.get(path)) and found.is_package:
-                own += (Import(module, f"{source} {x}", f"{path}/{x}", is_in_block) for x in names)
+                own += (
+                    ImportStatement(module, f"{source} {x}", f"{path}/{x}", is_in_block)
+                    for x in names
+                )
 
     @cached_property
     def _packages(self) -> list[Module]:
@@ -83,9 +88,9 @@ class PackageImports:
         return is_on_path and is_for_import(name) and "._" not in f".{name}"
 
     @cached_property
-    def _reached(self) -> dict[Module, Import | None]:
+    def _reached(self) -> dict[Module, ImportStatement | None]:
         """What importing the packages seems to import, each with the first line to it."""
-        reached: dict[Module, Import | None] = dict.fromkeys(self._packages)
+        reached: dict[Module, ImportStatement | None] = dict.fromkeys(self._packages)
         pending = deque(reached)
         while pending:
             for item in self._own.get(pending.popleft(), ()):
@@ -98,7 +103,7 @@ class PackageImports:
                     pending += chain
         return reached
 
-    def _certainty(self, item: Import) -> Certainty | None:
+    def _certainty(self, item: ImportStatement) -> Certainty | None:
         return self._run_in(item.importer).get(item.line)
 
     def _is_always_imported(self, module: Module) -> bool:
@@ -112,7 +117,10 @@ class PackageImports:
 
     @property
     def foreign_names(self) -> set[str]:
-        return {item.target for items in self._foreign.values() for item in items}
+        site = self._sources.site
+        names = {item.target for items in self._foreign.values() for item in items}
+        # A directory of libraries or data is a namespace package.
+        return {name for name in names if not site.directory(f"{site.packages}/{name}")}
 
     def always_importing(self, name: str) -> Module | None:
         """A module that imports another distribution's `name` whenever the package is imported."""

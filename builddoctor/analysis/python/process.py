@@ -10,7 +10,7 @@ from builddoctor.analysis.python import paths, standard_library
 from builddoctor.analysis.python.calls import ADDING, LOADING_CALLS, Named
 from builddoctor.analysis.python.relevance import Relevance
 from builddoctor.analysis.python.sources import Module, Sources
-from builddoctor.analysis.python.standard_library import Machine
+from builddoctor.analysis.python.standard_library import UserMachine
 from builddoctor.analysis.python.statements import Run, Statements
 from builddoctor.analysis.python.steps import Action, DllSearch, Step
 from builddoctor.analysis.python.values import (
@@ -42,7 +42,7 @@ class Process(Statements):
     """Records steps as it goes. Unless it `is_eager`, a module runs only for a value in it."""
 
     def __init__(
-        self, sources: Sources, machine: Machine, relevance: Relevance, *, is_eager: bool
+        self, sources: Sources, machine: UserMachine, relevance: Relevance, *, is_eager: bool
     ) -> None:
         super().__init__(sources, machine)
         self.is_eager, self.is_latent, self.fuel = is_eager, False, limits.EXPRESSIONS_EACH_IMPORT

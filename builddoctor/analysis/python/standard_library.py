@@ -33,7 +33,7 @@ SPLITTING = ("split", "rsplit", "partition", "rpartition", "splitlines")
 FIELD = lazy(r"\{(\w*)[^{}]*\}|%(?:\((\w+)\))?[-\d.]*[sdr]")
 
 
-class Machine(NamedTuple):
+class UserMachine(NamedTuple):
     """Where the Python runs: markers as in a requirement, and its version if there is only one."""
 
     markers: Mapping[str, str]
@@ -53,7 +53,7 @@ def _sequence(values: Iterable[Any], *, is_exact: bool = True) -> Items:
     return Items([(value,) for value in values], is_exact)
 
 
-def constants(machine: Machine, site: Site) -> dict[str, Values]:
+def constants(machine: UserMachine, site: Site) -> dict[str, Values]:
     """The values of dotted names, and with `()` after them, the results of calls."""
     markers, on_windows = machine.markers, machine.is_windows
     known: dict[str, Any] = {

@@ -59,6 +59,10 @@ def requirement_of(artifact: Artifact) -> TorchRequirement | None:
     return next(optional, None)
 
 
+def leads_into_torch(search_path: str) -> bool:
+    return f"/{TORCH.install_directory}/" in search_path
+
+
 def _is_to_torch(edge: Edge) -> bool:
     return edge.status is Status.UNCHECKED and providers.provider_of(edge.need.name) is TORCH
 
@@ -111,6 +115,15 @@ class TorchRange:
         # A local version marks a wheel for another index's torch, whose ABI may differ.
         metadata = self._loaded.artifact.metadata
         return bool(self.sound) or not (metadata and "+" in metadata.version)
+
+    @property
+    def is_expected(self) -> bool:
+        """Whether installing the artifact brings a torch, and none is given."""
+        return TORCH.name in self._loaded.dependencies.outstanding
+
+    @property
+    def alone_brings_cuda(self) -> bool:
+        return providers.CUDA.brought_by(self._loaded.dependencies.outstanding) == [TORCH.name]
 
     def settles_library(self, name: str) -> bool:
         is_torchs = providers.provider_of(name) is TORCH and self.is_judged

@@ -201,8 +201,7 @@ def _against_the_index(subject: Subject) -> Iterator[Finding]:
         if edge.status is Status.UNCHECKED and (match := CUDART.match(edge.need.name))
     }
     # It may require a runtime of its own, or say by a local version which torch it is for.
-    has_own = providers.CUDA.brought_by(loaded.dependencies.outstanding) != [providers.TORCH.name]
-    if not needed or has_own or not metadata or "+" in metadata.version:
+    if not needed or not torch.alone_brings_cuda or not metadata or "+" in metadata.version:
         return
     majors = set(needed.values())
     builds = [x for x in torch.admitted if x.cuda and int(x.cuda.partition(".")[0]) not in majors]
@@ -219,7 +218,7 @@ def _against_the_index(subject: Subject) -> Iterator[Finding]:
             key="index",
             severity=Severity.WARNING,
             fix="Require a torch with that CUDA, or the nvidia-cuda-runtime that it was built with",
-            details={"built_for": built, providers.TORCH.name: theirs},
+            details={"built_for": built, "brought": theirs},
         )
 
 

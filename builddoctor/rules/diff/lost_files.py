@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from builddoctor.artifacts.inventory import Inventory, outermost
+from builddoctor.artifacts.contents import WheelContents, outermost
 from builddoctor.artifacts.model import Kind
 from builddoctor.model.english import count, files, listing
 from builddoctor.platforms.audience import audience_of, serves
@@ -59,7 +59,7 @@ def installed_files(subject: Subject) -> Iterator[Finding]:
     assert subject.previous
     if {subject.artifact.kind, subject.previous.artifact.kind} != {Kind.WHEEL}:
         return
-    old, new = Inventory(subject.previous.artifact), Inventory(subject.artifact)
+    old, new = WheelContents(subject.previous.artifact), WheelContents(subject.artifact)
 
     def gone(
         key: str, severity: Severity, what: str, names: list[str], paths: list[str]

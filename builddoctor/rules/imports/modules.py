@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from builddoctor.analysis.python.certainty import Certainty
 from builddoctor.analysis.python.package_imports import LostModule, PackageImports
-from builddoctor.analysis.python.standard_library import Machine
+from builddoctor.analysis.python.standard_library import UserMachine
 from builddoctor.artifacts import requirements
 from builddoctor.artifacts.model import Kind
 from builddoctor.model.english import listing
@@ -51,7 +51,7 @@ def imports(subject: Subject) -> Iterator[Finding]:
     if artifact.kind is not Kind.WHEEL or artifact.damaged:
         return
     markers = requirements.marker_environment(artifact.tags)
-    machine = Machine(markers, interpreter.exact_python(artifact.tags))
+    machine = UserMachine(markers, interpreter.exact_python(artifact.tags))
     found = PackageImports(subject.loading.sources, machine)
     yield from _lost(subject, found)
     yield from _undeclared(subject, found)
@@ -92,14 +92,15 @@ def _undeclared(subject: Subject, imports: PackageImports) -> Iterator[Finding]:
     artifact, known = subject.artifact, providers.plain_modules()
     required = {canonicalize_name(x.name) for x in requirements.applicable(artifact, artifact.tags)}
     names = imports.foreign_names - py3.module_names - {"__main__"}
+    frameworks = {framework.name for framework in providers.FRAMEWORKS}
     if torch_links(subject):
-        names.discard(providers.TORCH.name)  # dependency-undeclared answers for it
+        names -= frameworks  # dependency-undeclared answers for it
     unexplained = required - set(known.values()) - set(map(canonicalize_name, names))
     found = Sightings[None, str](subject, IMPORT_UNDECLARED)
     for name in sorted(names):
         distribution = known.get(name, canonicalize_name(name))
         is_required = any(distribution in x or providers.resembles(name, x) for x in required)
-        is_familiar = name in known or distribution in artifact.declared | {providers.TORCH.name}
+        is_familiar = name in known or distribution in artifact.declared | frameworks
         is_suspect = not is_required and (is_familiar or not unexplained)
         if is_suspect and (module := imports.always_importing(name)) and module.file:
             found.add(None, module.file.member.name, name)

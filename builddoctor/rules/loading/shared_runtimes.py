@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.usage import Use
+from builddoctor.analysis.symbols.torch_range import leads_into_torch
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Edge, Image, Status
 from builddoctor.model.english import listing
 from builddoctor.platforms import providers
 from builddoctor.platforms.file_patterns import has_repair_hash, is_named_like_binary, stem
-from builddoctor.platforms.providers import TORCH
 from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks
 
 EXPORTED_LIBSTDCXX = Rule(
@@ -118,10 +118,10 @@ def _of_others(subject: Subject, own: dict[str, Edge]) -> Iterator[str]:
             name = member.basename.lower()
             if is_named_like_binary(name) and stem(name) in INTOLERANT_OPENMP and name not in own:
                 yield f"{companion.path.name}'s {member.basename}"
-    if TORCH.name not in subject.loading.dependencies.outstanding:
+    if not subject.torch.is_expected:
         return
     paths = (path for edge in own.values() for path in edge.source.binary.search_path)
-    if any(f"/{TORCH.install_directory}/" in path for path in paths):
+    if any(map(leads_into_torch, paths)):
         return  # it may take torch's copy first
     shared = {stem(name) for name in own if "/" not in name and not has_repair_hash(name)}
     builds = subject.torch.admitted

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
-from builddoctor.artifacts.inventory import Inventory, outermost
+from builddoctor.artifacts.contents import WheelContents, outermost
 from builddoctor.model.english import count, leaf, listing
 from builddoctor.platforms.audience import machines_of
 from builddoctor.platforms.file_patterns import is_for_import
@@ -28,27 +28,29 @@ SIBLING_DIFFERS = Rule(
 K = TypeVar("K", bound=Hashable)
 
 
-def _grouped(wheels: Iterable[Inventory], key: Callable[[Inventory], K]) -> list[list[Inventory]]:
+def _grouped(
+    wheels: Iterable[WheelContents], key: Callable[[WheelContents], K]
+) -> list[list[WheelContents]]:
     groups = defaultdict(list)
     for wheel in wheels:
         groups[key(wheel)].append(wheel)
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _version(wheel: Inventory) -> str:
+def _version(wheel: WheelContents) -> str:
     return wheel.artifact.metadata.version if wheel.artifact.metadata else ""
 
 
-def _requirements(wheel: Inventory) -> frozenset[str]:
+def _requirements(wheel: WheelContents) -> frozenset[str]:
     metadata = wheel.artifact.metadata
     return frozenset(map(str, metadata.requirements if metadata else ()))
 
 
-def _machines(wheel: Inventory) -> frozenset[str]:
+def _machines(wheel: WheelContents) -> frozenset[str]:
     return machines_of(wheel.artifact.tags) if wheel.artifact.tags else frozenset()
 
 
-def _kind(wheel: Inventory) -> tuple[frozenset[str], str]:
+def _kind(wheel: WheelContents) -> tuple[frozenset[str], str]:
     return _machines(wheel), wheel.artifact.tags.interpreters[0][:2] if wheel.artifact.tags else ""
 
 
@@ -64,12 +66,12 @@ def siblings(release: Release) -> Iterator[Finding]:
                 yield from _gpu_code(wheel, wheels)
 
 
-def _finding(wheel: Inventory, key: str, message: str, items: Iterable[str] = ()) -> Finding:
+def _finding(wheel: WheelContents, key: str, message: str, items: Iterable[str] = ()) -> Finding:
     details = {key: sorted(items)}
     return SIBLING_DIFFERS.finding(wheel, message, [], key=key, details=details, items=details[key])
 
 
-def _versions(wheels: list[Inventory]) -> Iterator[Finding]:
+def _versions(wheels: list[WheelContents]) -> Iterator[Finding]:
     public = {wheel: _version(wheel).partition("+")[0] for wheel in wheels}
     # Of versions that are equally common, the last is mostly the newest.
     usual, times = Counter(reversed(public.values())).most_common(1)[0]
@@ -78,7 +80,7 @@ def _versions(wheels: list[Inventory]) -> Iterator[Finding]:
         yield _finding(wheel, "versions", message, [public[wheel]])
 
 
-def _declarations(wheels: list[Inventory]) -> Iterator[Finding]:
+def _declarations(wheels: list[WheelContents]) -> Iterator[Finding]:
     usual, _ = Counter(map(_requirements, wheels)).most_common(1)[0]
     for wheel in wheels:
         sides = {"has": _requirements(wheel) - usual, "lacks": usual - _requirements(wheel)}
@@ -87,7 +89,7 @@ def _declarations(wheels: list[Inventory]) -> Iterator[Finding]:
             yield _finding(wheel, "requirements", message, sides["has"] | sides["lacks"])
 
 
-def _modules(wheel: Inventory, wheels: list[Inventory]) -> Iterator[Finding]:
+def _modules(wheel: WheelContents, wheels: list[WheelContents]) -> Iterator[Finding]:
     if wheel.artifact.is_pure:
         return  # a fallback, which lacks the extensions on purpose
     alike = [x for x in wheels if _kind(x) == _kind(wheel) and x is not wheel]
@@ -104,7 +106,7 @@ def _modules(wheel: Inventory, wheels: list[Inventory]) -> Iterator[Finding]:
         yield _finding(wheel, "modules", message, names)
 
 
-def _gpu_code(wheel: Inventory, wheels: list[Inventory]) -> Iterator[Finding]:
+def _gpu_code(wheel: WheelContents, wheels: list[WheelContents]) -> Iterator[Finding]:
     alike = (x for x in wheels if _machines(x) == _machines(wheel))
     fullest = max(alike, key=lambda x: len(x.gpu_code - wheel.gpu_code))
     if lacking := sorted(fullest.gpu_code - wheel.gpu_code):

@@ -9,7 +9,7 @@ from builddoctor.artifacts.model import Artifact, Member
 from builddoctor.platforms.file_patterns import extension_name, is_importable, without_versions
 
 
-class Inventory:
+class WheelContents:
     """It holds no facts of binaries, so that one for each wheel of a release can be kept."""
 
     def __init__(self, wheel: Artifact) -> None:
