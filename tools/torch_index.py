@@ -6,6 +6,7 @@ Each wheel is downloaded with pip, read and deleted. What was read stays in DIRE
 later run fetches only the new releases.
 """
 
+import itertools
 import json
 import re
 import subprocess
@@ -33,6 +34,8 @@ PLATFORMS = {
     ("macos", "x86_64"): ["macosx_30_0_x86_64"],
     ("windows", "x86_64"): ["win_amd64"],
 }
+# Local to a function or a file, or made from a lambda: whoever uses one has compiled it too.
+NEVER_IMPORTED = re.compile(r"^_Z(GV|T[ISV]N?)?Z|_GLOBAL__N_|__nv_h?dl_|EUl\w*?E\d*_")
 
 
 def pip(platform, minor, *arguments):
@@ -89,11 +92,11 @@ def write_index(system, builds):
         facts = json.loads(kept.read_text())
         exports = facts.pop("exports")
         for library, names in exports.items():
-            for name in names:
+            for name in itertools.filterfalse(NEVER_IMPORTED.search, names):
                 symbols[name][library] |= 1 << bit
         own = facts["libraries"]
         facts["libraries"] = {x: [y for y in own[x] if y in own] for x in sorted(own)}
-        is_new = any("__cxx11" in name for name in exports["c10"])
+        is_new = any("__cxx11" in name for name in exports["c10"] if name.startswith("_ZN3c10"))
         rows.append(row | facts | {"cxx11_abi": is_new if system == "linux" else None})
     homes = {}
     lines = [
@@ -103,7 +106,7 @@ def write_index(system, builds):
     ]
     heading = json.dumps({"builds": rows, "homes": list(map(dict, homes))})
     index_path(system).write_bytes(
-        zstandard.compress("\n".join([heading, *lines, ""]).encode(), 22)
+        zstandard.compress("\n".join([heading, *lines, ""]).encode(), 19)
     )
 
 
