@@ -69,6 +69,5 @@ def index_path(system: str) -> Path:
 
 
 @functools.cache
-def torch_index(system: str) -> TorchIndex | None:
-    path = index_path(system)
-    return TorchIndex(path.read_bytes()) if path.exists() else None
+def torch_index(system: str) -> TorchIndex:
+    return TorchIndex(index_path(system).read_bytes())

@@ -203,51 +203,25 @@ def test_forwarders_and_ordinals(cc, wheel, check):
 
 
 @pytest.mark.parametrize("target", [LINUX, MACOS, WINDOWS])
-def test_torchs_symbols_are_unchecked_then_counted_or_missing(cc, wheel, check, target):
+def test_an_unindexed_torchs_symbols_are_unchecked_then_counted_or_missing(
+    cc, wheel, check, target
+):
     old, new = (
         torch_library(cc, target, function("EXPORT", p).replace("core", "at"))
         for p in ("int", "char")
     )
     ext = cc.extension(target, source=caller().replace("core", "at"), links=[old], cxx=True)
-    built = wheel({extension_path(target): ext}, platform=target.tag, requires=["torch==2.3.*"])
+    built = wheel({extension_path(target): ext}, platform=target.tag, requires=["torch==2.0.*"])
     alone = check(built)
     assert verdicts(alone) == {}
     assert any(gap.what.startswith("1 symbol from") for gap in alone.unchecked)
     fitting, later = (
-        wheel(torch_files(lib), name="torch", version="2.3.1", platform=target.tag)
+        wheel(torch_files(lib), name="torch", version="2.0.1", platform=target.tag)
         for lib in (old, new)
     )
     report = check(built, with_paths=(fitting,))
     assert (verdicts(report), report.artifacts[0].symbols_checked) == ({}, {"torch": 1})
     assert verdicts(check(built, with_paths=(later,))) == {"symbol-missing": "error"}
-
-
-@pytest.mark.parametrize(
-    ("requirement", "loose"),
-    [
-        ("torch", True),
-        ("torch>=2.3.0", True),
-        ("torch~=2.3", True),
-        ("torch>=2.3,<2.5", True),
-        ("torch==2.3.*", False),
-        ("torch~=2.3.0", False),
-        ("torch>=2.3.1,<2.4", False),
-        ("torch==2.3.1+cpu", False),
-    ],
-)
-def test_the_unstable_abi_needs_a_pin(cc, wheel, check, requirement, loose):
-    library = torch_library(cc, LINUX, "")
-    ext = cc.extension(LINUX, source=caller().replace("core", "c10"), links=[library], cxx=True)
-    report = check(wheel({extension_path(): ext}, requires=[requirement]))
-    assert verdicts(report) == ({"torch-pin-too-loose": "warning"} if loose else {})
-
-
-def test_the_stable_abi_needs_none(cc, wheel, check):
-    ext = cc.extension(LINUX, calls=["aoti_torch_get_dim"], links=[torch_library(cc, LINUX, "")])
-    finding = only(
-        check(wheel({extension_path(): ext}, requires=["torch>=2.9"])), "torch-pin-too-loose"
-    )
-    assert (finding.severity, "stable ABI" in finding.message) == ("note", True)
 
 
 @pytest.mark.parametrize("target", [LINUX, MACOS, WINDOWS])

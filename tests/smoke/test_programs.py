@@ -107,4 +107,5 @@ def test_another_architecture_is_started_through_qemu(smoke, wheel, cc, rpath):
 def test_a_program_is_loaded_though_its_mode_forbids_running_it(smoke, package, host):
     program = host.program("tool", links=[host.library("libgone.so")]).read_bytes()
     report = smoke(package({"pkg/test_tool": program}))  # bytes get mode 644
-    assert [finding.details["library"] for finding in report.findings] == ["libgone.so"]
+    found = {finding.rule: finding.details.get("library") for finding in report.findings}
+    assert found == {"smoke-test-binary": "libgone.so", "not-executable": None}

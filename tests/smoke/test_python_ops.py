@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from builddoctor.model.findings import ExitStatus, Severity
+from builddoctor.model.options import Expectations
+from fixtures.reading import only
 from fixtures.smoke.projects import BACKEND, host_wheel
 from fixtures.smoke.python_ops import PRELUDE, defining
 
@@ -79,7 +81,8 @@ def report(smoke, script):
     theirs = defining('library.define("theirs(Tensor x) -> Tensor")', "dependency")
     dependency = host_wheel(script.parent, theirs, name="dependency")
     wheel = host_wheel(script.parent, defining(OPS), requires=["torch", "dependency"])
-    return smoke(wheel, with_paths=(dependency,), examples=(script,), case_timeout=4)
+    expect = Expectations(ops=("pkg::no*", "pkg::view", "pkg::lost_*", "dependency::theirs"))
+    return smoke(wheel, with_paths=(dependency,), examples=(script,), case_timeout=4, expect=expect)
 
 
 def about(report, op):
@@ -94,6 +97,10 @@ def test_sound_but_unusual_ops_pass(report, op):
 
 def test_only_the_wheels_own_ops_are_listed(report):
     assert {op.partition("::")[0] for op in report.smoke[0].ops} == {"pkg"}
+
+
+def test_expected_ops_must_be_the_wheels_own(report):
+    assert only(report, "expected-missing").details["ops"] == ["pkg::lost_*", "dependency::theirs"]
 
 
 def test_a_hang_is_timed_out_and_the_run_goes_on(report):
