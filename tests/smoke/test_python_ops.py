@@ -82,7 +82,8 @@ def report(smoke, script):
     dependency = host_wheel(script.parent, theirs, name="dependency")
     wheel = host_wheel(script.parent, defining(OPS), requires=["torch", "dependency"])
     expect = Expectations(ops=("pkg::no*", "pkg::view", "pkg::lost_*", "dependency::theirs"))
-    return smoke(wheel, with_paths=(dependency,), examples=(script,), case_timeout=4, expect=expect)
+    options = {"family": None, "expect": expect, "case_timeout": 4}
+    return smoke(wheel, with_paths=(dependency,), examples=(script,), **options)
 
 
 def about(report, op):
