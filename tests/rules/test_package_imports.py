@@ -105,6 +105,13 @@ def test_undeclared_imports(wheel, check, text, requires, undeclared):
     assert [(finding.rule, finding.items) for finding in findings] == expected
 
 
+def test_only_a_directory_of_its_own_excuses_an_import(wheel, check):
+    importing, data = {INIT: "import tables"}, {"tables/a.csv": ""}
+    assert verdicts(check(wheel(importing | data))) == {}
+    report = check(wheel(importing), with_paths=(wheel(data, name="tables"),))
+    assert verdicts(report) == {"import-undeclared": "warning"}
+
+
 def test_an_import_for_one_system(wheel, check):
     files = {INIT: "import sys\nif sys.platform == 'win32':\n    import pkg_resources"}
     assert verdicts(check(wheel(files))) == {}

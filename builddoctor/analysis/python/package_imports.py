@@ -118,9 +118,10 @@ class PackageImports:
     @property
     def foreign_names(self) -> set[str]:
         site = self._sources.site
-        names = {item.target for items in self._foreign.values() for item in items}
-        # A directory of libraries or data is a namespace package.
-        return {name for name in names if not site.directory(f"{site.packages}/{name}")}
+        paths = (file.path for file in site.files_of(self._sources.artifact))
+        # A directory of its own libraries or data is a namespace package.
+        own = {path.removeprefix(f"{site.packages}/").partition("/")[0] for path in paths}
+        return {item.target for items in self._foreign.values() for item in items} - own
 
     def always_importing(self, name: str) -> Module | None:
         """A module that imports another distribution's `name` whenever the package is imported."""
