@@ -56,6 +56,12 @@ def test_a_pin_to_a_release_that_lacks_a_symbol(calling, check):
     assert (finding.severity, "c10::SymInt::sym_ne" in finding.message) == ("error", True)
 
 
+def test_an_undeclared_torch_is_one_finding_with_the_range(calling, check):
+    report = check(calling([STABLE_SINCE_2_10], "other"))
+    assert verdicts(report) == {"dependency-undeclared": "warning"}
+    assert only(report, "dependency-undeclared").fix == "Require `torch>=2.10`"
+
+
 def test_an_optional_torch_is_a_warning(calling, check):
     assert verdicts(check(calling([UNTIL_2_8], "torch; extra == 'x'"))) == {LOOSE: "warning"}
 
