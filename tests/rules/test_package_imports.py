@@ -23,6 +23,7 @@ PACKAGES = {
         "pkg/a.py": "import sys\nsys.modules['pkg.old'] = sys",
         "pkg/b.py": "import pkg.other",
     },
+    "through __init__": {INIT: "x = 1", "pkg/api.py": "from .__init__ import x"},
     "present": {INIT: "from .core import x", "pkg/core.py": "x = 1"},
     "a variable": {INIT: "core = 1", "pkg/api.py": "from pkg import core"},
     "its own variable": {INIT: "core = 1\nfrom . import core"},
@@ -58,6 +59,20 @@ def test_an_error_is_an_import_that_fails(wheel, check, files):
     site = unpack(path, path.parent / "site")
     fails = subprocess.run([sys.executable, "-c", code], cwd=site, capture_output=True).returncode
     assert verdicts(check(path)) == ({"module-missing": "error"} if fails else {})
+
+
+def test_a_deep_module_that_nothing_imports_is_a_warning(wheel, check):
+    files = {INIT: "", "pkg/old/__init__.py": "", "pkg/old/tool.py": "import pkg.gone"}
+    assert verdicts(check(wheel(files))) == {"module-missing": "warning"}
+    files[INIT] = "import pkg.old.tool"
+    assert verdicts(check(wheel(files))) == {"module-missing": "error"}
+
+
+def test_the_wrapper_of_an_extension_left_unbuilt_is_a_warning(cc, wheel, check):
+    files = {INIT: "", "pkg/cuda.py": "import pkg._cuda", "pkg/_cuda.pyx": ""}
+    assert verdicts(check(wheel(files))) == {"module-missing": "error"}
+    files[extension_path()] = cc.extension(LINUX)
+    assert verdicts(check(wheel(files))) == {"module-missing": "warning"}
 
 
 def test_an_extension_behind_try(cc, wheel, check):
@@ -110,6 +125,19 @@ def test_only_a_directory_of_its_own_excuses_an_import(wheel, check):
     assert verdicts(check(wheel(importing | data))) == {}
     report = check(wheel(importing), with_paths=(wheel(data, name="tables"),))
     assert verdicts(report) == {"import-undeclared": "warning"}
+
+
+def test_a_vendored_copy_excuses_an_import_and_a_submodule_does_not(wheel, check):
+    files = {INIT: "import six", "pkg/vendor/six.py": ""}
+    assert verdicts(check(wheel(files))) == {}
+    files["pkg/vendor/__init__.py"] = ""
+    assert verdicts(check(wheel(files))) == {"import-undeclared": "warning"}
+
+
+def test_an_adapter_beside_the_package_may_import_what_it_adapts(wheel, check):
+    files = {"pkg_adapter/__init__.py": "import yaml"}
+    assert verdicts(check(wheel(files | {INIT: "import os"}))) == {}
+    assert verdicts(check(wheel(files))) == {"import-undeclared": "warning"}
 
 
 def test_an_import_for_one_system(wheel, check):

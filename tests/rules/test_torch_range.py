@@ -83,6 +83,21 @@ def test_the_unstable_abi_needs_a_pin_though_its_symbols_last(calling, check, re
     assert verdicts(check(calling([ALWAYS], requirement))) == ({LOOSE: "warning"} if loose else {})
 
 
+def test_a_build_for_each_release_needs_no_pin(cc, wheel, check):
+    def report(requires):
+        path = "os.path.dirname(__file__) + f'/torch-{torch.__version__[:4]}/libops.so'"
+        files = {"pkg/__init__.py": f"import os, torch\ntorch.ops.load_library({path})"}
+        for minor, symbol in ((8, UNTIL_2_8), (10, STABLE_SINCE_2_10)):
+            links = [exporting(cc, LINUX, "torch_cpu", [symbol])]
+            source = f"int {symbol}(void); EXPORT int op(void) {{ return {symbol}(); }}"
+            library = cc.library(LINUX, "ops", source, links=links)
+            files[f"pkg/torch-2.{minor}/libops.so"] = library
+        return check(wheel(files, requires=[requires]))
+
+    assert verdicts(report("torch>=2.8,<2.11,!=2.9.*")) == {}
+    assert verdicts(report("torch>=2.8,<2.11")) == {LOOSE: "error"}
+
+
 def test_a_given_torch_wins(cc, wheel, calling, check):
     own = torch_files(exporting(cc, LINUX, "torch_cpu", [UNTIL_2_8]))
     torch = wheel(own, name="torch", version="2.9.1")

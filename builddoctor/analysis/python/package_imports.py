@@ -30,6 +30,8 @@ class LostModule(NamedTuple):
     path: str
     importer: Module
     certainty: Certainty
+    # Whether importing the package meets it, or one of its public modules or subpackages.
+    is_at_the_front: bool
 
 
 class PackageImports:
@@ -60,7 +62,7 @@ class PackageImports:
                     ImportStatement(module, source, source.partition(".")[0], is_in_block)
                 )
                 continue
-            path = f"{home}/{dotted.replace('.', '/')}".rstrip("/")
+            path = f"{home}/{dotted.replace('.', '/')}".rstrip("/").removesuffix("/__init__")
             own.append(ImportStatement(module, source, path, is_in_block))
             if (found := self._modules.get(path)) and found.is_package:
                 own += (
@@ -79,7 +81,10 @@ class PackageImports:
             if not any(package.file for package in sources.parents(module.path))
             if self._is_public(module)
         ]
-        named = [x for x in tops if resembles(x.path, sources.artifact.project)]
+        project = sources.artifact.project
+        if exact := self._modules.get(f"{sources.site.packages}/{project.replace('-', '_')}"):
+            return [exact] if exact.file else [x for x in tops if x.path.startswith(exact.path)]
+        named = [x for x in tops if resembles(x.path, project)]
         return named or (tops if len(tops) == 1 else [])
 
     def _is_public(self, module: Module) -> bool:
@@ -121,7 +126,14 @@ class PackageImports:
         paths = (file.path for file in site.files_of(self._sources.artifact))
         # A directory of its own libraries or data is a namespace package.
         own = {path.removeprefix(f"{site.packages}/").partition("/")[0] for path in paths}
-        return {item.target for items in self._foreign.values() for item in items} - own
+        names = {item.target for items in self._foreign.values() for item in items} - own
+        # A copy in a directory that is no package can only be meant for sys.path.
+        copies = (x for x in self._modules.values() if x.path.rpartition("/")[2] in names)
+        return names - {x.path.rpartition("/")[2] for x in copies if not self._is_in_package(x)}
+
+    def _is_in_package(self, module: Module) -> bool:
+        parent = self._sources.parent(module.path)
+        return bool(parent and parent.file)
 
     def always_importing(self, name: str) -> Module | None:
         """A module that imports another distribution's `name` whenever the package is imported."""
@@ -141,7 +153,13 @@ class PackageImports:
                 path = provenance.lost_part(item.target, module, may_be_attribute=is_attribute)
                 if not (path and (certainty := self._certainty(item))):
                     continue
-                is_used = self._is_public(module) or self._is_always_imported(module)
-                if is_used and not provenance.may_be_made(path):
+                is_always = self._is_always_imported(module)
+                if (is_always or self._is_public(module)) and not provenance.may_be_made(path):
                     name = self._sources.name_of(Module(path, None, False))
-                    yield LostModule(name, path, module, certainty)
+                    is_at_the_front = is_always or self._is_near_the_top(module, path)
+                    yield LostModule(name, path, module, certainty, is_at_the_front)
+
+    def _is_near_the_top(self, module: Module, lost: str) -> bool:
+        """Whether it is directly in a package, and no wrapper of an extension left unbuilt."""
+        is_optional = self._sources.site.find(f"{lost}.pyx") and self._sources.artifact.native
+        return not is_optional and self._sources.parent(module.path) in self._packages

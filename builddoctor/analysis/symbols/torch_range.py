@@ -181,6 +181,13 @@ class TorchRange:
             ]
         return found
 
+    @property
+    def has_builds_by_release(self) -> bool:
+        """Whether it loads with each admitted release only by choosing among its own builds."""
+        masks = [mask for _, mask, _ in self._masks] if self.is_judged else []
+        some_fail = any(not mask & build.bit for mask in masks for build in self.admitted)
+        return some_fail and all(build in self.sound for build in self.admitted)
+
     @cached_property
     def sound(self) -> list[TorchBuild]:
         return [build for build in self.builds if not self.lacks[build.bit]]

@@ -9,7 +9,7 @@ from builddoctor.binaries.reader import BoundedReader, StringTable, decode_name
 from builddoctor.model import limits
 from builddoctor.model.errors import DamagedError
 
-N_STAB, N_PEXT, N_TYPE, N_EXT = 0xE0, 0x10, 0x0E, 0x01
+N_STAB, N_PEXT, N_TYPE, N_EXT, N_INDR = 0xE0, 0x10, 0x0E, 0x01, 0x0A
 N_WEAK_REF, N_REF_TO_WEAK = 0x40, 0x80
 EXPORT_REEXPORT = 0x08
 
@@ -35,14 +35,21 @@ class Table(NamedTuple):
 def imports(table: Table, needs: Sequence[Need], two_level: bool) -> tuple[Imports, ...]:
     strings = table.strings()
     groups: defaultdict[tuple[str | None, str | None], list[str]] = defaultdict(list)
+    # What it exports on another library's behalf is listed as undefined too, and never bound.
+    forwarded = set()
     for name, kind, description, value in table.rows():
+        if kind == N_INDR | N_EXT:
+            forwarded.add(strings[name].removeprefix("_"))
         if kind & (N_STAB | N_TYPE | N_EXT) != N_EXT or value or description & N_WEAK_REF:
             continue
         ordinal = description >> 8
         library = needs[ordinal - 1].name if two_level and 0 < ordinal <= len(needs) else None
         scope = ANY_IMAGE if description & N_REF_TO_WEAK else None
         groups[library, scope].append(strings[name].removeprefix("_"))
-    return tuple(Imports(*source, Names(names)) for source, names in groups.items())
+    return tuple(
+        Imports(*source, Names([name for name in names if name not in forwarded]))
+        for source, names in groups.items()
+    )
 
 
 def definitions(table: Table, *, exported_only: bool) -> Iterator[str]:

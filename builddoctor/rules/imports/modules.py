@@ -13,7 +13,7 @@ from builddoctor.artifacts import requirements
 from builddoctor.artifacts.model import Kind
 from builddoctor.model.english import listing
 from builddoctor.platforms import interpreter, providers
-from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks
+from builddoctor.rules import Finding, Rule, Severity, Sightings, Subject, checks, error_if
 from builddoctor.rules.symbols.torch_dependency import torch_links
 
 MODULE_MISSING = Rule(
@@ -22,9 +22,10 @@ MODULE_MISSING = Rule(
     severity=Severity.ERROR,
     summary="The package imports a module of its own that is not in the wheel",
     explanation=(
-        "The import is at the top level of a public module, or of one that the package always "
-        "imports. Behind `try` it is an error if a platform wheel has no native code at all, and "
-        "a warning if a stub or a Cython source shows that an extension was meant. A name that "
+        "It is an error at the top level of a module that the package always imports, or of a "
+        "public one directly in the package. It is a warning in a deeper one, which users may "
+        "never import. Behind `try` it is an error if a platform wheel has no native code at "
+        "all, and a warning if a stub or a Cython source shows that an extension was meant. What "
         "an import hook, an extension or a sibling distribution may supply is left to a run."
     ),
     example="river 0.24.0 has 7 of its 465 Python files.",
@@ -76,7 +77,7 @@ def _lost(subject: Subject, imports: PackageImports) -> Iterator[Finding]:
 def _severity(subject: Subject, item: LostModule) -> Severity | None:
     artifact, site = subject.artifact, subject.loading.site
     if item.certainty is Certainty.ALWAYS:
-        return Severity.ERROR
+        return error_if(item.is_at_the_front)
     if artifact.is_pure:
         return None
     has_abi = bool(artifact.tags and "none" not in artifact.tags.abis)

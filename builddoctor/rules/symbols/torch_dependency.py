@@ -86,6 +86,8 @@ def torch_is_pinned(subject: Subject) -> Iterator[Finding]:
     wanted = torch.requirement
     if wanted and failing:
         yield _does_not_load(subject, wanted, failing, is_stable=not unstable)
+    elif torch.has_builds_by_release:
+        return
     elif wanted and unstable and _minor_versions_allowed(wanted.specifier) > 1:
         symbols = sorted(set[str]().union(*unstable.values()))
         yield TORCH_PIN_TOO_LOOSE.finding(
