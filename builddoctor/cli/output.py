@@ -61,8 +61,7 @@ class Destinations:
         raise click.exceptions.Exit(report.exit_status)
 
     def _rendered(self, report: Report, name: str) -> str:
-        is_text = name == "text"
-        return text.render(report, verbose=self.verbose) if is_text else known.render(report, name)
+        return known.render(report, name, verbose=self.verbose)
 
 
 def require_safe_to_write(path: Path, inputs: Sequence[str]) -> None:

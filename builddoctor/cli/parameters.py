@@ -64,7 +64,7 @@ reporting = _group(
     ),
     _one("--fail-on", None, "The least severity that fails. The default is error.", SEVERITY),
     click.option(
-        "-v", "--verbose", is_flag=True, help="List every location, symbol, op and reproducer."
+        "-v", "--verbose", is_flag=True, help="Unfold notes, wheels, lists and reproducers."
     ),
 )
 configuration = _one("--config", "FILE", "Read this file, not the nearest pyproject.toml.", FILE)

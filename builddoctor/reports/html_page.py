@@ -2,13 +2,14 @@
 
 import html
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from builddoctor.model.english import count
-from builddoctor.model.findings import Finding, Link, Report
+from builddoctor.model.findings import Finding, Link, Report, Severity
 from builddoctor.model.version import __version__
 from builddoctor.reports import graph, sections
+from builddoctor.reports.digest import Digest, Remark, SharedFinding, omissions, proofs
 from builddoctor.reports.escaping import escape_controls
 
 HEAD = """<!doctype html>
@@ -33,9 +34,19 @@ def _page(report: Report) -> Iterator[str]:
     style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
     yield f"{HEAD}\n<title>builddoctor: {word}</title><style>{style}</style></head><body>"
     yield f'<h1 class="{word.lower()}">{word}</h1><p>{_text(counts)}</p>'
-    yield from _table(sections.device_table(report))
-    for section in sections.by_artifact(report):
-        yield from _section(section)
+    brief, whole = Digest(report, verbose=False), Digest(report, verbose=True)
+    yield from _table(brief.table)
+    yield from (line for cause in whole.causes(Severity.ERROR) for line in _cause(cause))
+    yield from _remarks(whole.gaps(), "incomplete")
+    yield from (line for cause in whole.causes(Severity.WARNING) for line in _cause(cause))
+    if notes := [item for item in report.findings if item.severity is Severity.NOTE]:
+        yield _details(count(len(notes), "note"), is_open=report.fails(notes[0]))
+        yield from (line for cause in whole.causes(Severity.NOTE) for line in _cause(cause))
+        yield "</details>"
+    yield "<h2>What was examined</h2>"
+    yield from _remarks(brief.summaries())
+    for section in whole.sections:
+        yield from _section(section, is_open=bool(brief.sections))
     if report.suppressed:
         yield "<h2>Accepted</h2>"
         items = (f"{s.finding.rule}: {s.finding.message} ({s.reason})" for s in report.suppressed)
@@ -43,33 +54,39 @@ def _page(report: Report) -> Iterator[str]:
     yield f'<p class="faint">builddoctor {__version__}</p></body></html>'
 
 
-def _section(section: sections.Section) -> Iterator[str]:
+def _details(summary: str, *, is_open: bool = False) -> str:
+    return f"<details{' open' * is_open}><summary>{_text(summary)}</summary>"
+
+
+def _remarks(remarks: Iterable[Remark], state: str = "") -> Iterator[str]:
+    return (f'<p><b class="{state}">{_text(label)}</b>{_text(text)}</p>' for label, text in remarks)
+
+
+def _section(section: sections.Section, *, is_open: bool) -> Iterator[str]:
     summary = section.summary
-    yield f"<h2>{_text(section.label)}</h2>"
+    yield _details(f"{section.label}: {sections.tally(section.findings)}", is_open=is_open)
+    yield "<section>"
     if summary:
         digest = f"; SHA-256 <code>{_text(summary.sha256)}</code>" if summary.sha256 else ""
-        binaries = count(summary.binaries, "binary", "binaries")
-        yield f'<p class="faint">{sections.tally(section.findings)}; {binaries}{digest}</p>'
-    for finding in section.findings:
-        yield from _finding(finding)
+        yield f'<p class="faint">{count(summary.binaries, "binary", "binaries")}{digest}</p>'
+    yield from _remarks([*proofs(section), *omissions(section)])
     yield from _table(sections.op_table(section.smoke, sys.maxsize))
-    notes = [
-        f"<b>{topic}:</b> {_text(text)}"
-        for topic, text in (sections.facts(summary) if summary else ())
-    ]
-    notes += [f"<b>{_text(r.device)}:</b> {_text(r.hardware)}" for r in section.smoke if r.hardware]
-    for item in section.unchecked:
-        label = (
-            '<b class="incomplete">could not check</b>' if item.required else "<b>not checked:</b>"
-        )
-        notes.append(f"{label} {_text(item.what)}: {_text(item.reason)}")
-    yield from (f"<p>{note}</p>" for note in notes)
     if summary and summary.links:
         yield from _graph(summary.links)
+    yield "</section></details>"
+
+
+def _cause(cause: SharedFinding) -> Iterator[str]:
+    (finding, where), *others = cause.wordings
+    yield f'<article class="{finding.severity}"><h3>{finding.severity}: {_text(finding.rule)}</h3>'
+    yield from _finding(finding)
+    yield from _remarks([Remark("In ", where)] if where else [])
+    for other, where in others:
+        yield from (_details(f"In {where}"), *_finding(other), "</details>")
+    yield "</article>"
 
 
 def _finding(finding: Finding) -> Iterator[str]:
-    yield f'<article class="{finding.severity}"><h3>{finding.severity}: {_text(finding.rule)}</h3>'
     yield f"<p>{_text(finding.message)}</p>"
     places = [f"<code>{_text(sections.place(at))}</code>" for at in finding.locations]
     for index, at in enumerate(finding.locations):
@@ -82,7 +99,6 @@ def _finding(finding: Finding) -> Iterator[str]:
     for part in finding.parts:
         code = _preformatted(sections.reproducer(part))
         yield f"<details><summary>{_text(part.message)}</summary>{code}</details>"
-    yield "</article>"
 
 
 def _preformatted(lines: list[str]) -> str:
@@ -116,8 +132,8 @@ def _table(rows: list[list[sections.Cell]]) -> Iterator[str]:
 def _graph(links: Sequence[Link]) -> Iterator[str]:
     broken = sum(link.status in graph.BROKEN for link in links)
     picture, left_out = graph.draw(links)
-    yield f"<details{' open' if broken else ''}>"
-    yield f"<summary>Library graph: {count(len(links), 'link')}, {broken:,} broken</summary>"
+    summary = f"Library graph: {count(len(links), 'link')}, {broken:,} broken"
+    yield _details(summary, is_open=bool(broken))
     yield f'<div class="wide">{picture}</div>'
     omitted = f" {left_out:,} further links are not drawn." if left_out else ""
     yield (

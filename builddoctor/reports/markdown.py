@@ -1,12 +1,13 @@
 """Markdown, for a job summary or a pull request."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from builddoctor.model.english import count
-from builddoctor.model.findings import Finding, Report
+from builddoctor.model.findings import Report, Severity
 from builddoctor.model.lazy_regex import lazy
 from builddoctor.reports import sections
+from builddoctor.reports.digest import Digest, Remark, SharedFinding, omissions, proofs
 from builddoctor.reports.escaping import escape_controls
 
 MOST_SHOWN = 10
@@ -17,11 +18,10 @@ CUT = "\0"
 MARKUP = lazy(r"[\\`*\[\]<>&|~#$!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.")
 
 
-def render(report: Report) -> str:
+def render(report: Report, *, verbose: bool = False) -> str:
     word, counts = sections.verdict(report)
     head = [f"## builddoctor: {word}", "", _text(counts)]
-    blocks = [(1, _table(sections.device_table(report)))]
-    blocks += (block for section in sections.by_artifact(report) for block in _blocks(section))
+    blocks = list(_blocks(Digest(report, verbose=verbose)))
     texts, room = ["".join(f"{line}\n" for line in lines) for _, lines in blocks], MOST_BYTES
     # What has no room is left out whole, the least important first.
     for index in sorted(range(len(blocks)), key=lambda index: -blocks[index][0]):
@@ -31,21 +31,23 @@ def render(report: Report) -> str:
     return "\n".join(head) + "\n" + "".join(x for x in texts if x != CUT) + cut * (CUT in texts)
 
 
-def _blocks(section: sections.Section) -> Iterator[tuple[int, list[str]]]:
+def _blocks(digest: Digest) -> Iterator[tuple[int, list[str]]]:
     """Its lines in groups, each with its importance."""
-    yield (
-        4,
-        ["", f"### {_text(section.label)}", *([] if section.findings else ["", "No findings."])],
-    )
-    yield from ((item.severity.rank + 1, list(_finding(item))) for item in section.findings)
-    yield 0, _table(sections.op_table(section.smoke))
-    facts = sections.facts(section.summary) if section.summary else ()
-    notes = [(0, f"{topic}: {text}") for topic, text in facts]
-    for item in section.unchecked:
-        label = "could not check" if item.required else "not checked:"
-        notes.append((3 * item.required, f"{label} {item.what}: {item.reason}"))
-    yield 4, [""] * bool(notes)
-    yield from ((importance, [f"- {_text(note)}"]) for importance, note in notes)
+    yield 4, _table(digest.table)
+    for severity in reversed(Severity):
+        yield from ((severity.rank + 1, list(_cause(x))) for x in digest.causes(severity))
+        if severity is Severity.ERROR:
+            yield from _remarks(digest.gaps(), 3)
+    yield from _remarks(digest.remarks(), 1)
+    for section in digest.sections:
+        yield 0, ["", f"### {_text(section.label)}", *_table(sections.op_table(section.smoke))]
+        yield from _remarks([*proofs(section), *omissions(section)], 0)
+
+
+def _remarks(remarks: Iterable[Remark], importance: int) -> Iterator[tuple[int, list[str]]]:
+    lines = [f"- {_line_start(_text(label + text))}" for label, text in remarks]
+    yield 4, [""] * bool(lines)
+    yield from ((importance, [line]) for line in lines)
 
 
 def _text(text: str) -> str:
@@ -54,13 +56,17 @@ def _text(text: str) -> str:
     return escaped.replace("@", "@&#8203;")
 
 
-def _finding(finding: Finding) -> Iterator[str]:
+def _cause(cause: SharedFinding) -> Iterator[str]:
+    (finding, where), *others = cause.wordings
     yield from ("", f"**{finding.severity} {_text(finding.rule)}**: {_text(finding.message)}", "")
     evidence = sections.folded([sections.place(at) for at in finding.locations], MOST_SHOWN)
     evidence += sections.folded(sections.evidence(finding), MOST_SHOWN)
     yield from (f"- {_line_start(_text(line))}" for line in evidence)
     yield from _fenced(sections.output(finding, sections.MOST_QUOTED))
     yield from ("", f"Fix: {_text(finding.fix)}", *_fenced(sections.reproducer(finding)))
+    places = [where, *(f"{other.where}, {other.finding.message}" for other in others)]
+    for place in filter(None, places):
+        yield from ("", f"In {_text(place)}")
 
 
 def _fenced(lines: list[str]) -> list[str]:

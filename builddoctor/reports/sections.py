@@ -1,19 +1,18 @@
 """What every format says in the same words."""
 
 import posixpath
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from builddoctor.model.english import count, leaf, listing
+from builddoctor.model.english import count, listing
 from builddoctor.model.findings import ArtifactSummary, Finding, Report, Severity, SmokeResult
 from builddoctor.model.location import Location
-from builddoctor.model.unchecked import Omitted, Unchecked
+from builddoctor.model.unchecked import Unchecked
 from builddoctor.reports.escaping import escape_controls
 
 PARTS = ("forward", "backward", "fake")
 MOST_OPS, MOST_QUOTED = 40, 30
-UNPROVEN = (Omitted.UNPROVEN_DEVICE, Omitted.UNTARGETED_DEVICE)
 
 
 class Section(NamedTuple):
@@ -52,6 +51,16 @@ def by_artifact(report: Report) -> list[Section]:
     return list(by_label.values())
 
 
+def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Groups with one fingerprint, and at most one finding of each artifact."""
+    groups, seen = defaultdict(list), Counter[tuple[str, ...]]()
+    for finding in findings:
+        cause = finding.rule, finding.severity, finding.fingerprint
+        seen[finding.artifact, *cause] += 1
+        groups[cause, seen[finding.artifact, *cause]].append(finding)
+    return list(groups.values())
+
+
 def tally(findings: Sequence[Finding]) -> str:
     counts = Counter(finding.severity for finding in findings)
     parts = [count(counts[level], level) for level in reversed(Severity) if counts[level]]
@@ -63,6 +72,8 @@ def verdict(report: Report) -> tuple[str, str]:
     text = escape_controls(
         "; ".join([_extent(report), *_ops_proven(report), tally(report.findings)])
     )
+    if (causes := len(by_cause(report.findings))) < len(report.findings):
+        text += f" ({count(causes, 'cause')})"
     if report.suppressed:
         text += f"; {len(report.suppressed):,} accepted"
     if required := sum(item.required for item in report.unchecked):
@@ -72,14 +83,25 @@ def verdict(report: Report) -> tuple[str, str]:
     return report.exit_status.name, text
 
 
+def noun(report: Report) -> str:
+    return "wheel" if {x.kind for x in report.artifacts} == {"wheel"} else "artifact"
+
+
+def counted(report: Report) -> str:
+    return count(len(report.artifacts), noun(report))
+
+
+def was_inspected(report: Report) -> bool:
+    families = {family for rule in report.rules for family in rule.families}
+    return not ("smoke" in families and families <= {"smoke", "wheel", "configuration"})
+
+
 def _extent(report: Report) -> str:
-    kinds = {artifact.kind for artifact in report.artifacts}
-    whole = count(len(report.artifacts), "wheel" if kinds == {"wheel"} else "artifact")
+    whole = counted(report)
     ran = len({result.artifact for result in report.smoke})
     emulated = ran - len({result.artifact for result in report.smoke if not result.emulator})
     how = f" ({emulated:,} only under emulation)" if emulated else ""
-    families = {family for rule in report.rules for family in rule.families}
-    if "smoke" in families and families <= {"smoke", "wheel", "configuration"}:
+    if not was_inspected(report):
         return f"{ran:,} of {whole} run{how}" if ran else f"{whole} not run"
     return f"{whole} inspected, {f'{ran:,}' if ran else 'not'} run{how}"
 
@@ -88,27 +110,29 @@ def _ops_proven(report: Report) -> Iterator[str]:
     states: dict[str, dict[tuple[str, str], bool]] = {}
     for result in (item for item in report.smoke if item.device != "meta"):
         for op in (op for op, state in result.ops.items() if state != "no kernel"):
-            on_device, key = (
-                states.setdefault(_column(result, result.device.partition(":")[0]), {}),
-                (result.artifact, op),
-            )
+            on_device, key = states.setdefault(device_type(result), {}), (result.artifact, op)
             on_device[key] = on_device.get(key) or result.ops[op] == "passed"
     for device, ops in states.items():
         yield f"{sum(ops.values()):,} of {count(len(ops), 'op')} proven on {device}"
 
 
-def facts(summary: ArtifactSummary) -> Iterator[tuple[str, str]]:
-    """What was found to be in order, by topic."""
+def targets(summary: ArtifactSummary) -> Iterator[tuple[str, str]]:
+    """The GPUs and the torch releases that an artifact is built for, by topic."""
     by_archs: dict[tuple[str, ...], list[str]] = {}
     for path, archs in summary.gpu_code.items():
         by_archs.setdefault(tuple(archs), []).append(path.rpartition("/")[2])
     for archs, names in by_archs.items():
         yield "GPU code", escape_controls(f"{listing(names, 3)}: {' '.join(archs)}")
+    if summary.torch_range:
+        yield "resolves", escape_controls(f"with the symbols of torch {summary.torch_range}")
+
+
+def facts(summary: ArtifactSummary) -> Iterator[tuple[str, str]]:
+    """What was found to be in order, by topic."""
+    yield from targets(summary)
     if summary.symbols_checked:
         parts = (f"{number:,} in {name}" for name, number in summary.symbols_checked.items())
         yield "symbols", escape_controls(f"resolved {listing(parts, 6)}")
-    if summary.torch_range:
-        yield "resolves", escape_controls(f"with the symbols of torch {summary.torch_range}")
     if summary.supplied_by_run:
         yield "the run's environment supplied", escape_controls(listing(summary.supplied_by_run, 8))
 
@@ -116,6 +140,10 @@ def facts(summary: ArtifactSummary) -> Iterator[tuple[str, str]]:
 def _column(result: SmokeResult, device: str) -> str:
     is_named = not result.emulator or device.startswith(result.emulator)
     return device if is_named else f"{device} under {result.emulator}"
+
+
+def device_type(result: SmokeResult) -> str:
+    return _column(result, result.device.partition(":")[0])
 
 
 def smoke_place(result: SmokeResult) -> str:
@@ -152,7 +180,7 @@ def op_table(results: Sequence[SmokeResult], most: int = MOST_OPS) -> list[list[
         rows = [row for row in rows if any(cell.state == "failed" for cell in row)][:most]
         rest = f"{count(len(ops) - len(rows), 'other op')}, which --verbose lists"
         rows += [[Cell(rest), *(Cell("") for _ in columns)]] if rows else []
-    return _table(["op", *(_column(each, each.device) for each in columns)], rows)
+    return table(["op", *(_column(each, each.device) for each in columns)], rows)
 
 
 def _op_cell(result: SmokeResult, op: str) -> Cell:
@@ -166,7 +194,7 @@ def _op_cell(result: SmokeResult, op: str) -> Cell:
     return Cell("; ".join(f"{x}: {', '.join(parts)}" for x, parts in by_state.items()), state)
 
 
-def _table(heading: list[str], rows: list[list[Cell]]) -> list[list[Cell]]:
+def table(heading: list[str], rows: list[list[Cell]]) -> list[list[Cell]]:
     every = [list(map(Cell, heading)), *rows] if rows and heading[1:] else []
     return [[Cell(escape_controls(text), state) for text, state in row] for row in every]
 
@@ -217,23 +245,3 @@ def source_path(finding: Finding, location: Location, kind: str | None) -> str:
     if kind != "directory" or base.startswith(("/", "..")) or ":" in base:
         return location.path
     return posixpath.normpath(f"{base}/{location.path}")
-
-
-def device_table(report: Report) -> list[list[Cell]]:
-    """A heading, then a row for each wheel, with a column for each device. Empty without any."""
-    unproven = [item for item in report.unchecked if item.kind in UNPROVEN]
-    devices = [*(_column(x, x.device) for x in report.smoke), *sorted(x.subject for x in unproven)]
-    columns, rows = list(dict.fromkeys(devices)), []
-    for section in by_artifact(report):
-        cells = dict.fromkeys(columns, Cell("not run"))
-        for item in section.unchecked:
-            if item.kind in UNPROVEN:
-                cells[item.subject] = Cell("not proven", "incomplete")
-        # Of several runs on one device, a failed one shows; otherwise the one that did most.
-        for result in sorted(section.smoke, key=lambda each: (each.failed, each.passed)):
-            cells[_column(result, result.device)] = Cell(
-                smoke_line(result), "failed" if result.failed else "passed"
-            )
-        if section.summary and section.summary.kind == "wheel":
-            rows.append([Cell(leaf(section.label)), *cells.values()])
-    return _table(["wheel", *columns], rows)

@@ -2,11 +2,12 @@
 
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from builddoctor.model.english import count
-from builddoctor.model.findings import Finding, Report
+from builddoctor.model.findings import Finding, Report, Severity
 from builddoctor.reports import sections
+from builddoctor.reports.digest import Digest, Remark, SharedFinding, omissions, proofs
 from builddoctor.reports.escaping import escape_controls, log_safe
 
 # A line is pieces of text, each with a rich style. Text is never parsed as markup.
@@ -39,36 +40,66 @@ def show_in_colour(report: Report, *, verbose: bool = False) -> None:
 
 
 def _lines(report: Report, width: int, verbose: bool) -> Iterator[Line]:
-    for section in sections.by_artifact(report):
-        for line in _section(section, width, sys.maxsize if verbose else MOST_SHOWN):
-            yield [(log_safe(text), style) for text, style in line]
+    for block in filter(None, map(list, _blocks(report, width, verbose))):
+        yield from ([(log_safe(text), style) for text, style in line] for line in block)
         yield []
-    for item in report.suppressed if verbose else ():
-        text = escape_controls(f"{item.finding.rule}: {item.finding.message} ({item.reason})")
-        yield [("accepted ", "dim"), (log_safe(text), "")]
     word, counts = sections.verdict(report)
     yield [(word, STYLES[word]), (f": {log_safe(counts)}", "")]
 
 
-def _section(section: sections.Section, width: int, most: int) -> Iterator[Line]:
-    summary = section.summary
-    size = f"  ({count(summary.binaries, 'binary', 'binaries')})" if summary else ""
-    yield [(escape_controls(section.label), "bold"), (size, "dim")]
-    for finding in section.findings:
-        yield []
-        yield from _finding(finding, width, most)
-    notes = list(_status(section, width, most))
-    if notes and section.findings:
-        yield []
-    yield from notes
+def _blocks(report: Report, width: int, verbose: bool) -> Iterator[Iterable[Line]]:
+    """The gravest comes last, where the eye is when the command ends."""
+    digest, most = Digest(report, verbose=verbose), sys.maxsize if verbose else MOST_SHOWN
+    yield _table(digest.table, "")
+    yield from (_section(section, width, most) for section in digest.sections)
+    yield _remarks(digest.remarks(), width, "dim")
+    accepted = (
+        Remark("accepted ", f"{item.finding.rule}: {item.finding.message} ({item.reason})")
+        for item in (report.suppressed if verbose else ())
+    )
+    yield _remarks(dict.fromkeys(accepted), width, "dim")
+    for severity in Severity:
+        if severity is Severity.ERROR:
+            yield _remarks(digest.gaps(), width, STYLES["warning"])
+        yield from (_cause(cause, width, most) for cause in digest.causes(severity))
 
 
-def _finding(finding: Finding, width: int, most: int) -> Iterator[Line]:
+def _remarks(remarks: Iterable[Remark], width: int, style: str) -> Iterator[Line]:
+    for label, text in remarks:
+        yield from _paragraph(escape_controls(label), escape_controls(text), width, "  ", style)
+
+
+def _table(rows: list[list[sections.Cell]], indent: str) -> Iterator[Line]:
+    widths = [max(len(cell.text) for cell in column) + 2 for column in zip(*rows, strict=True)]
+    for row in rows:
+        last = max(index for index, cell in enumerate(row) if cell.text)
+        cells = zip(row, [*widths[:last], 0], strict=False)
+        yield [(indent, ""), *((x.text.ljust(size), STYLES.get(x.state, "")) for x, size in cells)]
+
+
+def _cause(cause: SharedFinding, width: int, most: int) -> Iterator[Line]:
+    (finding, where), *others = cause.wordings
     yield [
         ("  ", ""),
         (finding.severity, STYLES[finding.severity]),
         (f" {escape_controls(finding.rule)}", "bold"),
     ]
+    yield from _finding(finding, width, most)
+    if where:
+        yield from _paragraph("In ", escape_controls(where), width, INDENT, "green")
+    for other, where in others[:most]:
+        if most > MOST_SHOWN:
+            yield from _finding(other, width, most)
+            yield from _paragraph("In ", escape_controls(where), width, INDENT, "green")
+        else:
+            text = escape_controls(f"{where}, {other.message}")
+            yield from _paragraph("In ", text, width, INDENT, "green")
+    if others[most:]:
+        text = escape_controls(f"{cause.where}; see --verbose")
+        yield from _paragraph("Altogether in ", text, width, INDENT, "green")
+
+
+def _finding(finding: Finding, width: int, most: int) -> Iterator[Line]:
     yield from _paragraph("", escape_controls(finding.message), width, INDENT)
     shown = finding.locations if len(finding.locations) <= most + 1 else finding.locations[:most]
     for location in shown:
@@ -95,30 +126,14 @@ def _finding(finding: Finding, width: int, most: int) -> Iterator[Line]:
         yield [(f"{INDENT}--verbose shows each, with its reproducer", "dim")]
 
 
-def _status(section: sections.Section, width: int, most: int) -> Iterator[Line]:
-    for topic, text in sections.facts(section.summary) if section.summary else ():
-        yield from _paragraph(f"{topic}: ", text, width, "  ", "dim")
-    for result in section.smoke:
-        device = sections.smoke_place(result)
-        style = STYLES["failed" if result.failed else "passed"]
-        yield [
-            (escape_controls(f"  smoke on {device}: "), style),
-            (sections.smoke_line(result), ""),
-        ]
-        if proven := sections.coverage_line(result):
-            yield [(f"{INDENT}ops proven: ", "dim"), (proven, "")]
-    table = sections.op_table(section.smoke, max(most, sections.MOST_OPS))
-    widths = [max(len(cell.text) for cell in column) + 2 for column in zip(*table, strict=True)]
-    for row in table:
-        cells = zip(row, [*widths[:-1], 0], strict=True)
-        yield [(INDENT, ""), *((x.text.ljust(size), STYLES.get(x.state, "")) for x, size in cells)]
-    for item in section.unchecked:
-        label, style = (
-            ("could not check ", STYLES["warning"]) if item.required else ("not checked: ", "dim")
-        )
-        yield from _paragraph(
-            label, escape_controls(f"{item.what}: {item.reason}"), width, "  ", style
-        )
+def _section(section: sections.Section, width: int, most: int) -> Iterator[Line]:
+    summary = section.summary
+    size = f"  ({count(summary.binaries, 'binary', 'binaries')})" if summary else ""
+    if summary or not all(item.required for item in section.unchecked):
+        yield [(escape_controls(section.label), "bold"), (size, "dim")]
+    yield from _remarks(proofs(section), width, "dim")
+    yield from _table(sections.op_table(section.smoke, max(most, sections.MOST_OPS)), INDENT)
+    yield from _remarks(omissions(section), width, "dim")
 
 
 def _paragraph(label: str, text: str, width: int, indent: str, style: str = "") -> Iterator[Line]:

@@ -85,7 +85,7 @@ def test_markdown_keeps_its_errors_under_githubs_limit():
     report = builddoctor.Report(
         findings=(*[finding("note", "n" * 999)] * 2000, finding("error", "last"))
     )
-    text = builddoctor.render(report, "markdown")
+    text = builddoctor.render(report, "markdown", verbose=True)
     assert (len(text.encode()) < 1 << 20, "last" in text, "left out" in text) == (True,) * 3
 
 

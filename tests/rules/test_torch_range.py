@@ -56,10 +56,12 @@ def test_a_pin_to_a_release_that_lacks_a_symbol(calling, check):
     assert (finding.severity, "c10::SymInt::sym_ne" in finding.message) == ("error", True)
 
 
-def test_an_undeclared_torch_is_one_finding_with_the_range(calling, check):
+def test_an_undeclared_torch_is_given_its_range_if_it_has_one(calling, check):
     report = check(calling([STABLE_SINCE_2_10], "other"))
-    assert verdicts(report) == {"dependency-undeclared": "warning"}
-    assert only(report, "dependency-undeclared").fix == "Require `torch>=2.10`"
+    assert verdicts(report) == {"dependency-undeclared": "warning", LOOSE: "warning"}
+    assert only(report, LOOSE).fix == "Require `torch>=2.10`"
+    (finding,) = check(calling(["aoti_torch_novel"], "other")).findings
+    assert "loads with no torch from 2.1" in finding.message
 
 
 def test_an_optional_torch_is_a_warning(calling, check):

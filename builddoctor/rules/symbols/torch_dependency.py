@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from builddoctor.analysis.loading.usage import Use
 from builddoctor.analysis.symbols import spelling
-from builddoctor.analysis.symbols.torch_range import TorchRange, TorchRequirement
+from builddoctor.analysis.symbols.torch_range import TorchRange
 from builddoctor.artifacts.model import Member
 from builddoctor.binaries.demangling import qualified_name, readable
 from builddoctor.model.english import count, files, listing
@@ -67,12 +67,12 @@ def torch_is_required(subject: Subject) -> Iterator[Finding]:
         names = sorted({name.rpartition("/")[2] for found in links.values() for name in found})
         paths = [member.name for member in links]
         message = f"{files(paths, 'needs', 'need')} {listing(names)}, but torch is not required"
-        is_stable = not any(_imports(member, TORCH.unstable_symbols) for member in links)
+        if torch.is_judged and not torch.sound:
+            message += f"; the wheel loads {_range(torch)}"
         yield DEPENDENCY_UNDECLARED.finding(
             subject,
-            f"{message}; the wheel loads {_range(torch)}" if torch.is_judged else message,
+            message,
             paths,
-            fix=_cure(torch, is_stable=is_stable) if torch.is_judged else None,
             details={"libraries": names, "distribution": TORCH.name},
             items=names,
         )
@@ -84,8 +84,8 @@ def torch_is_pinned(subject: Subject) -> Iterator[Finding]:
     unstable = {m.name: found for m in links if (found := _imports(m, TORCH.unstable_symbols))}
     failing = [x for x in torch.admitted if torch.lacks[x.bit]] if torch.is_judged else []
     wanted = torch.requirement
-    if wanted and failing:
-        yield _does_not_load(subject, wanted, failing, is_stable=not unstable)
+    if failing and (wanted or (links and torch.sound)):
+        yield _does_not_load(subject, failing, is_stable=not unstable)
     elif torch.has_builds_by_release:
         return
     elif wanted and unstable and _minor_versions_allowed(wanted.specifier) > 1:
@@ -100,19 +100,17 @@ def torch_is_pinned(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _does_not_load(
-    subject: Subject, wanted: TorchRequirement, failing: list[TorchBuild], *, is_stable: bool
-) -> Finding:
-    torch = subject.torch
+def _does_not_load(subject: Subject, failing: list[TorchBuild], *, is_stable: bool) -> Finding:
+    torch, wanted = subject.torch, subject.torch.requirement
     lacks = [lack for build in failing for lack in torch.lacks[build.bit]]
     paths = {lack.member.name for lack in lacks}
     # The release that comes nearest shows best what has changed.
     nearest = min(failing, key=lambda x: sum(len(lack.symbols) for lack in torch.lacks[x.bit]))
     symbols = sorted({name for lack in torch.lacks[nearest.bit] for name in lack.symbols})
     names = listing(dict.fromkeys(map(qualified_name, symbols)), 2)
-    admits = f"`{wanted}` admits {torch.span(torch.admitted)}"
+    admits = f"`{wanted}` admits {torch.span(torch.admitted)}" if wanted else "any is allowed"
     is_direct = any(subject.loading.use_of(lack.entry, ()) is not Use.PLUG_IN for lack in lacks)
-    is_pinned = _minor_versions_allowed(wanted.specifier) == 1
+    is_pinned = wanted and _minor_versions_allowed(wanted.specifier) == 1
     is_hopeless = is_pinned and len(failing) == len(torch.admitted)
     return (SYMBOL_MISSING if is_hopeless else TORCH_PIN_TOO_LOOSE).finding(
         subject,
@@ -120,10 +118,10 @@ def _does_not_load(
         f"{nearest.version} lacks {names}",
         paths,
         key=TORCH.name if is_hopeless else "unstable",
-        severity=error_if(is_direct and not wanted.is_optional),
+        severity=error_if(is_direct and wanted and not wanted.is_optional),
         fix=_cure(torch, is_stable=is_stable) or _string_abi_cure(nearest, symbols),
         details={
-            "requirement": str(wanted),
+            "requirement": wanted and str(wanted),
             "example": readable(symbols[0]),
             "fails_with": [build.version for build in failing],
             "mangled": sorted({name for lack in lacks for name in lack.symbols}),
