@@ -28,6 +28,16 @@ PACKAGES = {
     "a variable": {INIT: "core = 1", "pkg/api.py": "from pkg import core"},
     "its own variable": {INIT: "core = 1\nfrom . import core"},
     "starred": {INIT: "from .a import *", "pkg/a.py": "x = 1", "pkg/api.py": "from . import x"},
+    "put there by a helper": {
+        INIT: "from . import a\na.fill()",
+        "pkg/a.py": "import sys\ndef fill(): sys._getframe(1).f_globals['x'] = 1",
+        "pkg/api.py": "from . import x",
+    },
+    "not put there by a helper": {
+        INIT: "from . import a\na.fill()",
+        "pkg/a.py": "def fill(): pass",
+        "pkg/api.py": "from . import x",
+    },
     "made on demand": {
         INIT: "def __getattr__(name): return 1",
         "pkg/api.py": "from . import x",

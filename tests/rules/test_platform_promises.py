@@ -56,6 +56,17 @@ def test_a_foreign_library_is_an_error_if_needed_and_a_helper_a_note(cc, wheel, 
     assert verdicts(check(wheel(files | foreign))) == {"wrong-architecture": "error"}
 
 
+def test_a_search_of_the_system_opens_no_foreign_library(cc, wheel, check):
+    def severity(argument):
+        code = f"import ctypes.util, os\nctypes.CDLL({argument})"
+        files = {"pkg/__init__.py": code, "pkg/audio-files/libaudio.so": cc.library(LINUX, "audio")}
+        report = check(wheel(lone(cc, WINDOWS) | files, platform=WINDOWS.tag))
+        return verdicts(report)["wrong-architecture"]
+
+    assert severity("ctypes.util.find_library('audio')") == "note"
+    assert severity("os.path.dirname(__file__) + '/audio-files/libaudio.so'") == "error"
+
+
 def test_pure_wheels(cc, wheel, check):
     def report(files):
         return verdicts(check(wheel(files, platform="any", python="py3-none")))

@@ -14,6 +14,7 @@ NEW_STRINGS = (
     "_ZN3c106detail14torchCheckFailEPKcS2_jRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
 )
 STABLE_SINCE_2_10 = "torch_library_impl"
+INIT = "pkg/__init__.py"
 LOOSE = "torch-pin-too-loose"
 
 
@@ -88,7 +89,7 @@ def test_the_unstable_abi_needs_a_pin_though_its_symbols_last(calling, check, re
 def test_a_build_for_each_release_needs_no_pin(cc, wheel, check):
     def report(requires):
         path = "os.path.dirname(__file__) + f'/torch-{torch.__version__[:4]}/libops.so'"
-        files = {"pkg/__init__.py": f"import os, torch\ntorch.ops.load_library({path})"}
+        files = {INIT: f"import os, torch\ntorch.ops.load_library({path})"}
         for minor, symbol in ((8, UNTIL_2_8), (10, STABLE_SINCE_2_10)):
             links = [exporting(cc, LINUX, "torch_cpu", [symbol])]
             source = f"int {symbol}(void); EXPORT int op(void) {{ return {symbol}(); }}"
@@ -98,6 +99,16 @@ def test_a_build_for_each_release_needs_no_pin(cc, wheel, check):
 
     assert verdicts(report("torch>=2.8,<2.11,!=2.9.*")) == {}
     assert verdicts(report("torch>=2.8,<2.11")) == {LOOSE: "error"}
+
+
+def test_a_module_for_each_release_is_chosen_by_name(cc, wheel, check):
+    name = "f'.ext{torch.__version__[2:4]}'"
+    files = {INIT: f"import importlib, torch\nimportlib.import_module({name}, __package__)"}
+    for module, symbol in (("ext8", UNTIL_2_8), ("ext10", STABLE_SINCE_2_10)):
+        links = [exporting(cc, LINUX, "torch_cpu", [symbol]), cc.library(LINUX, "absent")]
+        files[f"pkg/{module}.so"] = cc.extension(LINUX, module, calls=[symbol], links=links)
+    finding = only(check(wheel(files, requires=["torch>=2.8,<2.11"])), LOOSE)
+    assert finding.details["fails_with"] == ["2.9.0", "2.9.1"]
 
 
 def test_a_given_torch_wins(cc, wheel, calling, check):

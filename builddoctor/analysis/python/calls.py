@@ -126,7 +126,8 @@ class LibraryCalls(Expressions):
         if name == "FileFinder":
             return (FileFinder(texts(first)),)
         if name == "find_library":
-            return (*(f"{x}{ANY}" for x in texts(first) if self.machine.is_windows), OUTSIDE)
+            on_path = (f"{x}{suffix}" for x in texts(first) for suffix in ("", ".dll"))
+            return (*on_path, OUTSIDE) if self.machine.is_windows else (OUTSIDE,)
         if name in ("get_path", "get_python_lib") and "sysconfig" in dotted:
             return (site.packages,) if set(first) <= {"purelib", "platlib"} else UNKNOWN
         if name == "partial":

@@ -15,7 +15,7 @@ from builddoctor.analysis.python.steps import Action, Step
 from builddoctor.analysis.python.values import ANY, is_exact, pattern
 from builddoctor.loaders.site import File
 from builddoctor.model.lazy_regex import lazy
-from builddoctor.platforms.file_patterns import is_named_like_binary, stem
+from builddoctor.platforms.file_patterns import extension_name, is_named_like_binary, stem
 
 MOST_ROUTES = 6
 CLOSING = lazy(rb"\bwith .*add_dll_directory|\.close\(\)")
@@ -94,7 +94,8 @@ class ImportGraph:
 
     def uses(self, file: File) -> Iterator[tuple[Step, list[Step]]]:
         """Each step that imports or opens a file, with the other steps of the same module."""
-        for module in dict.fromkeys([*self._naming(file), *self._loaders_near(file)]):
+        near = [*self._naming(file), *self._loaders_near(file), *self._choosing(file)]
+        for module in dict.fromkeys(near):
             yield from ((step, self._survey(module)) for step in self._uses(module, file))
 
     def is_opened_by_name(self, file: File) -> bool:
@@ -109,6 +110,12 @@ class ImportGraph:
             self.perhaps_loaded_by if module in self.sources.quoting(file) else self.named_by
         )
         return [step for step in self._survey(module) if file in loaded_by(step)]
+
+    def _choosing(self, file: File) -> Iterator[Module]:
+        """An extension's packages that may put its name together."""
+        for package in self.sources.parents(file.path) if extension_name(file.name) else ():
+            if package.file and b"import_module(" in self.sources.text(package.file.member):
+                yield package
 
     def _loaders_naming(self, file: File) -> list[Module]:
         word = stem(file.name).encode(errors="replace")

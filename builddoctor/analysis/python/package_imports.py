@@ -108,6 +108,9 @@ class PackageImports:
                     pending += chain
         return reached
 
+    def _imported_by(self, module: Module) -> Iterator[Module]:
+        return filter(None, (self._modules.get(x.target) for x in self._own.get(module, ())))
+
     def _certainty(self, item: ImportStatement) -> Certainty | None:
         return self._run_in(item.importer).get(item.line)
 
@@ -143,7 +146,7 @@ class PackageImports:
 
     def lost(self) -> Iterator[LostModule]:
         """The modules that public or always imported ones ask for in vain."""
-        provenance = Provenance(self._sources, self._reached)
+        provenance = Provenance(self._sources, self._reached, self._imported_by)
         for module, items in self._own.items():
             absent = [item for item in items if item.target not in self._modules]
             if not absent or not (module in self._reached or self._is_public(module)):

@@ -3,7 +3,7 @@
 import ast
 import functools
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 from builddoctor.analysis.python.sources import Module, Sources
@@ -13,6 +13,7 @@ from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms.providers import resembles
 
 OPEN_NAMESPACE = lazy(rb"import \*|__getattr__|globals\(\)|locals\(\)|vars\(\)|setattr\(|exec\b")
+FILLS_CALLER = lazy(rb"\.f_(?:locals|globals)\b")
 MOVES_PATH = lazy(
     rb"__path__ *(?:\+?=[^=]|\.(?:append|insert|extend)|\[[^]]*\] *=)|declare_namespace"
 )
@@ -23,8 +24,13 @@ OF_CYTHON = b"__pyx_"
 class Provenance:
     """Whether an absent module is lost. `reached` are the modules that are imported before it."""
 
-    def __init__(self, sources: Sources, reached: Collection[Module]) -> None:
-        self._sources, self._reached = sources, reached
+    def __init__(
+        self,
+        sources: Sources,
+        reached: Collection[Module],
+        imported_by: Callable[[Module], Iterable[Module]],
+    ) -> None:
+        self._sources, self._reached, self._imported_by = sources, reached, imported_by
         self._is_open = functools.cache(self._has_open_namespace)
         self.may_be_made = functools.cache(self._may_be_made)
 
@@ -48,7 +54,10 @@ class Provenance:
         return None if path in self._other_files else path
 
     def _has_open_namespace(self, package: Module) -> bool:
-        return OPEN_NAMESPACE.search(self._text(package)) is not None
+        helpers = map(self._text, self._imported_by(package))
+        return bool(OPEN_NAMESPACE.search(self._text(package))) or any(
+            map(FILLS_CALLER.search, helpers)
+        )
 
     def _may_define(self, package: Module, name: str, importer: Module) -> bool:
         if name.startswith("__") or (

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from builddoctor.analysis.loading.entries import Entry
+from builddoctor.analysis.loading.entries import Entry, Role
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.analysis.loading.usage import SYSTEMS, Use
 from builddoctor.analysis.symbols import spelling
@@ -177,9 +177,16 @@ class TorchRange:
             found[build.bit] = [
                 Lack(unbound.entry, unbound.image.file.member, names)
                 for unbound, names in rows
-                if self._loaded.use_of(unbound.entry, failing) is not Use.ALTERNATIVE
+                if not self._has_other_build(unbound.entry, failing)
             ]
         return found
+
+    def _has_other_build(self, entry: Entry, failing: set[Member]) -> bool:
+        """Whether the package may choose one that suits a torch, whatever else that lacks."""
+        loaded, system = self._loaded, entry.loader.system
+        rest = {x for x, binary in loaded.binaries if binary.arch == system.arch} - failing
+        is_chosen = entry.role is not Role.EXECUTABLE and loaded.use_of(entry) is not Use.PLUG_IN
+        return is_chosen and any(loaded.usage.other_builds(entry.member, system, rest))
 
     @property
     def has_builds_by_release(self) -> bool:

@@ -27,7 +27,8 @@ EXPORT_MACRO_ONE_SIDED = Rule(
         "On Windows a library's declarations must be dllexport while it is built and dllimport "
         "for its users. Without the import, users cannot link to its variables; without the "
         "export, the library cannot define them. Macros are found by what they expand to, and "
-        "count when a header puts them on something that is defined elsewhere. It is a note when "
+        "count when a header puts them on something that is defined elsewhere. One that "
+        "only imports is right for what no binary in the wheel exports. It is a note when "
         'only functions are marked, and they are `extern "C"` or users see an empty macro.'
     ),
     example="`#define PKG_API __declspec(dllexport)`, with no branch for the library's users.",
@@ -57,9 +58,16 @@ def check_sides(subject: Subject) -> Iterator[Finding]:
             uses += marked_in(path).get(name, ())
             if any(each.kind == "variable" for each, _ in uses):
                 break  # nothing is worse
-        if uses:
+        if uses and ("export" in macro.meanings or not _is_for_another_library(subject, uses)):
             reported.add(name)
             yield _finding(subject, macro, "export" in macro.meanings, uses)
+
+
+def _is_for_another_library(subject: Subject, uses: list[Use]) -> bool:
+    """Whether the artifact is built, and none of its binaries exports what is declared."""
+    binaries = [binary for _, binary in subject.loading.binaries]
+    exported = "\n".join(name for binary in binaries for name in binary.exports.all)
+    return bool(binaries) and not any(each.name[-1] in exported for each, _ in uses)
 
 
 def _possible_users(subject: Subject, macro: ExportMacro) -> Iterator[str]:

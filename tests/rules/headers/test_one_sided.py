@@ -1,7 +1,8 @@
 import pytest
 
 from fixtures.headers.export_macros import COUNTER, HELPERS, ONLY_EXPORTS, ONLY_IMPORTS, TWO_SIDED
-from fixtures.toolchain import WINDOWS
+from fixtures.projects import extension_path
+from fixtures.toolchain import LINUX, WINDOWS
 
 ALWAYS = ONLY_EXPORTS["always"]
 DLL = ("lld-link", "/dll", "/noentry", "/nodefaultlib")
@@ -30,6 +31,16 @@ def test_one_side_does_not_build_on_windows(headers, judge, macros, side, compla
     assert (finding.rule, finding.severity) == ("export-macro-one-sided", "warning")
     assert finding.details == {"macro": "SHARED", "only": side}
     assert complaint in build_library_and_user(judge, files)
+
+
+def test_importing_only_is_right_for_another_library(cc, wheel, check):
+    def rules(function):
+        header = ONLY_IMPORTS["always"] + "SHARED int advance();"
+        extension = cc.extension(LINUX, source=f"EXPORT int {function}(void) {{ return 1; }}")
+        files = {extension_path(): extension, "pkg/include/counter.h": header}
+        return [finding.rule for finding in check(wheel(files)).findings]
+
+    assert (rules("other"), rules("advance")) == ([], ["export-macro-one-sided"])
 
 
 def test_two_sides_build(headers, judge):
