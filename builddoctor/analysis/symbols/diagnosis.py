@@ -69,10 +69,13 @@ class Diagnostician:
         unbound = suspects.unbound
         if exporter and not unbound.library and self._is_global(unbound):
             return None
+        # One that may come from elsewhere is a fault only if its types are what differs.
+        is_excused = name in suspects.excuses
+        find = Overloads.retyped if is_excused else Overloads.twin_of
         twins = [
             (twin, image)
             for image in _providers(unbound)
-            if (twin := self._overloads(image.binary).twin_of(name))
+            if (twin := find(self._overloads(image.binary), name))
         ]
         for twin, image in twins:
             if twin.difference in (Difference.INTEGER, Difference.STRING_ABI):
@@ -81,7 +84,7 @@ class Diagnostician:
                 )
         if hidden := self._hidden(suspects, name, has_overload=bool(twins)):
             return hidden
-        if name in suspects.excuses:
+        if is_excused:
             self._triage.excuse(name, suspects.excuses[name])
             return None
         if exporter:

@@ -1,10 +1,13 @@
 """Find the export that a missing symbol was meant to be, by comparing demangled names."""
 
+import bisect
 import difflib
 import enum
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from builddoctor.binaries.demangling import demangle, is_mangled, qualified_name
@@ -17,6 +20,7 @@ NARROW = lazy(r"\b(?:long(?! (?:long|double))(?<!long long)|int)\b")
 OLD_STRING = lazy(r"std::basic_string<char,std::char_traits<char>,std::allocator<char>>")
 NEW_ABI = lazy(r"__cxx11::|\[abi:cxx11\]")
 LONG_ARGUMENT = r"<(?:const )?(?:unsigned )?(long long|long)(?: const)? ?[,>]"
+LEAD, LENGTH = lazy(r"_Z(?:T[VIST])?N?[rVKRO]*(?:St)?"), lazy(r"\d{1,4}")
 # Past this many names, reading every export costs less than searching for each.
 MOST_SEARCHES = 100
 MOST_COMPARED = 50
@@ -42,31 +46,57 @@ def last_name(symbol: str) -> str:
     return words[-1] if words else ""
 
 
+def _lead(symbol: str) -> str:
+    """How any spelling with other types begins: up to the first template argument or parameter."""
+    if not (start := LEAD.match(symbol)):
+        return re.split(r"@@|\?\$", symbol)[0]
+    end = start.end()
+    while length := LENGTH.match(symbol, end):
+        end = length.end() + int(length[0])
+    return symbol[:end]
+
+
 class Overloads:
     """A library's exports that share a name with any of `wanted`."""
 
     def __init__(self, binary: Binary, wanted: Iterable[str]) -> None:
-        self._binary = binary
-        self._by_name: defaultdict[str, list[str]] = defaultdict(list)
-        names = set(map(last_name, wanted))
-        exports: Iterable[str] = binary.exports.all
+        self._binary, self._wanted = binary, wanted
+        self._exports = sorted(binary.exports.all)
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        names, exports = set(map(last_name, self._wanted)), iter(self._exports)
         if len(names) <= MOST_SEARCHES:
             exports = filter(re.compile("|".join(map(re.escape, names))).search, exports)
-        for export in sorted(exports):
-            self._by_name[last_name(export)].append(export)
+        by_name = defaultdict(list)
+        for export in exports:
+            by_name[last_name(export)].append(export)
+        return by_name
 
-    def twin_of(self, symbol: str) -> Twin | None:
-        candidates = [item for item in self._by_name.get(last_name(symbol), ()) if item != symbol]
-        texts = {demangle(item): item for item in candidates}
-        ours = demangle(symbol)
+    def retyped(self, symbol: str) -> Twin | None:
+        """A twin that differs in its types alone. Quicker than `twin_of`: it needs no index."""
+        lead = _lead(symbol)
+        following = itertools.islice(self._exports, bisect.bisect_left(self._exports, lead), None)
+        alike = itertools.takewhile(lambda item: item.startswith(lead), following)
+        return self._with_other_types(symbol, alike) if is_mangled(symbol) else None
+
+    def _with_other_types(self, symbol: str, candidates: Iterable[str]) -> Twin | None:
+        ours, texts = demangle(symbol), {demangle(item): item for item in candidates}
         long_is_narrow = self._binary.bits == 32 or self._binary.format is Format.PE
         folds = [(Difference.STRING_ABI, _any_string), (Difference.INTEGER, _any_int64)]
         folds += [(Difference.INTEGER, _any_int32)] if long_is_narrow else []
-        for difference, fold in folds:
+        for difference, fold in folds if texts else ():
             folded = fold(ours)
             for text, item in texts.items():
                 if text != ours and fold(text) == folded:
                     return Twin(item, difference)
+        return None
+
+    def twin_of(self, symbol: str) -> Twin | None:
+        candidates = [item for item in self._by_name.get(last_name(symbol), ()) if item != symbol]
+        if twin := self._with_other_types(symbol, candidates):
+            return twin
+        ours, texts = demangle(symbol), {demangle(item): item for item in candidates}
         name = qualified_name(symbol)
         alike = [text for text, item in texts.items() if qualified_name(item) == name]
         for text in alike:
