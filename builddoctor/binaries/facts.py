@@ -1,7 +1,7 @@
 """What a binary says about itself, as plain values that can cross processes."""
 
 import enum
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -13,6 +13,7 @@ from builddoctor.model.lazy_regex import lazy
 ANY_IMAGE = "<weak definition>"
 CREATES_MODULE = frozenset(("PyModule_Create2", "PyModuleDef_Init"))
 INITIALISER = lazy(r"(?s)(?:PyInitU?|PyModExportU?|HPyInit|_cffi_pypyinit)_(.*)")
+FEW_NAMES = 4
 
 
 class Format(enum.StrEnum):
@@ -37,6 +38,12 @@ class Names:
     def starting_with(self, prefix: str) -> list[str]:
         padded = f"\0{self._joined}"
         return [prefix + rest.partition("\0")[0] for rest in padded.split(f"\0{prefix}")[1:]]
+
+    def among(self, names: Collection[str]) -> frozenset[str]:
+        """Those of some names that it has. For a few, searching costs less than making the set."""
+        if len(names) > FEW_NAMES or "all" in vars(self):
+            return self.all.intersection(names)
+        return frozenset(name for name in names if name in self.starting_with(name))
 
 
 class TableNames(Names):

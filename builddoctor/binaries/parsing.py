@@ -20,7 +20,7 @@ def defined_symbols(stream: BinaryIO, arch: str, wanted: frozenset[str]) -> froz
 
 
 def _parser(file: BoundedReader) -> Any:
-    """The module for a file's format, imported only when needed, since lief takes 0.4 s."""
+    """The module for a file's format, imported only when needed."""
     head = file.peek(0, 4)
     if head == ELF_MAGIC:
         from builddoctor.binaries.elf import elf_parser

@@ -1,26 +1,23 @@
-"""PE files to facts.
+"""PE files to facts."""
 
-lief is given only the sections that hold the import tables: with the whole file it
-needs over twice the file's size.
-"""
-
-import io
+import itertools
 import struct
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from builddoctor.binaries.facts import Binary, Format, Imports, Names, Need, python_modules
 from builddoctor.binaries.gpu.formats import code_in
 from builddoctor.binaries.numpy_abi import old_numpy_use
 from builddoctor.binaries.reader import BoundedReader, StringTable, decode_name
+from builddoctor.model import limits
 from builddoctor.model.errors import DamagedError
 
 ARCHS = {0x14C: "i686", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C4: "armv7l"}
 IMAGE_FILE_DLL, PE32_PLUS = 0x2000, 0x20B
 EXPORTS, IMPORTS, LOAD_CONFIGURATION, DELAY_IMPORTS, CLR = 0, 1, 10, 13, 14
-SECTION_BYTES, SYMBOL_BYTES, FILE_ALIGNMENT = 40, 18, 512
-# Names can lie in another section than their table, so every small section is kept too.
-SMALL_SECTION_BYTES = 4 << 20
+SYMBOL_BYTES = 18
+# An import descriptor's fields: its lookup table, its name and its address table.
+DESCRIPTORS = {IMPORTS: "<I8xII", DELAY_IMPORTS: "<4xI4xII12x"}
 
 
 class PeSection(NamedTuple):
@@ -35,17 +32,17 @@ class Layout:
     """Where the headers say that things are."""
 
     def __init__(self, file: BoundedReader, start: int) -> None:
-        self.file, self.start = file, start
+        self.file, self._rows_read = file, 0
         fields = file.unpack("<HH4xIIHHH", start + 4, "its PE header")
         self.machine, count, self.symbols_at, self.symbols, optional, self.flags, magic = fields
         self.bits = 64 if magic == PE32_PLUS else 32
         directories = start + 24 + (112 if self.bits == 64 else 96)
-        self.sections_at = start + 24 + optional
-        present = min(16, max(0, self.sections_at - directories) // 8)
+        sections_at = start + 24 + optional
+        present = min(16, max(0, sections_at - directories) // 8)
         listed = list(file.table("<II", directories, present, "its data directories"))
         self.directories = {index: address for index, (address, _) in enumerate(listed) if address}
         self.export_bytes = listed[EXPORTS][1] if listed else 0
-        rows = file.table("<8sIIII16x", self.sections_at, count, "its section table")
+        rows = file.table("<8sIIII16x", sections_at, count, "its section table")
         self.sections = [PeSection(*row) for row in rows]
         for section in self.sections:
             if section.size:
@@ -58,7 +55,7 @@ class Layout:
         raise DamagedError(f"{what} lies outside every section")
 
     def strings(self, addresses: list[int]) -> list[str]:
-        """Linkers write export names one after another, so one read takes them all."""
+        """Linkers write names one after another, so one read takes them all."""
         if not addresses:
             return []
         first, last = (self.offset(at, "a name") for at in (min(addresses), max(addresses)))
@@ -77,49 +74,29 @@ class Layout:
                 return self.file.part(section.offset, section.size, "a section")
         return None
 
-    def tables_only(self) -> io.BytesIO:
-        """A copy of the file in which the big sections without tables are empty."""
-        wanted = [self.directories.get(index, -1) for index in (IMPORTS, DELAY_IMPORTS)]
-        end = self.sections_at + SECTION_BYTES * len(self.sections)
-        headers = bytearray(self.file.read(0, end, "its headers"))
-        struct.pack_into("<II", headers, self.start + 12, 0, 0)  # no COFF symbols
-        copy = io.BytesIO()
-        copy.write(headers)
-        for index, section in enumerate(self.sections):
-            holds_table = any(0 <= at - section.address < section.size for at in wanted)
-            keep = holds_table or section.size <= SMALL_SECTION_BYTES or b"data" in section.name
-            if copy.tell() > self.file.size + FILE_ALIGNMENT * (index + 1):
-                raise DamagedError("its sections overlap")
-            copy.write(bytes(-copy.tell() % FILE_ALIGNMENT))
-            place = (section.size, copy.tell()) if keep and section.size else (0, 0)
-            struct.pack_into("<II", headers, self.sections_at + SECTION_BYTES * index + 16, *place)
-            if place[0]:
-                copy.write(self.file.read(section.offset, section.size, "a section"))
-        copy.seek(0)
-        copy.write(headers)
-        copy.seek(0)
-        return copy
+    def rows(self, layout: str, address: int, what: str) -> Iterator[tuple[int, ...]]:
+        """A table that ends where its reader stops."""
+        start, size = self.offset(address, what), struct.calcsize(layout)
+        for index in itertools.count():
+            self._rows_read += 1
+            limits.require_within(self._rows_read, limits.TABLE_ENTRIES, f"entries in {what}")
+            yield self.file.unpack(layout, start + index * size, what)
 
 
 def parse(file: BoundedReader) -> tuple[Binary, ...]:
     layout = _layout(file)
     if layout is None:
         return ()
-    parsed = _parse_tables(layout)
-    libraries = [(library, False) for library in parsed.imports]
-    libraries += [(library, True) for library in parsed.delay_imports]
+    libraries = [*_imports(layout, IMPORTS), *_imports(layout, DELAY_IMPORTS)]
     names, forwarders = _exports(layout)
     exports = Names(names)
-    imports = tuple(
-        Imports(decode_name(library.name), None, Names(map(_import_name, library.entries)))
-        for library, _ in libraries
-    )
+    imports = tuple(Imports(need.name, None, symbols) for need, symbols in libraries)
     binary = Binary(
         format=Format.PE,
         arch=ARCHS.get(layout.machine, f"machine {layout.machine:#x}"),
         bits=layout.bits,
         executable=not layout.flags & IMAGE_FILE_DLL,
-        needs=tuple(Need(decode_name(library.name), delayed) for library, delayed in libraries),
+        needs=tuple(need for need, _ in libraries),
         imports=imports,
         exports=exports,
         forwarders=forwarders,
@@ -169,27 +146,25 @@ def _layout(file: BoundedReader) -> Layout | None:
     return Layout(file, start) if file.peek(start, 4) == b"PE\0\0" else None
 
 
-def _parse_tables(layout: Layout) -> Any:
-    import lief
-
-    lief.logging.disable()
-    config = lief.PE.ParserConfig()
-    config.parse_reloc = config.parse_rsrc = config.parse_signature = False
-    config.parse_exports = False
-    parsed = lief.PE.parse(layout.tables_only(), config)
-    if parsed is None:
-        raise DamagedError("its PE headers are corrupt")
-    if IMPORTS in layout.directories:  # lief would pass over it in silence
-        layout.offset(layout.directories[IMPORTS], "its import table")
-    return parsed
-
-
-def _import_name(entry: Any) -> str:
-    return f"#{entry.ordinal}" if entry.is_ordinal else decode_name(entry.name)
+def _imports(layout: Layout, directory: int) -> Iterator[tuple[Need, Names]]:
+    if directory not in layout.directories:
+        return
+    what, by_ordinal = "its import table", 1 << layout.bits - 1
+    for row in layout.rows(DESCRIPTORS[directory], layout.directories[directory], what):
+        lookups, name, addresses = row if directory == IMPORTS else (row[2], *row[:2])
+        if not (name and addresses):
+            return
+        # Some linkers leave out the lookup table, which the address table copies until loading.
+        rows = layout.rows("<Q" if layout.bits == 64 else "<I", lookups or addresses, what)
+        entries = list(itertools.takewhile(bool, (entry for (entry,) in rows)))
+        ordinals = [f"#{entry & 0xFFFF}" for entry in entries if entry & by_ordinal]
+        # A name follows two bytes of hint.
+        symbols = layout.strings([entry + 2 for entry in entries if not entry & by_ordinal])
+        (library,) = layout.strings([name])
+        yield Need(library, optional=directory == DELAY_IMPORTS), Names([*symbols, *ordinals])
 
 
 def _exports(layout: Layout) -> tuple[list[str], dict[str, tuple[str, str]]]:
-    """Unpacked in bulk: through lief, libtorch's 35,000 take longer than inflating the file."""
     if EXPORTS not in layout.directories:
         return [], {}
     start, what = layout.directories[EXPORTS], "its export table"

@@ -42,6 +42,4 @@ def run() -> None:
         sys.stderr.write("builddoctor: interrupted\n")
         sys.exit(130)
     finally:
-        # This spares a last collection of everything. lief would report that as a leak.
-        if "lief" not in sys.modules:
-            gc.freeze()
+        gc.freeze()  # spares a last collection of everything

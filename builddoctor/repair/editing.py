@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from builddoctor.binaries.facts import Format
-from builddoctor.binaries.macho import load_commands
+from builddoctor.binaries.macho import rewriting
 from builddoctor.model.errors import DamagedError
 from builddoctor.repair import programs
 from builddoctor.repair.plan import Edit
@@ -38,6 +38,6 @@ def _edit_elf(path: Path, edit: Edit) -> None:
 def _edit_macho(path: Path, edit: Edit) -> None:
     try:
         with path.open("r+b") as file:
-            load_commands.rewrite(file, edit.binary.arch, edit.search_path, edit.relinked)
+            rewriting.rewrite(file, edit.binary.arch, edit.search_path, edit.relinked)
     except DamagedError as error:
         raise RepairError(str(error)) from error

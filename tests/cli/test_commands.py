@@ -84,4 +84,4 @@ def test_rules_and_explain(cli):
 def test_help_imports_no_parser(cli):
     imported = cli("check", "--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "click" in imported
-    assert not any(name in imported for name in ("elftools", "lief", "builddoctor.binaries"))
+    assert not any(name in imported for name in ("elftools", "macholib", "builddoctor.binaries"))

@@ -1,63 +1,113 @@
-"""Edit Mach-O load commands in place, as install_name_tool does, and renew an ad hoc signature.
+"""A Mach-O file's slices, and what their load commands say. The layouts are macholib's."""
 
-lief would lay the whole file out again and cannot sign it. Here no other byte moves.
-"""
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
 
-import struct
-from collections.abc import Iterator, Mapping, Sequence
-from typing import BinaryIO
+from macholib import mach_o
+from macholib.ptypes import sizeof
 
-from builddoctor.binaries.macho import macho_parser, signature
-from builddoctor.binaries.reader import BoundedReader, decode_name
+from builddoctor.binaries.magic import FAT_MACHO_MAGICS, THIN_MACHO_MAGICS
+from builddoctor.binaries.reader import BoundedReader
+from builddoctor.model import limits
 from builddoctor.model.errors import DamagedError
 
-LC_RPATH = 0x8000001C
-LIBRARY_COMMANDS = {0xC, 0x80000018, 0x8000001F, 0x80000023}
+ARCHS = {0x7: "i686", 0x1000007: "x86_64", 0xC: "armv7l", 0x100000C: "aarch64"}
+LOADS = (mach_o.LC_LOAD_DYLIB, mach_o.LC_REEXPORT_DYLIB, mach_o.LC_LOAD_UPWARD_DYLIB)
+OPTIONAL_LOADS = (mach_o.LC_LOAD_WEAK_DYLIB, mach_o.LC_LAZY_LOAD_DYLIB)
+SECTION_LAYOUTS = {mach_o.LC_SEGMENT: mach_o.section, mach_o.LC_SEGMENT_64: mach_o.section_64}
+# Each command begins with its kind and its size.
+HEAD_BYTES = 8
+CORRUPT = "its load commands are corrupt"
 
 
-def rewrite(file: BinaryIO, arch: str, rpaths: Sequence[str], relinked: Mapping[str, str]) -> None:
-    """Set one slice's search path and library paths, or raise DamagedError with the reason."""
-    piece = next(
-        item for item in macho_parser.slices(BoundedReader.over(file)) if item.arch == arch
-    )
-    image, start = piece.image, 32 if piece.bits == 64 else 28
-    count, size = image.unpack("<II", 16, "its header")
-    commands = []
-    for command in _commands(image.read(start, size, "its load commands"), count):
-        kind, _, name_at = struct.unpack_from("<III", command.ljust(12))
-        name = decode_name(command[name_at:].partition(b"\0")[0])
-        if kind in LIBRARY_COMMANDS and name in relinked:
-            commands.append(_with_text(command[:name_at], relinked[name]))
-        elif kind != LC_RPATH:
-            commands.append(command)
-    commands += [_with_text(struct.pack("<III", LC_RPATH, 0, 12), entry) for entry in rpaths]
-    joined = b"".join(commands)
-    offsets = [
-        section.offset for section in piece.parsed.sections if section.offset and section.size
-    ]
-    if len(joined) > size and start + len(joined) > min(offsets, default=start + size):
-        raise DamagedError("its header has no room; link with -Wl,-headerpad_max_install_names")
-    file.seek(image.start + 16)
-    file.write(struct.pack("<II", len(commands), len(joined)))
-    file.seek(image.start + start)
-    file.write(joined.ljust(size, b"\0"))
-    if found := piece.parsed.code_signature:
-        signature.renew(image, found.data_offset, found.data_size)
-    elif arch == "aarch64":
-        raise DamagedError("it has no signature to renew; sign it with codesign")
+def _unpack(layout: Any, data: bytes, at: int) -> Any:
+    if at + sizeof(layout) > len(data):
+        raise DamagedError(CORRUPT)
+    return layout.from_str(data[at : at + sizeof(layout)], _endian_="<")
 
 
-def _commands(data: bytes, count: int) -> Iterator[bytes]:
-    at = 0
-    for _ in range(count):
-        size = int.from_bytes(data[at + 4 : at + 8], "little")
-        if size < 8 or at + size > len(data):
-            raise DamagedError("its load commands are corrupt")
-        yield data[at : at + size]
-        at += size
+class LoadCommand(NamedTuple):
+    kind: int
+    data: bytes
+
+    @property
+    def fields(self) -> Any:
+        return _unpack(mach_o.LC_REGISTRY[self.kind], self.data, HEAD_BYTES)
+
+    @property
+    def path_offset(self) -> int:
+        """For a library or a search path."""
+        offset = int(_unpack(mach_o.lc_str, self.data, HEAD_BYTES))
+        if not HEAD_BYTES < offset < len(self.data):
+            raise DamagedError(CORRUPT)
+        return offset
+
+    @property
+    def path(self) -> str:
+        try:
+            return self.data[self.path_offset :].partition(b"\0")[0].decode()
+        except UnicodeDecodeError as error:
+            raise DamagedError("a path in its load commands is not UTF-8") from error
+
+    def sections(self) -> Iterator[Any]:
+        segment, layout = self.fields, SECTION_LAYOUTS[self.kind]
+        start = HEAD_BYTES + sizeof(segment)
+        for index in range(segment.nsects):
+            yield _unpack(layout, self.data, start + index * sizeof(layout))
 
 
-def _with_text(head: bytes, text: str) -> bytes:
-    command = head + text.encode() + b"\0"
-    command += bytes(-len(command) % 8)
-    return command[:4] + struct.pack("<I", len(command)) + command[8:]
+class Slice:
+    """One architecture's image."""
+
+    def __init__(self, image: BoundedReader) -> None:
+        self.image = image
+        header = image.unpack("<7I", 0, "its header")
+        magic, cpu, _, self.kind, self._count, self.commands_size, self.flags = header
+        self.bits = 64 if magic & 1 else 32
+        self.commands_offset = 32 if self.bits == 64 else 28
+        self.arch = ARCHS.get(cpu, f"CPU type {cpu:#x}")
+
+    @cached_property
+    def commands(self) -> list[LoadCommand]:
+        what = "its load commands"
+        self.image.require(self.commands_offset, HEAD_BYTES * self._count, what)
+        limits.require_within(self._count, limits.HEADER_ENTRIES, "load commands")
+        data, found, at = self.image.read(self.commands_offset, self.commands_size, what), [], 0
+        for _ in range(self._count):
+            head = _unpack(mach_o.load_command, data, at)
+            if head.cmdsize < HEAD_BYTES or at + head.cmdsize > len(data):
+                raise DamagedError(CORRUPT)
+            found.append(LoadCommand(int(head.cmd), data[at : at + head.cmdsize]))
+            at += head.cmdsize
+        return found
+
+    def all_of(self, *kinds: int) -> list[LoadCommand]:
+        return [command for command in self.commands if command.kind in kinds]
+
+    def fields_of(self, *kinds: int) -> Any:
+        """Those of its first command of these kinds, or None."""
+        return next((command.fields for command in self.all_of(*kinds)), None)
+
+    @property
+    def segments(self) -> list[LoadCommand]:
+        return self.all_of(*SECTION_LAYOUTS)
+
+
+def images(file: BoundedReader) -> list[BoundedReader]:
+    magic = file.peek(0, 4)
+    if magic not in FAT_MACHO_MAGICS:
+        return [file]
+    (count,) = file.unpack(">I", 4, "its universal header")
+    layout = ">8xII4x" if magic == FAT_MACHO_MAGICS[0] else ">8xQQ8x"
+    rows = file.table(layout, 8, count, "its universal header")
+    return [file.part(offset, size, "one of its slices") for offset, size in rows]
+
+
+def slices(file: BoundedReader) -> Iterator[Slice]:
+    for image in images(file):
+        # Others are static archives, objects, debug companions or PowerPC code.
+        if image.peek(0, 4) in THIN_MACHO_MAGICS:
+            (kind,) = image.unpack("<I", 12, "its header")
+            if kind in (mach_o.MH_EXECUTE, mach_o.MH_DYLIB, mach_o.MH_BUNDLE):
+                yield Slice(image)

@@ -27,29 +27,37 @@ class Table(NamedTuple):
         layout = "<IBxHQ" if self.bits == 64 else "<IBxHI"
         return self.image.table(layout, self.offset, self.symbols, "the symbol table")
 
-    def strings(self) -> StringTable:
-        data = self.image.read(self.strings_offset, self.strings_size, "the string table")
+    def after(self, count: int) -> "Table":
+        count = min(count, self.symbols)
+        offset = self.offset + count * (16 if self.bits == 64 else 12)
+        return self._replace(offset=offset, symbols=self.symbols - count)
+
+    def strings(self, last: int | None = None) -> StringTable:
+        """With `last`, only as far as the name at that offset."""
+        whole = self.image.part(self.strings_offset, self.strings_size, "the string table")
+        end = None if last is None else whole.find(b"\0", last)
+        data = whole.read(0, whole.size if end is None else end, "the string table")
         return StringTable(data + b"\0")
 
 
 def imports(table: Table, needs: Sequence[Need], two_level: bool) -> tuple[Imports, ...]:
-    strings = table.strings()
-    groups: defaultdict[tuple[str | None, str | None], list[str]] = defaultdict(list)
-    # What it exports on another library's behalf is listed as undefined too, and never bound.
-    forwarded = set()
+    undefined, indirect = [], []
     for name, kind, description, value in table.rows():
-        if kind == N_INDR | N_EXT:
-            forwarded.add(strings[name].removeprefix("_"))
-        if kind & (N_STAB | N_TYPE | N_EXT) != N_EXT or value or description & N_WEAK_REF:
-            continue
+        if kind & (N_STAB | N_TYPE | N_EXT) == N_EXT and not (value or description & N_WEAK_REF):
+            undefined.append((name, description))
+        elif kind == N_INDR | N_EXT:
+            indirect.append(name)
+    strings = table.strings(max([0, *indirect, *(name for name, _ in undefined)]))
+    # What it exports on another library's behalf is listed as undefined too, and never bound.
+    forwarded = set(strings.many(indirect))
+    groups: defaultdict[tuple[str | None, str | None], list[str]] = defaultdict(list)
+    for name, description in undefined:
         ordinal = description >> 8
         library = needs[ordinal - 1].name if two_level and 0 < ordinal <= len(needs) else None
         scope = ANY_IMAGE if description & N_REF_TO_WEAK else None
-        groups[library, scope].append(strings[name].removeprefix("_"))
-    return tuple(
-        Imports(*source, Names([name for name in names if name not in forwarded]))
-        for source, names in groups.items()
-    )
+        if (symbol := strings[name]) not in forwarded:
+            groups[library, scope].append(symbol.removeprefix("_"))
+    return tuple(Imports(*source, Names(names)) for source, names in groups.items())
 
 
 def definitions(table: Table, *, exported_only: bool) -> Iterator[str]:

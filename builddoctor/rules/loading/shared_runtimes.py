@@ -62,7 +62,7 @@ def static_libstdcxx(subject: Subject) -> Iterator[Finding]:
     found = Sightings[None, None](subject, EXPORTED_LIBSTDCXX)
     for member, binary in subject.loading.binaries:
         is_runtime = stem(binary.own_name or member.name) in providers.CXX_RUNTIME.libraries.split()
-        has_copy = not binary.exports.all.isdisjoint(OF_LIBSTDCXX)
+        has_copy = binary.exports.among(OF_LIBSTDCXX)
         if has_copy and binary.format is Format.ELF and not (binary.executable or is_runtime):
             found.add(None, member.name)
     for group in found:
@@ -89,21 +89,24 @@ def mutexes(subject: Subject) -> Iterator[Finding]:
 @checks(SECOND_OPENMP)
 def openmp_runtimes(subject: Subject) -> Iterator[Finding]:
     loaded = subject.loading
-    own = {
-        _identity(edge.target): edge
+    links = [
+        (entry, _identity(edge.target), edge)
         for entry, edge in loaded.links
         if edge.target and edge.target.file.artifact is subject.artifact
         if stem(edge.target.file.name) in INTOLERANT_OPENMP and entry.role is not Role.EXECUTABLE
-        if loaded.use_of(entry) is Use.DIRECT
-    }
-    if not own:
-        return
+    ]
+    # Who uses a file is slow to learn, so it is asked only once there may be two runtimes.
+    if _second_runtime(subject, {name: edge for _, name, edge in links}):
+        used = {name: edge for entry, name, edge in links if loaded.use_of(entry) is Use.DIRECT}
+        yield from _second_runtime(subject, used)
+
+
+def _second_runtime(subject: Subject, own: dict[str, Edge]) -> list[Finding]:
     paths = sorted(edge.file.member.name for edge in own.values() if edge.file)
-    others = paths[1:] or list(_of_others(subject, own))
-    if others:
-        yield SECOND_OPENMP.finding(
-            subject, f"it loads {paths[0]}, a second OpenMP runtime beside {listing(others)}", paths
-        )
+    if not (paths and (others := paths[1:] or list(_of_others(subject, own)))):
+        return []
+    message = f"it loads {paths[0]}, a second OpenMP runtime beside {listing(others)}"
+    return [SECOND_OPENMP.finding(subject, message, paths)]
 
 
 def _identity(image: Image) -> str:
