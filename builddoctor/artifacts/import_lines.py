@@ -8,13 +8,13 @@ from builddoctor.model.lazy_regex import lazy
 STATEMENT = rb"(?:from [.\w]+ +import *(?:\([^)]*\)|(?:[^\n#;\\]|\\\r?\n)*)|import [\w., ]+)"
 TOP_LEVEL = lazy(
     rb"\n(?:(" + STATEMENT + rb")"
-    rb"|((?:try|if|elif|else|except|with)\b[^\n]*+(?:\n(?:[ \t#)][^\n]*+|\r?(?=\n)))*+))"
+    rb"|((?:try|if|elif|else|with)\b[^\n]*+(?:\n(?:(?:[ \t#)]|except\b)[^\n]*+|\r?(?=\n)))*+))"
 )
 INDENTED = lazy(rb"\n[ \t]+(" + STATEMENT + rb")")
 NOT_NAMES = lazy(r"#.*|[()\\]|\bas\s+\w+")
 NEVER_RUN = lazy(rb"if (?:\w+\.)?_?TYPE_CHECKING:|if __name__ ==")
-# Before an import that is in a block, and so may not be run.
-IN_BLOCK = "?"
+# Before an import that is in a block, and so may not be run; and one that may also fail unnoticed.
+IN_BLOCK, IN_TRY = "?", "!"
 
 
 def import_lines(text: bytes) -> tuple[str, ...]:
@@ -24,7 +24,9 @@ def import_lines(text: bytes) -> tuple[str, ...]:
         if statement:
             found += _spelt(statement)
         elif b"import " in block and not NEVER_RUN.match(block):
-            found += (IN_BLOCK + x for inner in INDENTED.findall(block) for x in _spelt(inner))
+            is_tried = block.startswith(b"try") and b"raise" not in block.partition(b"\nexcept")[2]
+            mark = IN_TRY if is_tried and b"\nexcept" in block else IN_BLOCK
+            found += (mark + x for inner in INDENTED.findall(block) for x in _spelt(inner))
     return tuple(found)
 
 

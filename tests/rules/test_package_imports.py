@@ -119,6 +119,7 @@ def test_what_an_extension_or_a_sibling_may_supply(cc, wheel, check):
         ("import cv2", ["opencv-python"], None),
         ("import tomllib, distutils, winreg", [], None),
         ("try:\n  import yaml\nexcept ImportError:\n  yaml = None", [], None),
+        ("try:\n  import yaml\nexcept ImportError:\n  raise OSError()", [], "yaml"),
         ("from . import plots", [], "matplotlib"),
         ("'''\nfrom pkg import plots\n'''", [], None),
     ],

@@ -2,7 +2,7 @@
 
 import functools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from builddoctor.analysis.python.certainty import Certainty, imports_run
 from builddoctor.analysis.python.provenance import Provenance
 from builddoctor.analysis.python.sources import Module, Sources
 from builddoctor.analysis.python.standard_library import UserMachine
-from builddoctor.artifacts.import_lines import IN_BLOCK
+from builddoctor.artifacts.import_lines import IN_BLOCK, IN_TRY
 from builddoctor.platforms.file_patterns import is_for_import
 from builddoctor.platforms.providers import resembles
 
@@ -22,7 +22,8 @@ class ImportStatement(NamedTuple):
     line: str
     # The path of a module of the package's own, or the name of another's.
     target: str
-    is_in_block: bool
+    # IN_BLOCK, IN_TRY or nothing.
+    mark: str
 
 
 class LostModule(NamedTuple):
@@ -50,24 +51,22 @@ class PackageImports:
         own, foreign = self._own.setdefault(module, []), self._foreign.setdefault(module, [])
         root = self._sources.root_of(module.path)
         for line in lines:
-            is_in_block = line.startswith(IN_BLOCK)
-            source, *names = line.removeprefix(IN_BLOCK).split(" ")
+            mark = line[0] if line.startswith((IN_BLOCK, IN_TRY)) else ""
+            source, *names = line.removeprefix(mark).split(" ")
             dotted = source.lstrip(".")
             if level := len(source) - len(dotted):
                 home = module.directory.rsplit("/", level - 1)[0]
             elif f"{root}/{dotted.partition('.')[0]}" in self._modules:
                 home = root
             else:
-                foreign.append(
-                    ImportStatement(module, source, source.partition(".")[0], is_in_block)
-                )
+                if mark != IN_TRY:
+                    foreign.append(ImportStatement(module, source, source.partition(".")[0], mark))
                 continue
             path = f"{home}/{dotted.replace('.', '/')}".rstrip("/").removesuffix("/__init__")
-            own.append(ImportStatement(module, source, path, is_in_block))
+            own.append(ImportStatement(module, source, path, mark))
             if (found := self._modules.get(path)) and found.is_package:
                 own += (
-                    ImportStatement(module, f"{source} {x}", f"{path}/{x}", is_in_block)
-                    for x in names
+                    ImportStatement(module, f"{source} {x}", f"{path}/{x}", mark) for x in names
                 )
 
     @cached_property
@@ -99,7 +98,7 @@ class PackageImports:
         pending = deque(reached)
         while pending:
             for item in self._own.get(pending.popleft(), ()):
-                target = None if item.is_in_block else self._modules.get(item.target)
+                target = None if item.mark else self._modules.get(item.target)
                 if target and target not in reached:
                     chain = [
                         x for x in (target, *self._sources.parents(target.path)) if x not in reached
@@ -144,11 +143,12 @@ class PackageImports:
         sure = (x for x in items if x.target == name and self._certainty(x) is Certainty.ALWAYS)
         return next((x.importer for x in sure if self._is_always_imported(x.importer)), None)
 
-    def lost(self) -> Iterator[LostModule]:
+    def lost(self, matters_if_tried: Callable[[str], object]) -> Iterator[LostModule]:
         """The modules that public or always imported ones ask for in vain."""
         provenance = Provenance(self._sources, self._reached, self._imported_by)
         for module, items in self._own.items():
             absent = [item for item in items if item.target not in self._modules]
+            absent = [x for x in absent if x.mark != IN_TRY or matters_if_tried(x.target)]
             if not absent or not (module in self._reached or self._is_public(module)):
                 continue
             for item in absent:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
 from builddoctor.analysis.python.certainty import Certainty
-from builddoctor.analysis.python.package_imports import LostModule, PackageImports
+from builddoctor.analysis.python.package_imports import PackageImports
 from builddoctor.analysis.python.standard_library import UserMachine
 from builddoctor.artifacts import requirements
 from builddoctor.artifacts.model import Kind
@@ -60,8 +61,11 @@ def imports(subject: Subject) -> Iterator[Finding]:
 
 def _lost(subject: Subject, imports: PackageImports) -> Iterator[Finding]:
     found = Sightings[Certainty, str](subject, MODULE_MISSING)
-    for item in imports.lost():
-        if item.importer.file and (severity := _severity(subject, item)):
+    if_tried = functools.partial(_severity_if_tried, subject)
+    for item in imports.lost(if_tried):
+        is_sure = item.certainty is Certainty.ALWAYS
+        severity = error_if(item.is_at_the_front) if is_sure else if_tried(item.path)
+        if item.importer.file and severity:
             found.add(item.certainty, item.importer.file.member.name, item.name, severity=severity)
     for group in found:
         names, is_tried = sorted(set(group.evidence)), group.cause is Certainty.TRIED
@@ -74,16 +78,14 @@ def _lost(subject: Subject, imports: PackageImports) -> Iterator[Finding]:
         )
 
 
-def _severity(subject: Subject, item: LostModule) -> Severity | None:
+def _severity_if_tried(subject: Subject, path: str) -> Severity | None:
     artifact, site = subject.artifact, subject.loading.site
-    if item.certainty is Certainty.ALWAYS:
-        return error_if(item.is_at_the_front)
     if artifact.is_pure:
         return None
     has_abi = bool(artifact.tags and "none" not in artifact.tags.abis)
     if has_abi and not artifact.native and artifact.tags and artifact.tags.platforms:
         return Severity.ERROR
-    is_meant = any(site.find(item.path + suffix) for suffix in (".pyi", ".pyx"))
+    is_meant = any(site.find(path + suffix) for suffix in (".pyi", ".pyx"))
     return Severity.WARNING if is_meant else None
 
 
