@@ -41,6 +41,20 @@ def headers(cc, count):
     return {f"pkg/include/pkg/h{n}.h": HEADER.format(n=n, before=n // 2) for n in range(count)}
 
 
+def crowd(cc, count):
+    """So many extensions, each of which needs so many libraries."""
+    library = cc.library(LINUX, "c000", "int x;").read_bytes()
+    names = [f"libc{n:03}.so" for n in range(count)]
+    made = {name: library.replace(b"libc000.so", name.encode()) for name in names}
+    for name, data in made.items():
+        Path(cc.root, name).write_bytes(data)
+    links = [Path(cc.root, name) for name in names]
+    extension = cc.extension(LINUX, "e000", links=links, rpath=["$ORIGIN/lib"]).read_bytes()
+    modules = (f"e{n:03}" for n in range(count))
+    files = {f"pkg/{x}.so": extension.replace(b"e000", x.encode()) for x in modules}
+    return files | {f"pkg/lib/{name}": data for name, data in made.items()}
+
+
 def main():
     print("\n| Ten times the | From | Time | Then | Growth |\n" + "|---" * 5 + "|")
     with tempfile.TemporaryDirectory() as scratch:
@@ -56,6 +70,8 @@ def main():
             print(
                 f"| {make.__name__} | {count:,} | {few:.2f} s | {many:.2f} s | {many / few:.1f} |"
             )
+        (cost,) = side_by_side([[*CHECK, make_wheel(Path(scratch), crowd(cc, 400))]], 3)
+        print(f"\n400 extensions by 400 libraries: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB")
 
 
 if __name__ == "__main__":

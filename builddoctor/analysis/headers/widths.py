@@ -79,7 +79,8 @@ class Widths:
         operands = Operands(source, Aliases(source), functools.partial(self._included, path))
         imported = detection.imported_aliases(operands, used)
         operands.aliases.definitions |= {name: [(0, each)] for name, each in imported.items()}
-        return kept + detection.faults(path, operands, finders, TARGETS.values())
+        suspects = [suspect for finder in finders for suspect in finder(operands)]
+        return kept + detection.faults(path, operands, suspects, TARGETS.values())
 
     def _included(self, path: str, question: Question) -> list[TypedNames]:
         if question.kind == "alias":

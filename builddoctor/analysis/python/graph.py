@@ -67,6 +67,7 @@ class ImportGraph:
         self._survey = functools.cache(
             Process(sources, machine, self._relevance, is_eager=False).survey
         )
+        self._closes = functools.cache(lambda member: bool(CLOSING.search(sources.text(member))))
         self._matching = functools.cache(self._files_matching)
 
     def route(self, module: Module | None) -> Route:
@@ -179,7 +180,7 @@ class ImportGraph:
     def may_end(self, step: Step) -> bool:
         """Whether what a step does may be over, or not count, by the time of a later load."""
         if step.action is Action.ADD_DLL_DIRECTORY:
-            return self._has_legacy_calls or bool(CLOSING.search(self.sources.text(step.source)))
+            return self._has_legacy_calls or self._closes(step.source)
         return step.action is Action.SET_PATH and not self.machine.searches_path
 
     @cached_property

@@ -110,7 +110,7 @@ class Provenance:
             return True
         if any(REGISTERS.search(self._text(package)) for package in packages):
             return True
-        for module in self._reached:
+        for module in self._reached if any(x in self._reached for x in packages) else ():
             text = self._text(module)
             if name in text and (REGISTERS.search(text) or b"setattr(" in text):
                 return True

@@ -1,7 +1,7 @@
 """Code that takes `long` for a 64-bit integer, and the targets on which that is wrong."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from builddoctor.cxx.facts import Assumption, WidthFault
 from builddoctor.cxx.syntax.source import Source
@@ -115,10 +115,9 @@ def imported_aliases(operands: Operands, names: Iterable[str]) -> dict[str, str]
 
 
 def faults(
-    path: str, operands: Operands, finders: list[Finder], targets: Iterable[TargetModel]
+    path: str, operands: Operands, suspects: Sequence[Suspect], targets: Iterable[TargetModel]
 ) -> tuple[WidthFault, ...]:
     source, aliases = operands.source, operands.aliases
-    suspects = [suspect for finder in finders for suspect in finder(operands)]
     if not suspects or _is_metal(source.text):
         return ()
     targets = list(targets)
