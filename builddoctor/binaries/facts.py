@@ -197,9 +197,9 @@ class Binary:
     def imported(self) -> frozenset[str]:
         return frozenset[str]().union(*(group.names.all for group in self.imports))
 
-    @property
-    def needed_names(self) -> list[str]:
-        return [need.name for need in self.needs]
+    @cached_property
+    def needed_names(self) -> tuple[str, ...]:
+        return tuple(need.name for need in self.needs)
 
     @property
     def is_for_ios(self) -> bool:

@@ -49,7 +49,10 @@ def analysed(
 def _links(loaded: Simulation) -> tuple[Link, ...]:
     """The system's and the interpreter's libraries are left out: every binary needs them."""
     edges = [x for _, x in loaded.links if x.status not in (Status.SYSTEM, Status.INTERPRETER)]
-    edges.sort(key=lambda edge: WORST_LAST.index(edge.status) if edge.status in WORST_LAST else -1)
+    # Of the ends that one need comes to under several entry points, the worst is kept.
+    edges += sorted(
+        (x for x in edges if x.status in WORST_LAST), key=lambda x: WORST_LAST.index(x.status)
+    )
     latest = {(edge.source.file.member.name, edge.need.name): edge for edge in edges}
     return tuple(
         Link(*key, edge.status, edge.file.member.name if edge.file else None)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import abc
+import copy
 import enum
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 from builddoctor.artifacts.model import Member
 from builddoctor.binaries.facts import Binary, Need
@@ -136,6 +137,19 @@ class Loader(abc.ABC):
     @property
     def edges(self) -> Iterator[Edge]:
         return (edge for image in self.images.values() for edge in image.edges)
+
+    def for_twin(self, file: File, binary: Binary) -> Self:
+        """The same process around another root, whose search would find all the same files."""
+        twin, root = copy.copy(self), Image(file, binary)
+        root.edges = [
+            Edge(root, x.need, x.status, x.file, x.target, x.searched, x.note, x.reused)
+            for x in self.root.edges
+        ]
+        twin.root, twin.images = root, {file.member: root} | self.images
+        del twin.images[self.root.file.member]
+        twin._names = {name: x for name, x in self._names.items() if x is not self.root}
+        twin._names |= dict.fromkeys(map(self.key, self.names_of(file, binary)), root)
+        return twin
 
     def _map(self, file: File, binary: Binary, parent: Image | None) -> Image:
         if file.member not in self.images:

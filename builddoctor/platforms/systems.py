@@ -1,6 +1,7 @@
 """What an operating system supplies to the binaries that run on it."""
 
 import functools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,12 +62,11 @@ class System(NamedTuple):
             return words("libsystem")
         return words("musl" if self.libc == "musl" else "libc")
 
-    def private_symbols(self, library: str) -> list[str]:
-        """What only some systems' copies of one of the policy's libraries export."""
-        is_known = self.libc in ("glibc", "musl")
-        return (
-            policy_for(self.libc or "", self.version).private.get(library, []) if is_known else []
-        )
+    @property
+    def private_symbols(self) -> Mapping[str, list[str]]:
+        """For some of the policy's libraries, what only some systems' copies export."""
+        is_known = self.version and self.libc in ("glibc", "musl")
+        return policy_for(self.libc or "", self.version).private if is_known else {}
 
     @property
     def largest_page(self) -> int:
@@ -75,11 +75,15 @@ class System(NamedTuple):
 
 def libc_of(binary: Binary) -> str | None:
     """The C library that a binary is linked to, if it names one."""
-    names = [(binary.interpreter or "").rpartition("/")[2], *(need.name for need in binary.needs)]
     if (binary.interpreter or "").startswith("/system/") or "LIBC" in binary.versions_needed.get(
         "libc.so", ()
     ):
         return "bionic"
+    return _libc_among(((binary.interpreter or "").rpartition("/")[2], *binary.needed_names))
+
+
+@functools.lru_cache(maxsize=256)
+def _libc_among(names: tuple[str, ...]) -> str | None:
     if any(map(GLIBC_ITSELF.match, names)):
         return "glibc"
     if any(name == "libc.so" or name.startswith(("ld-musl-", "libc.musl-")) for name in names):

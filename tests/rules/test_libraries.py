@@ -228,3 +228,16 @@ def test_a_build_tree_is_judged_where_it_lies(cc, check, tmp_path):
     assert verdicts(check(tree / "bin/good")) == {}
     shutil.rmtree(tree / "lib")
     assert verdicts(check(tree / "bin/good"))["library-missing"] == "error"
+
+
+def test_extensions_that_link_alike_are_each_judged(cc, wheel, check):
+    core = cc.library(LINUX, "core", "EXPORT int one(void) { return 1; }")
+    files = {"pkg/lib/libcore.so": core}
+    for path, call in (("pkg/a", "one"), ("pkg/b", "two"), ("pkg/deeper/c", "one")):
+        options = {"calls": [call], "links": [core], "rpath": ["$ORIGIN/lib"]}
+        files[f"{path}.so"] = cc.extension(LINUX, path[-1], **options)
+    report = check(wheel(files))
+    assert paths(only(report, "symbol-missing")) == ["pkg/b.so"]
+    assert paths(only(report, "library-unreachable")) == ["pkg/deeper/c.so"]
+    found = [link.source for link in report.artifacts[0].links if link.status == "found"]
+    assert found == ["pkg/a.so", "pkg/b.so"]

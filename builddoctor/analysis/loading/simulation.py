@@ -1,7 +1,7 @@
 """Load every entry point of an artifact, each in a process of its own."""
 
 import functools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 
 from builddoctor.analysis.loading.dependencies import Dependencies
 from builddoctor.analysis.loading.entries import Entry, Role, role_of
@@ -28,6 +28,7 @@ LOADERS: dict[str | None, type[Loader]] = {
     Format.MACHO: Dyld,
     Format.PE: Windows,
 }
+SETTLED = (Status.FOUND, Status.SYSTEM, Status.INTERPRETER)
 BROKEN = (Status.MISSING, Status.UNREACHABLE, Status.MISMATCHED, Status.CORRUPT)
 
 
@@ -47,6 +48,7 @@ class Simulation:
         load_alone = functools.cache(self._load_alone)
         self.preloading = Preloading(site, self.dependencies, self.usage, load_alone)
         self.sources, self.fallback = self.usage.sources, Fallback(self.preloading, external)
+        self._sound_loaders: dict[Hashable, Loader] = {}
 
     @functools.cached_property
     def entries(self) -> list[Entry]:
@@ -91,9 +93,19 @@ class Simulation:
         """Each need of the artifact's own binaries, under each entry point that leads to it."""
         return [(entry, edge) for entry in self.entries for edge in self.own_edges(entry)]
 
+    def links_to(self, is_wanted: Callable[[str], object]) -> list[tuple[Entry, Edge]]:
+        """Those of `links` whose library has a wanted name. Each name is tested once."""
+        names = {name for name in self._needed_names if is_wanted(name)}
+        return [link for link in self.links if link[1].need.name in names] if names else []
+
+    @functools.cached_property
+    def _needed_names(self) -> set[str]:
+        return {edge.need.name for _, edge in self.links}
+
     def own_edges(self, entry: Entry) -> Iterator[Edge]:
         """The needs under an entry point, but for a companion's and the machine's own."""
-        return (edge for edge in entry.loader.edges if self._is_own(edge.source.file))
+        images = (image for image in entry.loader.images.values() if self._is_own(image.file))
+        return (edge for image in images for edge in image.edges)
 
     def _is_own(self, file: File) -> bool:
         if file.artifact is None:  # it lies beside the artifact, unless a build links it by path
@@ -153,7 +165,23 @@ class Simulation:
         return {name: member for member, binary in self.binaries for name in binary.exports.all}
 
     def _enter(self, member: Member, binary: Binary) -> Entry:
-        loader = self._load(self.site.own[member], binary, self.fallback)
+        file = self.site.own[member]
+        # Hundreds of extensions may link the same hundreds of libraries.
+        is_plain = binary.python_modules and not binary.executable
+        is_plain = is_plain and member not in self.usage.linked
+        search = (binary.format, binary.arch, binary.needs, binary.rpath, binary.runpath)
+        key = (
+            file.directory,
+            search,
+            binary.dependent_load_flags,
+            system_of(binary, self.artifact.tags),
+        )
+        if is_plain and key in self._sound_loaders:
+            loader = self._sound_loaders[key].for_twin(file, binary)
+        else:
+            loader = self._load(file, binary, self.fallback)
+            if is_plain and all(edge.status in SETTLED for edge in loader.edges):
+                self._sound_loaders[key] = loader
         return Entry(member, role_of(member, binary), loader)
 
     def _load_alone(self, file: File) -> list[Loader]:

@@ -68,8 +68,10 @@ class Bindings:
         return {owner: len(symbols) for owner, symbols in sorted(names.items()) if symbols}
 
     def _bind(self, entry: Entry, image: Image) -> None:
-        links = {edge.need.name: edge for edge in image.edges}
         first_time = image.binary not in self._seen
+        if not (first_time or any(map(self._is_open, image.binary.imports))):
+            return
+        links = {edge.need.name: edge for edge in image.edges}
         self._seen.add(image.binary)
         if first_time and entry.loader.system.libc == "glibc":
             self.missing_versions += _missing_versions(entry, image, links)
@@ -83,6 +85,10 @@ class Bindings:
                     self._bind_in_process(entry, image, group)
             elif first_time:
                 self._bind_to_library(entry, image, group, edge)
+
+    def _is_open(self, group: Imports) -> bool:
+        """Whether the scope of another entry point could change what becomes of some imports."""
+        return bool(self._left.get(group, True))
 
     def _bind_in_process(self, entry: Entry, image: Image, group: Imports) -> None:
         loader = entry.loader

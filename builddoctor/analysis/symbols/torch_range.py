@@ -74,7 +74,7 @@ class TorchRange:
         self._loaded, self._bindings = loaded, bindings
         self.requirement = requirement_of(loaded.artifact)
         self._linked: defaultdict[Entry, frozenset[str]] = defaultdict(frozenset)
-        for entry, edge in loaded.links:
+        for entry, edge in loaded.links_to(lambda name: providers.provider_of(name) is TORCH):
             if _is_to_torch(edge):
                 self._linked[entry] |= {stem(edge.need.name)}
 

@@ -87,7 +87,8 @@ def _not_built_in(loaded: Simulation, unbound: Unbound, result: Triage) -> set[s
     names -= pythons
     if names:
         names -= system.symbols
-        names.difference_update(*(system.private_symbols(x.need.name) for x in unbound.opaque))
+        private = system.private_symbols
+        names.difference_update(*(private.get(x.need.name, ()) for x in unbound.opaque))
     reserved = {"glibc": OF_THE_COMPILER, "musl": None}.get(system.libc or "", RESERVED)
     return {name for name in names if not (reserved and reserved.match(name))}
 

@@ -62,7 +62,7 @@ LINKS_LIBPYTHON = Rule(
 @checks(RUNTIME_NOT_BUNDLED)
 def visual_cxx_runtime(subject: Subject) -> Iterator[Finding]:
     found = Sightings[bool, str](subject, RUNTIME_NOT_BUNDLED)
-    for _, edge in subject.loading.links:
+    for _, edge in subject.loading.links_to(providers.provider_of):
         name = edge.need.name.lower()
         # The launchers in a pure wheel are copied to where Python's own runtime is.
         if subject.artifact.is_pure and interpreter.ships_with_python(name, None):
@@ -86,19 +86,26 @@ def visual_cxx_runtime(subject: Subject) -> Iterator[Finding]:
 def runtimes_under_system_names(subject: Subject) -> Iterator[Finding]:
     loaded = subject.loading
     found = Sightings[None, str](subject, LIBRARY_NAME_CLASH)
-    for entry in loaded.entries if subject.artifact.kind is Kind.WHEEL else ():
-        for image in entry.loader.images.values() if entry.role is not Role.EXECUTABLE else ():
-            name = image.file.name.lower()
-            if image.binary.format is not Format.PE:
-                name = image.binary.own_name or name
-            # On macOS, only an install name that others use too can stand in for their library.
-            name = name.removeprefix("@rpath/").removeprefix("/usr/lib/")
-            if image.file.artifact is subject.artifact and providers.COMMON_RUNTIME.fullmatch(name):
-                found.add(None, image.file.member.name, name)
+    in_python = (x for x in loaded.entries if x.role is not Role.EXECUTABLE)
+    images = {x.binary: x for entry in in_python for x in entry.loader.images.values()}
+    for image in images.values() if subject.artifact.kind is Kind.WHEEL else ():
+        name = image.file.name.lower()
+        if image.binary.format is not Format.PE:
+            name = image.binary.own_name or name
+        # On macOS, only an install name that others use too can stand in for their library.
+        name = name.removeprefix("@rpath/").removeprefix("/usr/lib/")
+        if image.file.artifact is subject.artifact and providers.COMMON_RUNTIME.fullmatch(name):
+            found.add(None, image.file.member.name, name)
     for group in found:
         names = sorted(set(group.evidence))
         message = f"it ships {listing(names)} under the name that other packages load too"
         yield group.finding(message, details={"libraries": names}, items=names)
+
+
+def _is_python(name: str) -> bool:
+    return bool(
+        interpreter.PYTHON_DLL.fullmatch(name.lower()) or interpreter.LIBPYTHON.search(name)
+    )
 
 
 @checks(LINKS_LIBPYTHON)
@@ -106,7 +113,7 @@ def libpython(subject: Subject) -> Iterator[Finding]:
     tags = subject.artifact.tags
     any_version = tags and not tags.oldest_python and "none" in tags.abis and not tags.pure
     found = Sightings[None, str](subject, LINKS_LIBPYTHON)
-    for entry, edge in subject.loading.links:
+    for entry, edge in subject.loading.links_to(_is_python):
         name = edge.need.name
         dll = interpreter.PYTHON_DLL.fullmatch(name.lower())
         if dll and not (dll["minor"] and any_version and entry.role is Role.LIBRARY):
@@ -115,7 +122,7 @@ def libpython(subject: Subject) -> Iterator[Finding]:
         is_wrong = name.startswith("/") or interpreter.is_of_another_python(name, tags)
         is_wrong = is_wrong and edge.status is Status.INTERPRETER and not edge.need.optional
         is_mobile = entry.loader.system.libc == "bionic" or edge.source.binary.is_for_ios
-        if (dll or interpreter.LIBPYTHON.search(name)) and (is_wrong or not (is_own or is_mobile)):
+        if is_wrong or not (is_own or is_mobile):
             is_fact = is_wrong and subject.loading.use_of(entry) is Use.DIRECT
             found.add(None, edge.source.file.member.name, name, severity=error_if(is_fact))
     for group in found:

@@ -72,8 +72,8 @@ def static_libstdcxx(subject: Subject) -> Iterator[Finding]:
 @checks(CONSTEXPR_MUTEX)
 def mutexes(subject: Subject) -> Iterator[Finding]:
     found = Sightings[None, None](subject, CONSTEXPR_MUTEX)
-    for entry, edge in subject.loading.links:
-        if edge.need.name.lower() != "msvcp140.dll" or edge.status is Status.FOUND:
+    for entry, edge in subject.loading.links_to(lambda name: name.lower() == "msvcp140.dll"):
+        if edge.status is Status.FOUND:
             continue
         imported = edge.source.binary.imported
         is_new = "_Mtx_lock" in imported and imported.isdisjoint(("_Mtx_init_in_situ", "_Mtx_init"))
@@ -91,7 +91,7 @@ def openmp_runtimes(subject: Subject) -> Iterator[Finding]:
     loaded = subject.loading
     links = [
         (entry, _identity(edge.target), edge)
-        for entry, edge in loaded.links
+        for entry, edge in loaded.links_to(lambda name: "omp" in name.lower())
         if edge.target and edge.target.file.artifact is subject.artifact
         if stem(edge.target.file.name) in INTOLERANT_OPENMP and entry.role is not Role.EXECUTABLE
     ]

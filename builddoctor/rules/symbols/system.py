@@ -75,8 +75,8 @@ def private_symbols(subject: Subject) -> Iterator[Finding]:
     found = Sightings[str, str](subject, SYSTEM_SYMBOL)
     for member, binary in subject.loading.binaries:
         system = system_of(binary, subject.artifact.tags)
-        for library in binary.needed_names if system.version else ():
-            for name in binary.imported.intersection(system.private_symbols(library)):
+        for library in sorted(system.private_symbols.keys() & binary.needed_names):
+            for name in binary.imported.intersection(system.private_symbols[library]):
                 if not subject.loading.shipped(library):
                     found.add(library, member.name, name, severity=Severity.WARNING)
     for group in found:
