@@ -108,7 +108,7 @@ def imports(data):
         scanner.start(wheel, None, sources=False)
         graph = Simulation(Site(wheel, [], scanner), ()).usage.graph(System(Format.ELF, "x86_64"))
         found = PackageImports(graph.sources, graph.machine)
-        return [*found.lost(), *map(found.always_importing, found.foreign_names)]
+        return [*found.lost(bool), *map(found.always_importing, found.foreign_names)]
 
 
 TARGETS = {

@@ -1,5 +1,6 @@
 """The manual's commands and snippets are run, on a small project."""
 
+import os
 import re
 import shlex
 import shutil
@@ -85,8 +86,43 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_github_recipe(tmp_path):
+def test_the_github_recipe_and_its_action(tmp_path):
     actionlint = shutil.which("actionlint") or pytest.skip("needs actionlint")
-    (tmp_path / "release.yml").write_text(blocks(ROOT / "docs" / "ci.md", "yaml")[0])
-    command = [actionlint, "-ignore", "your-gpu-runner", "release.yml"]
-    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == ""
+    recipe = blocks(ROOT / "docs" / "ci.md", "yaml")[1].replace("OWNER/builddoctor@main", "./")
+    make_tree(tmp_path, {".github/workflows/release.yml": recipe, ".git/HEAD": ""})
+    shutil.copy(ROOT / "action.yml", tmp_path)
+    command = [actionlint, "-ignore", "your-gpu-runner"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.returncode) == ("", 0)
+
+
+@on_linux
+def test_the_actions_script(project):
+    script = (ROOT / "action.yml").read_text().partition("run: |")[2]
+    variables = {
+        "UV_TOOL_BIN_DIR": str(Path(sys.executable).parent),
+        "WHEELS": "dist/*.whl",
+        "ARGS": "--no-smoke --external 'lib with space*'",
+        "REPORT": "reports/a.json",
+        "GITHUB_STEP_SUMMARY": "summary",
+    }
+    command = ["bash", "-ec", f"uv() {{ :; }}; {script}"]
+    subprocess.run(command, cwd=project, env=os.environ | variables, check=True)
+    assert (project / "summary").read_text().startswith("## builddoctor: PASSED")
+    assert builddoctor.read_report(project / "reports/a.json").artifacts
+
+
+@pytest.mark.parametrize(
+    ("typed", "offer"),
+    [
+        ("check di", "file,di"),
+        ("check --select rpath-d", "plain,rpath-dead"),
+        ("ex", "plain,explain"),
+    ],
+)
+def test_shell_completion(typed, offer):
+    words = {"COMP_WORDS": f"builddoctor {typed}", "COMP_CWORD": str(len(typed.split()))}
+    variables = os.environ | words | {"_BUILDDOCTOR_COMPLETE": "bash_complete"}
+    command = [sys.executable, "-m", "builddoctor"]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert offer in done.stdout.split()

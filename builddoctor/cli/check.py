@@ -17,7 +17,9 @@ PATHS_HELP = "PATH is a wheel, an sdist, a binary, or a directory of any of them
 
 def make_command(name: str, summary: str) -> click.Command:
     @click.command(name, help=f"{summary}\n\n{PATHS_HELP}")
-    @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+    @click.argument(
+        "paths", nargs=-1, required=True, metavar="PATH...", type=parameters.UNTESTED_PATH
+    )
     @parameters.reporting
     @parameters.configuration
     @parameters.selection

@@ -9,8 +9,8 @@ from builddoctor.model.errors import UsageError
 
 
 @click.command("diff")
-@click.argument("old", nargs=-1, metavar="[OLD]")
-@click.argument("new")
+@click.argument("old", nargs=-1, metavar="[OLD]", type=parameters.UNTESTED_PATH)
+@click.argument("new", type=parameters.UNTESTED_PATH)
 @parameters.reporting
 @parameters.configuration
 @parameters.surroundings

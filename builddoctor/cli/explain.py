@@ -2,12 +2,13 @@
 
 import click
 
+from builddoctor.cli import parameters
 from builddoctor.cli.rules import commands_of
 from builddoctor.rules.catalogue import rule_named
 
 
 @click.command("explain")
-@click.argument("name", metavar="RULE")
+@click.argument("name", metavar="RULE", shell_complete=parameters.rule_names)
 def command(name: str) -> None:
     """Show a rule's reason, example and cure."""
     rule = rule_named(name)

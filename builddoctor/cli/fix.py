@@ -16,7 +16,9 @@ WHERE = "Where the cured copies go. The default is wheelhouse."
 
 
 @click.command("fix")
-@click.argument("wheels", nargs=-1, required=True, metavar="WHEEL...")
+@click.argument(
+    "wheels", nargs=-1, required=True, metavar="WHEEL...", type=parameters.UNTESTED_PATH
+)
 @click.option("-w", "--wheel-dir", type=DIRECTORY, default="wheelhouse", metavar="DIR", help=WHERE)
 @click.option("--vendor", is_flag=True, help="Bundle external libraries: auditwheel or delocate.")
 @click.option("--clear-execstack", is_flag=True, help="Mark stacks as not executable.")

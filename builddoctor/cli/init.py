@@ -12,7 +12,7 @@ from builddoctor.model.options import Expectations
 
 
 @click.command("init")
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=parameters.UNTESTED_PATH)
 @click.option("--smoke/--no-smoke", default=None, help="With --no-smoke, no op is listed.")
 @parameters.configuration
 @parameters.surroundings

@@ -8,7 +8,9 @@ from builddoctor.cli import output, parameters
 
 
 @click.command("merge")
-@click.argument("reports", nargs=-1, required=True, metavar="REPORT...")
+@click.argument(
+    "reports", nargs=-1, required=True, metavar="REPORT...", type=parameters.UNTESTED_PATH
+)
 @parameters.reporting
 @parameters.configuration
 @parameters.devices

@@ -22,6 +22,8 @@ SECONDS = click.FloatRange(0, 1e6, min_open=True)
 # These lists add to the configuration's; every other option replaces its value.
 ADDITIVE = {"external", "enable", "with_paths", "include_dirs", "defines"}
 COMMA_SEPARATED = {"select", "enable", "ignore", "targets", "devices", "cpu"}
+# The shell completes it. It may be a glob, and what is wrong with it is said later.
+UNTESTED_PATH = click.Path(readable=False)
 
 
 def _group(*options: Decorator) -> Callable[[F], F]:
@@ -51,6 +53,17 @@ def _many(names: str, metavar: str, text: str, kind: Any = None) -> Decorator:
     return _one(names, metavar, text, kind, multiple=True)
 
 
+def rule_names(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """For the shell's completion."""
+    from builddoctor.rules.catalogue import all_rules
+
+    return [name for name in all_rules() if name.startswith(typed)]
+
+
+def _rules(name: str, text: str) -> Decorator:
+    return _one(name, "RULE", text, multiple=True, shell_complete=rule_names)
+
+
 def _flag(name: str, text: str) -> Decorator:
     return click.option(name, is_flag=True, default=None, help=text)
 
@@ -69,9 +82,9 @@ reporting = _group(
 )
 configuration = _one("--config", "FILE", "Read this file, not the nearest pyproject.toml.", FILE)
 selection = _group(
-    _many("--select", "RULE", "Run only these rules."),
-    _many("--enable", "RULE", "Also run this opt-in rule."),
-    _many("--ignore", "RULE", "Do not run this rule."),
+    _rules("--select", "Run only these rules."),
+    _rules("--enable", "Also run this opt-in rule."),
+    _rules("--ignore", "Do not run this rule."),
     _one("--baseline", "FILE", "Fail only on findings not in FILE.", FILE),
     _one("--write-baseline", "FILE", "Accept today's findings by writing them to FILE.", NEW_FILE),
 )

@@ -21,7 +21,7 @@ BROKEN = ("missing", "unreachable", "mismatched", "corrupt")
 
 
 @click.command("tree")
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=parameters.UNTESTED_PATH)
 @click.option("--only", multiple=True, metavar="GLOB", help="Show only these entry points.")
 @click.option("--broken", is_flag=True, help="Show only the entry points with a broken link.")
 @click.option("-v", "--verbose", is_flag=True, help="Give system libraries a line each.")

@@ -79,6 +79,7 @@ def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 class Digest:
     def __init__(self, report: Report, *, verbose: bool) -> None:
         self._report, self._overview, self._verbose = report, Overview(report), verbose
+        self._paths = {artifact.path for artifact in report.artifacts}
         self._is_folded = len(report.artifacts) > 1 and not verbose
         self.table = self._overview.table() if len(report.artifacts) > 1 else []
         # The artifacts whose facts, runs and omissions are given in full.
@@ -108,7 +109,9 @@ class Digest:
         required = (item for item in self._report.unchecked if item.required)
         for group in _grouped(required, lambda item: (item.what, item.reason)):
             text = f"{group[0].what}: {group[0].reason}"
-            yield Remark("could not check ", self._with_place(text, (x.artifact for x in group)))
+            # An option that no input met belongs to no artifact.
+            labels = (x.artifact for x in group if x.artifact in self._paths)
+            yield Remark("could not check ", self._with_place(text, labels))
 
     def summaries(self) -> list[Remark]:
         """What stands for the sections, if they are left out."""

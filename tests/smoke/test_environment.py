@@ -151,6 +151,15 @@ def test_fresh_shows_a_dependency_that_was_never_declared(smoke, package, user, 
     assert "dep>9" in gap.reason
 
 
+def test_fresh_puts_a_requirements_files_in_the_prefix(smoke, package, monkeypatch):
+    dependency = package({"runtime-1.0.data/data/lib/table.txt": ""}, name="runtime")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(dependency.parent))
+    files = {"pkg/__init__.py": "import sys\nopen(sys.prefix + '/lib/table.txt')"}
+    report = smoke(package(files, requires=["runtime"]), fresh=True)
+    assert (report.findings, report.smoke[0].passed) == ((), 1)
+
+
 @pytest.mark.parametrize(
     ("wheel_options", "reason"),
     [

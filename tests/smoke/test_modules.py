@@ -125,3 +125,12 @@ def test_an_installed_package_is_run_where_it_lies(smoke, host, tmp_path):
     before = sorted(tree.rglob("*"))
     assert smoke(tree).exit_status is ExitStatus.PASSED
     assert sorted(tree.rglob("*")) == before
+
+
+@pytest.mark.parametrize(("needed", "findings"), [("pkg._base", 0), ("pkg._absent", 1)])
+def test_an_extension_may_need_another_to_be_imported_first(smoke, package, host, needed, findings):
+    check = f"""if (!PyDict_GetItemString(PyImport_GetModuleDict(), "{needed}"))
+        return PyErr_Format(PyExc_AttributeError, "too early")"""
+    files = {f"pkg/_addon{SUFFIX}": host.module("_addon", check), "pkg/__init__.py": ""}
+    files[f"pkg/_base{SUFFIX}"] = host.module("_base")
+    assert len(smoke(package(files)).findings) == findings

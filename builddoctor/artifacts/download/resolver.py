@@ -34,6 +34,7 @@ PIP_SETTINGS = {
 SYSTEMS = {"linux": "manylinux_2_40", "musl": "unknown-linux-musl", "macos": "apple-darwin"}
 SYSTEMS["windows"] = "pc-windows-msvc"
 OWN_INDEX = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_CONFIG_FILE")
+SITES = ("lib/*/site-packages", "Lib/site-packages")
 
 
 class UnresolvableError(CannotCheckError):
@@ -91,17 +92,19 @@ class Resolver:
         return list(map(_pin, tomllib.loads(said).get("packages", ())))
 
     def install(self, pins: Iterable[Pin], identity: str) -> Path:
-        """A directory in the cache that holds them. `identity` tells the target from others."""
+        """Their site-packages, in the cache. `identity` tells the target from others."""
         wanted = sorted(pin.requirement for pin in pins)
         key = hashlib.sha256(" ".join([identity, *self._target[2:], *wanted]).encode())
 
-        def fill(site: Path) -> None:
+        # With --target, the libraries that some wheels put in the prefix would be misplaced.
+        def fill(prefix: Path) -> None:
             if wanted:
-                self._uv(
-                    "install", "--no-deps", "--compile-bytecode", "--target", str(site), *wanted
-                )
+                options = ["--no-deps", "--compile-bytecode", "--prefix", str(prefix)]
+                self._uv("install", *options, *wanted)
 
-        return cached(f"requirements/{key.hexdigest()[:16]}", fill)
+        prefix = cached(f"prefixes/{key.hexdigest()[:16]}", fill)
+        sites = (site for pattern in SITES for site in prefix.glob(pattern))
+        return next(sites, prefix)
 
     def _uv(self, *arguments: str) -> str:
         if not (uv := find_uv()):

@@ -146,7 +146,9 @@ def install(
         place.neighbours = {basename(name) for names in files for name in names}
     else:
         unpack_all(wheels, place)
-        complete(wheels, place, _resolved(wheels, base, place, lowest) if fresh else installed)
+        resolved = _resolved(wheels, base, place, lowest) if fresh else {}
+        complete(wheels, place, resolved if fresh else installed)
+        _adopt_scripts(place, resolved)
     for package in (x for x in directories if (x / "__init__.py").exists() and not fresh):
         overlay.link(package, Path(empty.scheme["platlib"], package.name))
     place.neighbours |= {member.basename for each in companions for member in each.members.values()}
@@ -195,9 +197,13 @@ def lend_tools(environment: Environment) -> None:
         present = interpreter.metadata_directories([Path(scheme["platlib"])])
         overlay.borrow(tools, present, scheme)
         tools = {name: path for name, path in tools.items() if name not in present}
-    for metadata in tools.values():
+    _adopt_scripts(environment, tools)
+
+
+def _adopt_scripts(place: Environment, distributions: Mapping[str, Path]) -> None:
+    for metadata in distributions.values():
         overlay.write_scripts(
-            metadata, Path(scheme["scripts"]), environment.python, environment.own_scripts
+            metadata, Path(place.scheme["scripts"]), place.python, place.own_scripts
         )
 
 

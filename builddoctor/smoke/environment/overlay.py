@@ -72,7 +72,7 @@ def borrow(
         # File by file, so that nothing of a replaced distribution comes along.
         for name in names:
             if name.partition("/")[0] in shared and not name.endswith(".pyc"):
-                target = Path(os.path.normpath(site / name))
+                target = _destination(path.parent, name, site, root)
                 if target.is_relative_to(root):
                     link(path.parent / name, target)
     for directory in dict.fromkeys(path.parent for path in installed.values()):
@@ -80,6 +80,13 @@ def borrow(
             if entry.name not in contested:
                 link(entry, site / entry.name)
     return {name.rpartition("/")[2] for names in records.values() for name in names}
+
+
+def _destination(source_site: Path, name: str, site: Path, root: Path) -> Path:
+    """Where a recorded file goes. For Wine, one outside site-packages changes its layout."""
+    if name.startswith("../") and site.parent.name == "Lib" != source_site.parent.name:
+        return root / os.path.relpath(source_site / name, source_site.parents[2])
+    return Path(os.path.normpath(site / name))
 
 
 def write_scripts(metadata: Path, directory: Path, python: str, kept: Container[str]) -> None:

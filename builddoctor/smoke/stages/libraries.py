@@ -59,7 +59,8 @@ class Libraries:
                 self._try(member)
         # One may load only after another, which its package imports first.
         for member, (cause, _) in list(self.failures.items()):
-            if self.index.model.shipped(cause.library or "") and member not in self.swallowed:
+            may_be_early = self.index.model.shipped(cause.library or "") or RAISED.match(cause.text)
+            if may_be_early and member not in self.swallowed:
                 self._try(member)
         working, tally = set(self.loaded), self.context.seen.loading
         reached, lost = map(self._with_dependencies, (working, self.failures))
