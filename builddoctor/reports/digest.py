@@ -57,7 +57,7 @@ def proofs(section: sections.Section) -> Iterator[Remark]:
     """What was found to be in order in one artifact, and what its runs came to."""
     for topic, text in sections.facts(section.summary) if section.summary else ():
         yield Remark(f"{topic}: ", text)
-    for result in section.smoke:
+    for result in (x for x in section.smoke if x.device != "meta" or x.passed or x.ops):
         yield Remark(f"smoke on {sections.smoke_place(result)}: ", sections.smoke_line(result))
         if proven := sections.coverage_line(result):
             yield Remark(f"ops proven on {result.device}: ", proven)

@@ -41,11 +41,20 @@ def run_everywhere(
     except (CannotRunError, CannotCheckError) as reason:
         yield _not_run(Observations(), reason)
         return
-    for machine in places:
+    while places:
+        machine = places.pop(0)
         seen = Observations(is_repeat=machine.is_repeat)
         try:
             _Run(model, plan, machine, seen, progress).start()
         except UnresolvableError as reason:
+            if later := machines.later_python(model.artifact, machine):
+                cure = f"its requirements need Python {later} or later; say so in requires-python"
+                yield _not_run(seen, CannotCheckError(cure))
+                places = [
+                    each._replace(python=later) if each.python == machine.python else each
+                    for each in (machine, *places)
+                ]
+                continue
             # The newest Python is often ahead of the requirements.
             is_extra = machine.python is not None and machine.python.minor is None
             _not_run(seen, CannotRunError(reason) if is_extra else reason)
@@ -67,7 +76,7 @@ def _machines(artifact: Artifact, plan: SmokePlan) -> list[Machine]:
     if artifact.kind is not Kind.WHEEL or artifact.tags is None:
         return [Machine()]
     if plan.emulate:
-        found = machines.for_promises(artifact, artifact.tags, plan.cpus)
+        found = machines.for_promises(artifact, artifact.tags, plan.cpus, _users_python(plan))
     else:
         found = list(machines.for_this_machine(artifact, plan.cpus))
     if not (plan.lowest and (plan.fresh or plan.emulate) and artifact.declared):
@@ -75,6 +84,15 @@ def _machines(artifact: Artifact, plan: SmokePlan) -> list[Machine]:
     if not plan.newest:
         return [machine._replace(has_lowest=True) for machine in found]
     return [*found, found[0]._replace(has_lowest=True, is_repeat=True)]
+
+
+def _users_python(plan: SmokePlan) -> machines.Python:
+    with installation.scratch_directory() as scratch:
+        found = interpreter.probe(
+            interpreter.locate(plan.python), scratch, variables.for_tools(scratch)
+        )
+    is_free_threaded = found.tags[0].split("-")[1].endswith("t")
+    return machines.Python(int(found.markers["python_version"].partition(".")[2]), is_free_threaded)
 
 
 class _Run:
@@ -149,6 +167,8 @@ class _Run:
         )
         fetched.install(wheels, self.index.must_find_itself)
         installation.offer_tools(wheels, place, base.installed, is_fresh=True)
+        if (version := base.markers["python_version"]) != str(fetched.python):
+            place.tools_python = version
         self.machine = machine._replace(python=fetched.python, glibc=fetched.glibc)
         self._stages(place, run_stages)
 
@@ -189,7 +209,9 @@ class _Run:
         """What is left of the plan on this machine."""
         plan = self.plan._replace(case_timeout=self.plan.case_timeout * runner.slowness)
         if self.machine.is_repeat:
-            plan = plan._replace(modules=self.machine.has_lowest, programs=False)
+            # The oldest Python and the lowest requirements may each lack what a module uses.
+            is_oldest = self.machine.is_oldest_python and not runner.name
+            plan = plan._replace(modules=self.machine.has_lowest or is_oldest, programs=False)
         elif runner.name:
             _leave_out_tests(self.seen, plan, f"they are not run under {runner.name}")
         if self.machine.is_repeat or runner.name:

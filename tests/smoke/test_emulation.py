@@ -82,3 +82,11 @@ def test_an_abi3_wheel_meets_both_ends_of_its_range(smoke, cc, wheel):
     report = smoke(wheel(files, python="cp39-abi3"), emulate=True)
     assert ["too new" in finding.message for finding in report.findings] == [True]
     assert "Python 3.9" in [result.machine for result in report.smoke if not result.failed]
+
+
+@pytest.mark.parametrize(("module", "status"), [("numpy", 3), ("pkg.lost", 1), ("pytest", 0)])
+def test_tests_on_another_python_get_only_the_tools_that_suit_it(smoke, wheel, module, status):
+    minor = 13 if sys.version_info.minor == 12 else 12
+    path = wheel({"pkg/__init__.py": ""}, python=f"cp3{minor}-cp3{minor}")
+    report = smoke(path, emulate=True, tests=f"python -c 'import pkg, {module}'")
+    assert report.exit_status == status

@@ -76,6 +76,8 @@ def test_what_cannot_be_emulated_is_listed_as_not_run(smoke, wheel, tag):
         ("cp312-cp312", "manylinux_2_17_x86_64", ["3.12", "3.12 x86-64-v2 2.17"]),
         ("cp313-cp313t", "manylinux_2_28_aarch64", ["3.13t armv8.0 2.28"]),
         ("cp38-abi3", "win_amd64", ["3.9", "3.None"]),
+        ("cp38-abi3", "manylinux_2_28_x86_64", ["3.11", "3.9", "3.9 x86-64-v2 2.28", "3.None"]),
+        ("cp312-abi3", "manylinux_2_28_x86_64", ["3.12", "3.12 x86-64-v2 2.28", "3.None"]),
     ],
 )
 def test_the_machines_are_the_weakest_that_the_tags_promise(wheel, host, python, tag, expected):
@@ -84,7 +86,7 @@ def test_the_machines_are_the_weakest_that_the_tags_promise(wheel, host, python,
     artifact.native = True
     found = [
         f"{x.python}" + (f" {x.cpu.name} {x.glibc[0]}.{x.glibc[1]}" if x.cpu else "")
-        for x in machines.for_promises(artifact, artifact.tags, ())
+        for x in machines.for_promises(artifact, artifact.tags, (), machines.Python(11))
     ]
     assert found == expected
 
@@ -94,6 +96,19 @@ def test_a_level_is_spelt_as_compilers_spell_it():
     assert cpu_named("armv8-a").name == "armv8.0"
     with pytest.raises(UsageError, match="x86-64-v2"):
         cpu_named("nehalem")
+
+
+@pytest.mark.parametrize(("needed", "later"), [(">=3.11", 11), (">=3.8", None), ("<3", None)])
+def test_an_abi3_wheel_moves_to_a_python_that_its_requirements_have(
+    wheel, monkeypatch, needed, later
+):
+    dependency = wheel({}, name="dep", python="py3-none", platform="any", requires_python=needed)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(dependency.parent))
+    path = wheel({}, python="cp39-abi3", requires=["dep"])
+    machine = machines.Machine(python=machines.Python(9))
+    found = machines.later_python(open_wheel(path, path.name), machine)
+    assert found == (later and machines.Python(later))
 
 
 def test_the_lowest_requirements_are_installed(smoke, package, monkeypatch, tmp_path):

@@ -16,6 +16,7 @@ from builddoctor.artifacts.model import Artifact, Kind
 from builddoctor.model import limits
 from builddoctor.model.english import listing
 from builddoctor.model.errors import CannotCheckError
+from builddoctor.platforms.file_patterns import extension_name
 from builddoctor.smoke.environment import interpreter, overlay, unpacking, variables
 from builddoctor.smoke.environment.interpreter import Interpreter
 from builddoctor.smoke.observations import CannotRunError
@@ -39,6 +40,8 @@ class Environment:
     # The user's own distributions, less the wheels'. A fresh environment has none of them.
     others: dict[str, Path] = field(default_factory=dict)
     is_fresh: bool = False
+    # The version of Python that those are for, if it is another.
+    tools_python: str | None = None
     # The commands that the interpreter and the wheels bring.
     own_scripts: frozenset[str] = frozenset()
     runner: Runner = field(default_factory=Runner)
@@ -193,11 +196,18 @@ def offer_tools(
 def lend_tools(environment: Environment) -> None:
     """Let a test command find the user's test runner, and have it run in this environment."""
     tools, scheme = environment.others, environment.scheme
+    if environment.tools_python:
+        tools = {name: path for name, path in tools.items() if not _has_versioned_extension(path)}
     if environment.is_fresh:
         present = interpreter.metadata_directories([Path(scheme["platlib"])])
         overlay.borrow(tools, present, scheme)
         tools = {name: path for name, path in tools.items() if name not in present}
     _adopt_scripts(environment, tools)
+
+
+def _has_versioned_extension(metadata: Path) -> bool:
+    names = map(extension_name, overlay.recorded_files(metadata))
+    return any(name and name.version for name in names)
 
 
 def _adopt_scripts(place: Environment, distributions: Mapping[str, Path]) -> None:

@@ -27,6 +27,7 @@ SIGNALLED = 128
 FATAL_SIGNALS = (4, 6, 7, 8, 9, 11)
 # The crash and its innermost frames, without the test runner's.
 CRASH_REPORT = re.compile(r"(?:Fatal Python error|Windows fatal exception)(?:.*\n?){1,9}")
+ABSENT_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
 # pytest puts them between the failures and its summary.
 WARNINGS = re.compile(r"^=+ warnings summary =+$.*?(?=^=====|\Z)", re.MULTILINE | re.DOTALL)
 
@@ -80,6 +81,8 @@ def _run(context: SmokeContext, name: str, command: Sequence[str], whole: Record
     elif own.impostors:
         reason = f"it imports {min(own.impostors)} by its path, in the place of the wheel's copy"
         seen.omit(kind, name, reason, what)
+    elif done.status != 0 and (lack := _lacks_a_tool(context, done.stdout)):
+        seen.omit(kind, name, lack, what)
     elif done.status != 0:
         death = Death(_status(done.status, is_example), seconds)
         seen.failed_tests.append(FailedRun(name, is_example, death, _quoted(context, done.stdout)))
@@ -88,6 +91,17 @@ def _run(context: SmokeContext, name: str, command: Sequence[str], whole: Record
         seen.omit(kind, name, reason, what)
     else:
         seen.loading.passed += 1
+
+
+def _lacks_a_tool(context: SmokeContext, output: str) -> str | None:
+    """On another Python than the user's, only some of the user's packages can be lent."""
+    version, names = context.environment.tools_python, ABSENT_MODULE.findall(output)
+    if version and (name := next(filter(context.index.is_others, names), None)):
+        return (
+            f"it needs {name}, and your test tools are for Python {version}; "
+            "name an environment of the wheel's Python with --python"
+        )
+    return None
 
 
 def _has_only_python_entries(context: SmokeContext) -> bool:
