@@ -103,6 +103,8 @@ def test_what_an_extension_or_a_sibling_may_supply(cc, wheel, check):
         files = {INIT: "from . import ext\nimport pkg.kernels", extension_path(): extension}
         return verdicts(check(wheel(files, requires=requires)))
 
+    assert verdict("kernelsdocs/rustc/") == {}
+    assert verdict("kernelsdocs") == {"module-missing": "error"}
     assert verdict("kernels") == verdict("", ["pkg-kernels"]) == {}
     assert verdict("", ["numpy"]) == verdict("__pyx_ kernels") == {"module-missing": "error"}
 

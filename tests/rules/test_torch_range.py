@@ -111,6 +111,17 @@ def test_a_module_for_each_release_is_chosen_by_name(cc, wheel, check):
     assert finding.details["fails_with"] == ["2.9.0", "2.9.1"]
 
 
+@pytest.mark.parametrize(
+    ("lost", "is_found"),
+    [("_Z6launchPfi", True), ("_ZN4mine6helperEv", True), ("_ZN5other1fEv", False), ("f", False)],
+)
+def test_a_function_of_its_own_is_not_expected_from_torch(cc, wheel, check, lost, is_found):
+    links, source = [exporting(cc, LINUX, "torch_cpu", [ALWAYS])], "EXPORT int _ZN4mine1xE;"
+    extension = cc.extension(LINUX, calls=[ALWAYS, lost], links=links, source=source)
+    report = check(wheel({extension_path(): extension}, requires=["torch==2.9.*"]))
+    assert verdicts(report) == ({"symbol-missing": "error"} if is_found else {})
+
+
 def test_a_given_torch_wins(cc, wheel, calling, check):
     own = torch_files(exporting(cc, LINUX, "torch_cpu", [UNTIL_2_8]))
     torch = wheel(own, name="torch", version="2.9.1")

@@ -18,7 +18,7 @@ MOVES_PATH = lazy(
     rb"__path__ *(?:\+?=[^=]|\.(?:append|insert|extend)|\[[^]]*\] *=)|declare_namespace"
 )
 REGISTERS = lazy(rb"modules(?:\[[^\n]*\] *=[^=]|\.setdefault|\.update)|meta_path")
-OF_CYTHON = b"__pyx_"
+OF_CYTHON, OF_RUST = b"__pyx_", b"/rustc/"
 
 
 class Provenance:
@@ -121,10 +121,11 @@ class Provenance:
 
 def _may_register(extension: Member, name: bytes) -> bool:
     """Whether an extension holds a name. Cython's hold those that they import, and make none."""
-    has_name, tail = False, b""
+    found, tail = set[bytes](), b""
+    words = (name, name + b"\0", OF_RUST, OF_CYTHON)
     with open(extension.storage.path, "rb") as file:
         for chunk in storage.chunks(extension.storage, file):
-            if OF_CYTHON in chunk:
-                return False
-            has_name, tail = has_name or name in tail + chunk, chunk[-len(name) :]
-    return has_name
+            text, tail = tail + chunk, chunk[-max(map(len, words)) :]
+            found.update(word for word in words if word not in found and word in text)
+    # Rust's strings have no NUL at their end.
+    return OF_CYTHON not in found and (name + b"\0" in found or {name, OF_RUST} <= found)

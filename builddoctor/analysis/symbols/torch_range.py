@@ -19,9 +19,10 @@ from builddoctor.analysis.symbols import spelling
 from builddoctor.analysis.symbols.binding import Bindings, Unbound
 from builddoctor.artifacts import requirements
 from builddoctor.artifacts.model import Artifact, Member
-from builddoctor.binaries.facts import Format
+from builddoctor.binaries.facts import Binary, Format
 from builddoctor.loaders.loader import Edge, Status
 from builddoctor.model.english import listing
+from builddoctor.model.lazy_regex import lazy
 from builddoctor.platforms import providers
 from builddoctor.platforms.file_patterns import stem
 from builddoctor.platforms.providers import TORCH
@@ -29,6 +30,8 @@ from builddoctor.platforms.torch_index import TorchBuild, TorchIndex, torch_inde
 
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
+
+OUTERMOST_NAME = lazy(r"_Z(?P<nested>NK?)?(?P<length>\d{1,4})")
 
 
 class TorchRequirement(NamedTuple):
@@ -128,6 +131,17 @@ class TorchRange:
     def settles_library(self, name: str) -> bool:
         is_torchs = providers.provider_of(name) is TORCH and self.is_judged
         return is_torchs and any(stem(name) in build.libraries for build in self.admitted)
+
+    def disowns(self, name: str, importer: Binary) -> bool:
+        """Whether a C++ symbol is plainly the artifact's own, and in no build of torch."""
+        start = OUTERMOST_NAME.match(name)
+        if not (start and self.is_judged and self._index) or self._index.home_of(name):
+            return False
+        # The libraries that torch links in turn are not indexed, and have namespaces of their own.
+        end = start.end() + int(start["length"])
+        scope = name[start.start("length") : end]
+        is_own = any(importer.exports.starting_with(x + scope) for x in ("_ZN", "_ZNK"))
+        return is_own or not start["nested"]
 
     @property
     def settled_symbols(self) -> set[str]:

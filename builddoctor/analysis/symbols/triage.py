@@ -1,13 +1,13 @@
 """Sort the imports that no examined library exports: supplied elsewhere, unchecked, or suspect."""
 
 from collections import defaultdict
-from collections.abc import Set
 from dataclasses import dataclass, field
 
 from builddoctor.analysis.loading.entries import Role
 from builddoctor.analysis.loading.simulation import Simulation
 from builddoctor.analysis.symbols import spelling
 from builddoctor.analysis.symbols.binding import Bindings, Unbound
+from builddoctor.analysis.symbols.torch_range import TorchRange
 from builddoctor.binaries.facts import Format
 from builddoctor.loaders.loader import Edge, Status
 from builddoctor.model.lazy_regex import lazy
@@ -60,15 +60,17 @@ class Triage:
             self.links[name] = edge
 
 
-def triage(loaded: Simulation, bindings: Bindings, settled: Set[str]) -> Triage:
-    """The index of torch's releases has answered for the `settled` names."""
-    result = Triage()
+def triage(loaded: Simulation, bindings: Bindings, torch: TorchRange) -> Triage:
+    """Without the names for which the index of torch's releases has answered."""
+    result, settled = Triage(), torch.settled_symbols
     for unbound in bindings.unbound:
         suspects = Suspects(unbound)
         names = unbound.names if unbound.library else _not_built_in(loaded, unbound, result)
         sources = _sources(unbound)
+        but_torch = [source for source in sources if source[1] is not providers.TORCH]
         for name in names - settled:
-            _sort(loaded, name, sources, suspects, result)
+            is_own = not unbound.library and torch.disowns(name, unbound.image.binary)
+            _sort(loaded, name, but_torch if is_own else sources, suspects, result)
         if suspects.names:
             result.suspects.append(suspects)
     return result

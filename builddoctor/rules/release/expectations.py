@@ -77,8 +77,9 @@ def expected_files(subject: Subject) -> Iterator[Finding]:
 def expected_ops(release: Release) -> Iterator[Finding | Unchecked]:
     for wheel in release.wheels if release.options.expect.ops else ():
         label, globs = wheel.artifact.label, release.options.expect.ops
-        # An emulator may stop once the wheel has loaded.
-        runs = [x for x in release.runs if x.artifact == label and (x.ops or not x.emulator)]
+        # An emulator may stop once the wheel has loaded, and any run if it does not load.
+        own = (x for x in release.runs if x.artifact == label)
+        runs = [x for x in own if x.ops or not (x.emulator or x.failed)]
         names = [x for run in runs for op in run.ops for x in (op, op.partition(".")[0])]
         if not runs:
             reason = "only a run with torch shows which ops a wheel registers"

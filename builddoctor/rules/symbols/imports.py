@@ -96,7 +96,7 @@ SETTLED_BY = {
 
 @checks(EXPORT_MISSING, INT64_SYMBOL_MISMATCH, CXX11_ABI_MISMATCH, SYMBOL_MISSING)
 def imports(subject: Subject) -> Iterator[Finding | Unchecked]:
-    sorted_out = triage(subject.loading, subject.bindings, subject.torch.settled_symbols)
+    sorted_out = triage(subject.loading, subject.bindings, subject.torch)
     diagnoses = list(Diagnostician(subject.loading, sorted_out).run())
     diagnoses += [Diagnosis(*pair, SymbolCause.INTEGER) for pair in sorted_out.wrong_accessors]
     found = Sightings[tuple[SymbolCause, str], Diagnosis](subject, SYMBOL_MISSING)
