@@ -134,3 +134,10 @@ def test_an_extension_may_need_another_to_be_imported_first(smoke, package, host
     files = {f"pkg/_addon{SUFFIX}": host.module("_addon", check), "pkg/__init__.py": ""}
     files[f"pkg/_base{SUFFIX}"] = host.module("_base")
     assert len(smoke(package(files)).findings) == findings
+
+
+def test_a_lost_submodule_is_not_taken_for_a_circular_import(smoke, package):
+    (finding,) = smoke(package({"pkg/__init__.py": "from . import ops"})).findings
+    assert finding.fix.startswith("Pack pkg.ops")
+    circle = {"pkg/__init__.py": "from . import a\nx = 1", "pkg/a.py": "from pkg import x"}
+    assert "absent_module" not in smoke(package(circle)).findings[0].details

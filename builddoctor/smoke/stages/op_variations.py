@@ -108,7 +108,9 @@ class OpExercise:
         for what, reason in proof.gaps.items():
             if reason:
                 told = _brief(self.context.environment.tidy(reason))
-                self.context.seen.omit(Omitted.OP, op.name, told, what)
+                # Few machines have room for it, so it can be accepted apart from the rest.
+                is_huge = what == NAMED_APART["huge"].format(op.name)
+                self.context.seen.omit(Omitted.CASE if is_huge else Omitted.OP, op.name, told, what)
         return proof.parts
 
     def _note_idle(self, device: Device) -> None:

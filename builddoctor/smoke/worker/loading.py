@@ -79,6 +79,9 @@ def _failed(error: BaseException) -> LoadReport:
         causes.append(earlier)
     absent = [cause.name for cause in causes if isinstance(cause, ModuleNotFoundError)]
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    # Python blames a circular import when a package asks for a submodule that it lacks.
+    if type(error) is ImportError and frames and frames[-1].f_globals.get("__name__") == error.name:
+        absent += [x for x in TRACKER.unfound[-1:] if x.rpartition(".")[0] == error.name]
     modules = [frame.f_code.co_filename for frame in frames if frame.f_code.co_name == "<module>"]
     last = error.__traceback__
     while last and last.tb_next:
