@@ -62,9 +62,8 @@ class Provider:
 
     # Frameworks only. What importing it loads for the whole process, so that no link is needed.
     loads_globally: tuple[Provider, ...] = ()
-    # Patterns for the symbols that change with each minor version, and for those that do not.
+    # A pattern for the symbols that change with each minor version.
     unstable_symbols: str = ""
-    stable_symbols: str = ""
     # A pattern for the templates that it has for int64_t, and for no other name of that type.
     int64_accessor: str = ""
     # By the stem of the library that each belongs to.
@@ -156,7 +155,6 @@ TORCH = Provider(
     install_directory="torch",
     loads_globally=(CUDA, ROCM, OPENMP),
     unstable_symbols=TORCH_CXX_SYMBOLS,
-    stable_symbols=TORCH_STABLE_SYMBOLS,
     int64_accessor=r"at::Tensor(?:Base)?::(?:(?:const_|mutable_)?data_ptr|item)",
     export_macros=TORCH_EXPORT_MACROS,
 )

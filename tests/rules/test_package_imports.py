@@ -78,11 +78,13 @@ def test_a_deep_module_that_nothing_imports_is_a_warning(wheel, check):
     assert verdicts(check(wheel(files))) == {"module-missing": "error"}
 
 
-def test_the_wrapper_of_an_extension_left_unbuilt_is_a_warning(cc, wheel, check):
+def test_the_wrapper_of_an_extension_left_unbuilt_is_a_note(cc, wheel, check):
     files = {INIT: "", "pkg/cuda.py": "import pkg._cuda", "pkg/_cuda.pyx": ""}
     assert verdicts(check(wheel(files))) == {"module-missing": "error"}
     files[extension_path()] = cc.extension(LINUX)
-    assert verdicts(check(wheel(files))) == {"module-missing": "warning"}
+    assert verdicts(check(wheel(files))) == {"module-missing": "note"}
+    del files["pkg/_cuda.pyx"]
+    assert verdicts(check(wheel(files))) == {"module-missing": "error"}
 
 
 def test_an_extension_behind_try(cc, wheel, check):

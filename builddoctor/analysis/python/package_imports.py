@@ -81,8 +81,9 @@ class PackageImports:
             if self._is_public(module)
         ]
         project = sources.artifact.project
-        if exact := self._modules.get(f"{sources.site.packages}/{project.replace('-', '_')}"):
-            return [exact] if exact.file else [x for x in tops if x.path.startswith(exact.path)]
+        exact = self._modules.get(f"{sources.site.packages}/{project.replace('-', '_')}")
+        if exact and exact.file:
+            return [exact]
         named = [x for x in tops if resembles(x.path, project)]
         return named or (tops if len(tops) == 1 else [])
 

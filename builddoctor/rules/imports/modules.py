@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from packaging.utils import canonicalize_name
 
 from builddoctor.analysis.python.certainty import Certainty
-from builddoctor.analysis.python.package_imports import PackageImports
+from builddoctor.analysis.python.package_imports import LostModule, PackageImports
 from builddoctor.analysis.python.standard_library import UserMachine
 from builddoctor.artifacts import requirements
 from builddoctor.artifacts.model import Kind
@@ -25,7 +25,8 @@ MODULE_MISSING = Rule(
     explanation=(
         "It is an error at the top level of a module that the package always imports, or of a "
         "public one directly in the package. It is a warning in a deeper one, which users may "
-        "never import. Behind `try` it is an error if a platform wheel has no native code at "
+        "never import, and a note if that only wraps an extension which this build leaves out. "
+        "Behind `try` it is an error if a platform wheel has no native code at "
         "all, and a warning if a stub or a Cython source shows that an extension was meant. What "
         "an import hook, an extension or a sibling distribution may supply is left to a run."
     ),
@@ -64,7 +65,7 @@ def _lost(subject: Subject, imports: PackageImports) -> Iterator[Finding]:
     if_tried = functools.partial(_severity_if_tried, subject)
     for item in imports.lost(if_tried):
         is_sure = item.certainty is Certainty.ALWAYS
-        severity = error_if(item.is_at_the_front) if is_sure else if_tried(item.path)
+        severity = _severity_if_sure(subject, item) if is_sure else if_tried(item.path)
         if item.importer.file and severity:
             found.add(item.certainty, item.importer.file.member.name, item.name, severity=severity)
     for group in found:
@@ -76,6 +77,14 @@ def _lost(subject: Subject, imports: PackageImports) -> Iterator[Finding]:
             details={"modules": names},
             items=names,
         )
+
+
+def _severity_if_sure(subject: Subject, item: LostModule) -> Severity:
+    # A wrapper is often shipped for each extension that some build has.
+    is_left_out = item.name.rpartition(".")[2].startswith("_") and subject.artifact.native
+    if is_left_out and not item.is_at_the_front:
+        return Severity.NOTE
+    return error_if(item.is_at_the_front)
 
 
 def _severity_if_tried(subject: Subject, path: str) -> Severity | None:
