@@ -1,6 +1,7 @@
 """Fuzz each target with atheris: python -m fuzz.run [SECONDS] [TARGET...]."""
 
 import contextlib
+import importlib
 import re
 import subprocess
 import sys
@@ -9,8 +10,13 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["builddoctor"]):
-    # These are otherwise imported lazily.
     from fuzz.targets import EXPECTED, TARGETS, seeds
+
+    # What is imported lazily would give the fuzzer no coverage.
+    for module in ("elf.elf_parser", "macho.macho_parser", "pe"):
+        importlib.import_module(f"builddoctor.binaries.{module}")
+    for module in ("cmake", "compile_commands"):
+        importlib.import_module(f"builddoctor.analysis.build.{module}")
 
 from fixtures.toolchain import Toolchain
 
