@@ -73,6 +73,8 @@ def _is_to_torch(edge: Edge) -> bool:
 class TorchRange:
     """An artifact against each indexed build for its platform and Python, if torch is not given."""
 
+    provider = TORCH
+
     def __init__(self, loaded: Simulation, bindings: Bindings) -> None:
         self._loaded, self._bindings = loaded, bindings
         self.requirement = requirement_of(loaded.artifact)

@@ -67,10 +67,10 @@ def triage(loaded: Simulation, bindings: Bindings, torch: TorchRange) -> Triage:
         suspects = Suspects(unbound)
         names = unbound.names if unbound.library else _not_built_in(loaded, unbound, result)
         sources = _sources(unbound)
-        but_torch = [source for source in sources if source[1] is not providers.TORCH]
+        others = [(edge, known) for edge, known in sources if known is not torch.provider]
         for name in names - settled:
             is_own = not unbound.library and torch.disowns(name, unbound.image.binary)
-            _sort(loaded, name, but_torch if is_own else sources, suspects, result)
+            _sort(loaded, name, others if is_own else sources, suspects, result)
         if suspects.names:
             result.suspects.append(suspects)
     return result
