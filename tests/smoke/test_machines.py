@@ -45,6 +45,18 @@ def test_code_that_asks_the_processor_first_passes(smoke, package, host):
 
 
 @needs_qemu
+@pytest.mark.parametrize(("variable", "errors"), [("ATEN_CPU_CAPABILITY", 0), ("PKG_MODE", 1)])
+def test_kernels_chosen_for_this_processor_are_not_forced_on_the_old_one(
+    smoke, package, host, monkeypatch, variable, errors
+):
+    monkeypatch.setenv(variable, "avx2")
+    source = f"import os\nfrom . import ext\nif {variable!r} in os.environ: from . import _avx"
+    files = {f"pkg/ext{SUFFIX}": host.module("ext"), f"pkg/_avx{SUFFIX}": host.module("_avx", AVX)}
+    report = smoke(package({"pkg/__init__.py": source, **files}), **OLD)
+    assert [finding.severity for finding in report.findings] == [Severity.ERROR] * errors
+
+
+@needs_qemu
 def test_a_requirements_instruction_is_not_the_wheels_fault(smoke, package, host):
     dependency = package({f"dep{SUFFIX}": host.module("dep", AVX)}, name="dep")
     files = {"pkg/__init__.py": "import dep", f"pkg/ext{SUFFIX}": host.module("ext")}

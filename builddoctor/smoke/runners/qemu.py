@@ -1,8 +1,10 @@
 """qemu-user: another processor, or an old model of this one."""
 
+import contextlib
 import os
 import shutil
 import signal
+from collections.abc import Iterator
 from pathlib import Path
 
 from builddoctor.binaries.facts import Binary
@@ -15,6 +17,18 @@ from builddoctor.smoke.runners.native import Runner, is_foreign
 from builddoctor.system.processes import Death
 
 INSTALLING = "install it with `apt install qemu-user` or `dnf install qemu-user`"
+# They choose kernels without asking the processor, and the user set them for the real one.
+KERNEL_CHOICES = {
+    "ATEN_CPU_CAPABILITY",
+    "BLIS_ARCH_TYPE",
+    "MKL_DEBUG_CPU_TYPE",
+    "NPY_DISABLE_CPU_FEATURES",
+    "NPY_ENABLE_CPU_FEATURES",
+    "OPENBLAS_CORETYPE",
+    "OPENBLAS_L2_SIZE",
+    "OPENSSL_armcap",
+    "OPENSSL_ia32cap",
+}
 
 
 def _program(arch: str) -> str | None:
@@ -66,6 +80,10 @@ class Qemu(Runner):
             (self._root / name).write_text(f"{text}\n")
         self.sysroot: Path | None = None
         self.libraries: Path | None = None
+
+    @contextlib.contextmanager
+    def started(self, variables: dict[str, str]) -> Iterator[dict[str, str]]:
+        yield {name: value for name, value in variables.items() if name not in KERNEL_CHOICES}
 
     def _options(self) -> tuple[str, ...]:
         # Not as a variable of qemu's own, which must not meet the old glibc.
