@@ -1,6 +1,7 @@
 """Read a real loader's complaint, and tie it to the link that the loader model has for it."""
 
 import re
+from itertools import pairwise
 from posixpath import basename
 
 from builddoctor.analysis.loading.failure import Cause, LoadFailure, Obstacle, RunEvidence
@@ -24,8 +25,11 @@ MISSING_VERSION = re.compile(r"version `[^']+' not found")
 FOUND = (Status.FOUND, Status.SYSTEM, Status.INTERPRETER, Status.PRELOADED)
 
 
-def read_cause(text: str, path: str, index: WheelIndex) -> Cause:
-    """The cause in a loader's message. `path` is the member that was being loaded, if any."""
+def read_cause(text: str, path: str, index: WheelIndex, errors: tuple[str, ...] = ()) -> Cause:
+    """The cause in a loader's message. `path` is the member that was being loaded, if any.
+
+    `errors` are the exceptions of the attempt, from the last to the first.
+    """
     if found := MISSING_LIBRARY.search(text):
         library = basename(next(filter(None, found.groups())))
         if library != basename(path):
@@ -37,7 +41,9 @@ def read_cause(text: str, path: str, index: WheelIndex) -> Cause:
         if edge.status not in FOUND and origin_of(edge.need.name) is not Origin.REDISTRIBUTABLE:
             return Cause(Obstacle.LIBRARY, edge.need.name, text)
     obstacle = Obstacle.VERSION if MISSING_VERSION.search(text) else Obstacle.OTHER
-    return Cause(obstacle, "", text.strip().partition("\n")[0][:400])
+    words = text.strip().partition("\n")[0][:400]
+    earlier = next((behind for error, behind in pairwise(errors) if error.endswith(words)), "")
+    return Cause(obstacle, "", words, earlier)
 
 
 def observed(path: str, cause: Cause, run: RunEvidence, index: WheelIndex) -> LoadFailure:

@@ -43,6 +43,17 @@ def test_an_initialiser_that_raises_is_an_error_unless_that_is_expected(
     assert (finding.severity, "size changed" in finding.message) == (severity, True)
 
 
+@pytest.mark.parametrize("source", ["", "from . import ext"])
+def test_the_exception_behind_an_initialisers_import_error_is_named(smoke, package, host, source):
+    body = """PyObject *error = PyObject_CallFunction(PyExc_ImportError, "s", "init failed");
+        PyException_SetCause(error, PyObject_CallFunction(PyExc_RuntimeError, "s", "too new"));
+        PyErr_SetObject(PyExc_ImportError, error);
+        return NULL"""
+    files = {"pkg/__init__.py": source, f"pkg/ext{SUFFIX}": host.module("ext", body)}
+    (finding,) = smoke(package(files)).findings
+    assert "init failed, after RuntimeError: too new" in finding.message
+
+
 def test_an_optional_package_is_no_fault_even_when_strict(smoke, package):
     report = smoke(package({"pkg/__init__.py": "", "pkg/plot.py": "import absent"}), strict=True)
     assert (report.findings, report.exit_status) == ((), ExitStatus.PASSED)

@@ -29,6 +29,8 @@ class Cause(NamedTuple):
     obstacle: Obstacle
     name: str = ""
     text: str = ""
+    # The exception behind those words: pybind11 says only "initialization failed".
+    earlier: str = ""
 
     @property
     def library(self) -> str | None:

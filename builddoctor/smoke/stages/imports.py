@@ -141,7 +141,9 @@ def _true_cause(context: SmokeContext, errors: tuple[str, ...]) -> tuple[str | N
     failed = {name: context.environment.tidy(text) for name, text in context.loads.items() if text}
     raised = [name for name, text in failed.items() if any(text[:200] in x for x in errors)]
     texts = [*((name, failed[name]) for name in (*raised, *failed)), *(("", x) for x in errors)]
-    causes = [(name, load_failures.read_cause(text, name, context.index)) for name, text in texts]
+    causes = [
+        (name, load_failures.read_cause(text, name, context.index, errors)) for name, text in texts
+    ]
     telling = (pair for pair in causes if pair[1].name)
     return next(telling, causes[0] if failed else (None, NO_LOADER_CAUSE))
 

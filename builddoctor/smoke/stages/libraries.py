@@ -113,7 +113,7 @@ class Libraries:
             self.failures[member] = Cause(Obstacle.DEATH, describe_status(result.status)), result
         elif result.errors:
             text = context.environment.tidy(context.loads.get(member.name) or result.errors[0])
-            cause = load_failures.read_cause(text, member.name, self.index)
+            cause = load_failures.read_cause(text, member.name, self.index, result.errors)
             if module and cause.obstacle is Obstacle.OTHER and self._is_prepared_for(member):
                 return
             self.failures[member] = cause, None

@@ -106,7 +106,7 @@ def _told(cause: Cause, run: RunEvidence) -> str:
         Obstacle.SYMBOL: f"nothing defines {demangle(cause.name)}",
         Obstacle.DYNAMIC_LINKER: f"its loader, {cause.name}, does not exist",
         Obstacle.DEATH: f"it dies of {cause.name} before any test runs",
-    }.get(cause.obstacle, cause.text)
+    }.get(cause.obstacle, cause.text + (f", after {cause.earlier}" if cause.earlier else ""))
 
 
 def _of_import(failure: LoadFailure, run: RunEvidence) -> str:
