@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from builddoctor.artifacts.model import Member
 from builddoctor.binaries.demangling import demangle, qualified_name
@@ -83,9 +83,14 @@ def _named(index: dict[str, list[str]], declared: Declared) -> Iterator[str]:
         keys = set(index)  # a macro hides the namespace that it is listed under
     wanted = declared._replace(name=tuple(part.replace(" ", "") for part in declared.name))
     for symbol in (symbol for key in keys for symbol in index.get(key, ())):
-        parts = name_parts(qualified_name(symbol))
-        if parts and is_named(wanted, tuple(x.replace(" ", "") for x in parts), hidden_scopes=True):
+        if (parts := _parts(symbol)) and is_named(wanted, parts, hidden_scopes=True):
             yield symbol
+
+
+# Each operator of a header is compared with many of the same symbols.
+@lru_cache(maxsize=65536)
+def _parts(symbol: str) -> Name:
+    return tuple(part.replace(" ", "") for part in name_parts(qualified_name(symbol)))
 
 
 def _identifier(name: Name) -> str:
