@@ -70,7 +70,13 @@ def test_a_parser_that_overruns_is_ended():
 def start(*arguments, scratch):
     command = [sys.executable, "-m", "builddoctor", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, env=ENVIRONMENT | {"TMPDIR": str(scratch)}, **pipes)
+    return subprocess.Popen(
+        command,
+        env=ENVIRONMENT | {"TMPDIR": str(scratch)},
+        # A shell makes its background jobs ignore SIGINT, and children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **pipes,
+    )
 
 
 def children(process):
